@@ -1,0 +1,1 @@
+"""Convert Core ML ML Programs to verified ONNX models."""

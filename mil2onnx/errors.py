@@ -1,0 +1,44 @@
+"""Every refusal: where, what, and what to do about it."""
+
+
+class Error(Exception):
+    """The base class of everything that mil2onnx raises on purpose."""
+
+    exit_code = 2
+
+    def __init__(self, message: str, *, where: str | None = None, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.where = where
+        self.hint = hint
+
+    def __str__(self) -> str:
+        text = f"{self.where}: {self.message}" if self.where else self.message
+        return f"{text}\n hint: {self.hint}" if self.hint else text
+
+
+class UsageError(Error):
+    """An option, an input or an output path that cannot be used."""
+
+
+class InvalidModelError(Error):
+    """The source is damaged, or contradicts itself."""
+
+
+class MissingWeightsError(Error):
+    """A weight file that the program names is not there."""
+
+
+class UnsupportedError(Error):
+    """The source is valid, but cannot be converted."""
+
+
+class RunError(Error):
+    """An engine could not load the model, or could not run it on these inputs."""
+
+
+class VerificationError(Error):
+    """The converted model disagrees with the source, or nothing could be proved."""
+
+    exit_code = 1
+    report: object = None

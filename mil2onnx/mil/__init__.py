@@ -1,0 +1,1 @@
+"""The typed form of an ML Program, shared by the converter and the reference interpreter."""

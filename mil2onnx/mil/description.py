@@ -1,0 +1,44 @@
+"""What a model says about itself beyond its arithmetic: flexible sizes, images, labels, authorship."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Image:
+    """The tensor is [1, channels, height, width], with pixels from 0 to 255. Scale and bias are in the graph."""
+
+    colorspace: str  # RGB, BGR, Grayscale or Grayscale16Half
+
+
+@dataclass(frozen=True)
+class Feature:
+    """An input, a state or an output."""
+
+    description: str = ""
+    default_shape: tuple[int, ...] | None = None
+    # Inclusive bounds for every axis, fixed ones too. None is no upper bound.
+    ranges: tuple[tuple[int, int | None], ...] | None = None
+    # Entry i of every enumerated input goes together: the lists are not a cross product.
+    enumerated: tuple[tuple[int, ...], ...] | None = None
+    # Set for an optional input, which is filled with this number when left out.
+    default_value: float | None = None
+    image: Image | None = None
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """The function's `classify` op gives a label of shape [1] and passes the probabilities on as a tensor."""
+
+    labels: tuple[str, ...] | tuple[int, ...]
+    label_output: str
+    # The output that the source declares as a dictionary from label to probability.
+    probabilities_output: str | None
+
+
+@dataclass
+class Metadata:
+    author: str = ""
+    license: str = ""
+    description: str = ""
+    version: str = ""
+    user: dict[str, str] = field(default_factory=dict)

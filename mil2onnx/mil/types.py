@@ -1,0 +1,112 @@
+"""MIL's types."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+Dim: TypeAlias = int | None  # None is unknown until run time; two unknown sizes need not be equal
+Shape: TypeAlias = tuple[Dim, ...]
+
+# Opsets are the iOS version that introduced them.
+IOS15, IOS16, IOS17, IOS18, IOS26 = 15, 16, 17, 18, 26
+
+# Element type -> bits in a weight file, and the NumPy type that holds one element.
+_ELEMENTS: dict[str, tuple[int, type]] = {
+    "bool": (8, np.bool_),
+    "string": (0, np.object_),
+    "fp16": (16, np.float16),
+    "bf16": (16, np.float32),
+    "fp8e4m3fn": (8, np.float32),
+    "fp8e5m2": (8, np.float32),
+    "fp32": (32, np.float32),
+    "fp64": (64, np.float64),
+    "int4": (4, np.int8),
+    "int8": (8, np.int8),
+    "int16": (16, np.int16),
+    "int32": (32, np.int32),
+    "int64": (64, np.int64),
+    **{f"uint{bits}": (bits, np.uint8) for bits in range(1, 9)},
+    "uint16": (16, np.uint16),
+    "uint32": (32, np.uint32),
+    "uint64": (64, np.uint64),
+}
+BITS = {name: bits for name, (bits, _) in _ELEMENTS.items()}
+NUMPY: dict[str, np.dtype[Any]] = {name: np.dtype(held) for name, (_, held) in _ELEMENTS.items()}
+_NAMES = {held: name for name, held in NUMPY.items() if BITS[name] == 8 * held.itemsize}
+
+
+def is_float(dtype: str) -> bool:
+    return dtype.startswith(("fp", "bf"))
+
+
+def is_integer(dtype: str) -> bool:
+    return dtype.startswith(("int", "uint"))
+
+
+def dtype_of(array: Array) -> str:
+    """The MIL element type of a NumPy array."""
+    return "string" if array.dtype.kind in "OU" else _NAMES[array.dtype]
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    """A tensor. A scalar is a tensor of rank 0."""
+
+    dtype: str
+    shape: Shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return None not in self.shape
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The shape, for a caller that knows it to be static."""
+        if None in self.shape:
+            raise ValueError(f"{self} has an unknown size")
+        return self.shape  # type: ignore[return-value]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.dims)
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes in a weight file, where sub-byte elements are packed."""
+        return -(-self.size * BITS[self.dtype] // 8)
+
+    def admits(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == self.rank and all(d is None or d == n for d, n in zip(self.shape, shape, strict=True))
+
+    def __str__(self) -> str:
+        return f"tensor<{self.dtype}, [{', '.join('?' if d is None else str(d) for d in self.shape)}]>"
+
+
+@dataclass(frozen=True, slots=True)
+class ListType:
+    element: TensorType
+    length: Dim
+
+    def __str__(self) -> str:
+        return f"list<{self.element}, {'?' if self.length is None else self.length}>"
+
+
+@dataclass(frozen=True, slots=True)
+class StateType:
+    """A tensor that keeps its value between predictions."""
+
+    element: TensorType
+
+    def __str__(self) -> str:
+        return f"state<{self.element}>"
+
+
+Type: TypeAlias = TensorType | ListType | StateType
