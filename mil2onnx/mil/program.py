@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from .constants import Constant
@@ -175,3 +176,4 @@ class Program:
     default_function: str
     metadata: Metadata = field(default_factory=Metadata)
     random_weights: bool = False  # seeded values stand in for missing weights
+    files: list[Path] = field(default_factory=list)  # everything it was read from, weight files too

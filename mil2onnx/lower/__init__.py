@@ -1,0 +1,1 @@
+"""Lowering: a MIL function becomes an ONNX graph."""

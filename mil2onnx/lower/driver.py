@@ -1,0 +1,93 @@
+"""Walks a function's ops and calls their lowerings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import Error, UnsupportedError
+from ..mil.constants import Constant
+from ..mil.extensions import EXTENSIONS
+from ..mil.program import Block, Op, Value
+from ..mil.schemas import SCHEMAS
+from ..mil.types import BITS, ListType, is_integer
+from .encodings import encode
+from .graph import Graph, Tensor, carrier
+from .registry import lowerings
+
+# Ops whose integer results can leave the range of their operands.
+_OVERFLOWING = frozenset(
+    "abs add sub mul pow square cast cumsum linear matmul einsum floor_div real_div reduce_sum reduce_prod "
+    "reduce_sum_square reduce_l1_norm scatter scatter_nd scatter_along_axis".split()
+)
+
+
+class Driver:
+    def __init__(self) -> None:
+        self._constants: dict[Constant, Tensor] = {}
+
+    def constant(self, g: Graph, constant: Constant, name: str) -> Tensor:
+        if constant not in self._constants:
+
+            def make() -> str:
+                outer, g.model.scope = g.model.scope, name
+                made = encode(g.root, constant, name).name
+                g.model.scope = outer
+                return made
+
+            self._constants[constant] = Tensor(make, carrier(constant.type.dtype), constant.type.shape, constant)
+        return self._constants[constant]
+
+    def block(self, g: Graph, block: Block, inputs: Sequence[Tensor]) -> list[Tensor]:
+        for value, tensor in zip(block.inputs, inputs, strict=True):
+            g.values[value] = self._declared(value, tensor)
+        outer = g.model.scope
+        for op in block.ops:
+            g.model.scope = op.name
+            try:
+                self._lower(g, op)
+            except Error as error:
+                error.where = error.where or f"{op.where}: {op!r}"
+                raise
+        g.model.scope = outer
+        return [self._operand(g, value) for value in block.outputs]
+
+    def _operand(self, g: Graph, value: Value) -> Tensor:
+        return g.values[value] if value.constant is None else self.constant(g, value.constant, value.name)
+
+    def _lower(self, g: Graph, op: Op) -> None:
+        lowering = lowerings().get(op.kind)
+        if lowering is None:
+            raise UnsupportedError(f"there is no lowering for {op.kind}")
+        arguments: dict[str, Any] = dict.fromkeys((SCHEMAS.get(op.kind) or EXTENSIONS[op.kind]).parameters)
+        arguments.update(op.settings)
+        for name, given in op.inputs.items():
+            many = isinstance(given, tuple)
+            arguments[name] = tuple(self._operand(g, v) for v in op.many(name)) if many else self._operand(g, op[name])
+        if lowering.wants_op:
+            arguments["op"] = op
+        first = len(g.nodes)
+        made = lowering.function(g, **arguments)
+        results = [] if made is None else [made] if isinstance(made, Tensor) else list(made)
+        for value, result in zip(op.outputs, results, strict=True):
+            if not isinstance(value.type, ListType):
+                result = g.cast(result, carrier(value.dtype))
+                if op.kind in _OVERFLOWING:
+                    result = _wrap(g, result, value.dtype)
+            g.values[value] = self._declared(value, result)
+            if len(g.nodes) > first and result.constant is None:
+                g.model.results.setdefault(result.name, value)
+
+    @staticmethod
+    def _declared(value: Value, tensor: Tensor) -> Tensor:
+        return tensor if isinstance(value.type, ListType) else tensor.shaped(value.shape)
+
+
+def _wrap(g: Graph, x: Tensor, dtype: str) -> Tensor:
+    """Bring an integer back into the range of its MIL type, as two's complement does."""
+    if not is_integer(dtype) or BITS[dtype] >= BITS[x.dtype]:
+        return x
+    # Arithmetic rather than a narrowing Cast, which some providers saturate.
+    span = 1 << BITS[dtype]
+    if dtype.startswith("u"):
+        return g.Mod(x, g.like(x, span))
+    half = g.like(x, span // 2)
+    return g.Sub(g.Mod(g.Add(x, half), g.like(x, span)), half)

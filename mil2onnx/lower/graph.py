@@ -1,0 +1,240 @@
+"""A small builder over ONNX graphs: `g.Add(x, y)` appends a node and returns its result."""
+
+from __future__ import annotations
+
+import functools
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..mil.constants import Constant, Immediate
+from ..mil.program import Block, Value
+from ..mil.types import NUMPY, Array, Shape, is_float
+from ..options import Options
+
+_RESULT_TYPES = {
+    **dict.fromkeys(("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "IsInf", "IsNaN"), "bool"),
+    **dict.fromkeys(("ArgMax", "ArgMin", "NonZero", "NonMaxSuppression", "Shape", "Size", "SequenceLength"), "int64"),
+    **dict.fromkeys(("DequantizeLinear", "RandomNormal", "RandomUniform"), "fp32"),
+    "MatMulInteger": "int32",
+}
+
+
+def carrier(dtype: str) -> str:
+    """The element type that holds a MIL type inside the graph. ONNX Runtime has few kernels for the narrow ones."""
+    if is_float(dtype):
+        return "fp32"
+    if dtype in ("bool", "string"):
+        return dtype
+    return "int64" if dtype in ("uint32", "int64", "uint64") else "int32"
+
+
+class Tensor:
+    """A value in the graph. `shape` is known for constants and for MIL's own values, and is None otherwise.
+
+    A constant enters the graph only when a node uses it.
+    """
+
+    __slots__ = ("_make", "_name", "constant", "dtype", "is_sequence", "shape")
+
+    def __init__(
+        self,
+        name: str | Callable[[], str],
+        dtype: str,
+        shape: Shape | None = None,
+        constant: Constant | None = None,
+        is_sequence: bool = False,
+    ) -> None:
+        self._name, self._make = (name, None) if isinstance(name, str) else ("", name)
+        self.dtype, self.shape, self.constant, self.is_sequence = dtype, shape, constant, is_sequence
+
+    @property
+    def name(self) -> str:
+        if self._make is not None:
+            self._name, self._make = self._make(), None
+        return self._name
+
+    @property
+    def sizes(self) -> Shape:
+        """The shape, for a caller that holds one of MIL's values."""
+        assert self.shape is not None
+        return self.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.sizes)
+
+    def values(self) -> Array | None:
+        """The elements of a constant. For small ones: a weight should stay encoded."""
+        return None if self.constant is None else self.constant.array().astype(NUMPY[self.dtype], copy=False)
+
+    def shaped(self, shape: Shape | None) -> Tensor:
+        """The same value, with a shape that the caller knows."""
+        return Tensor(lambda: self.name, self.dtype, shape, self.constant, self.is_sequence)
+
+
+Operand = Tensor | Array | Sequence[int] | int | None
+
+
+@dataclass(slots=True)
+class Node:
+    op_type: str
+    inputs: list[str]
+    outputs: list[str]
+    attributes: dict[str, Any]
+    domain: str = ""
+
+
+@dataclass
+class Subgraph:
+    """The body of an If or a Loop. Pass it as an attribute."""
+
+    inputs: list[Tensor]
+    nodes: list[Node]
+    outputs: list[Tensor]
+
+
+class Lowerer(Protocol):
+    """What the builder needs from the driver."""
+
+    def block(self, g: Graph, block: Block, inputs: Sequence[Tensor]) -> list[Tensor]: ...
+
+    def constant(self, g: Graph, constant: Constant, name: str) -> Tensor: ...
+
+
+@dataclass
+class Model:
+    """What a graph shares with its subgraphs."""
+
+    options: Options
+    lowerer: Lowerer
+    initializers: dict[str, Constant] = field(default_factory=dict)
+    types: dict[str, str] = field(default_factory=dict)
+    taken: dict[str, int] = field(default_factory=dict)
+    small: dict[tuple[str, Shape, bytes], Tensor] = field(default_factory=dict)
+    results: dict[str, Value] = field(default_factory=dict)  # the names that are MIL values
+    scope: str = "value"  # the MIL name that new nodes are named after
+
+    def fresh(self, wanted: str) -> str:
+        name = wanted
+        while name in self.taken:
+            self.taken[wanted] += 1
+            name = f"{wanted}_{self.taken[wanted]}"
+        self.taken[name] = 0
+        return name
+
+
+class Graph:
+    """Any capitalised method is an ONNX op. Operands are positional and attributes are keywords.
+
+    An int or a list of ints as an operand is an int64 constant, and None is an operand left out. The result has the
+    first operand's element type unless the op says otherwise; `dtype=` states it where that rule is wrong.
+    """
+
+    def __init__(self, model: Model, parent: Graph | None = None) -> None:
+        self.model, self.options = model, model.options
+        self.root: Graph = parent.root if parent else self
+        self.nodes: list[Node] = []
+        # What each MIL value is in this graph. A state maps to its current contents.
+        self.values: ChainMap[Value, Tensor] = parent.values.new_child() if parent else ChainMap()
+
+    def __getattr__(self, op_type: str) -> Callable[..., Tensor]:
+        if not op_type[0].isupper():
+            raise AttributeError(op_type)
+        return functools.partial(self._single, op_type)
+
+    def _single(self, op_type: str, *operands: Operand, dtype: str | None = None, **attributes: Any) -> Tensor:
+        tensors = [self._tensor(operand) for operand in operands]
+        if dtype is None:
+            dtype = _RESULT_TYPES.get(op_type)
+        if dtype is None:
+            source = tensors[1 if op_type == "Where" else 0]
+            assert source is not None
+            dtype = source.dtype
+        result = self.node(op_type, tensors, [dtype], **attributes)[0]
+        result.is_sequence = op_type in ("SequenceEmpty", "SequenceInsert", "SequenceErase", "SplitToSequence")
+        return result
+
+    def _tensor(self, operand: Operand) -> Tensor | None:
+        if operand is None or isinstance(operand, Tensor):
+            return operand
+        return self.const(operand) if isinstance(operand, np.ndarray) else self.const(operand, "int64")
+
+    def node(
+        self, op_type: str, operands: Sequence[Operand], dtypes: Sequence[str], domain: str = "", **attributes: Any
+    ) -> list[Tensor]:
+        """A node with one result for each entry of `dtypes`. An attribute that is None is left out."""
+        inputs = ["" if (tensor := self._tensor(operand)) is None else tensor.name for operand in operands]
+        while inputs and not inputs[-1]:
+            inputs.pop()
+        results = [self.variable(dtype, suffix=op_type) for dtype in dtypes]
+        given = {key: value for key, value in attributes.items() if value is not None}
+        self.nodes.append(Node(op_type, inputs, [result.name for result in results], given, domain))
+        return results
+
+    def variable(self, dtype: str, shape: Shape | None = None, suffix: str = "in", is_sequence: bool = False) -> Tensor:
+        """A new name, such as an input of a subgraph."""
+        name = self.model.fresh(f"{self.model.scope}/{suffix}")
+        self.model.types[name] = dtype
+        return Tensor(name, dtype, shape, is_sequence=is_sequence)
+
+    def initializer(self, constant: Constant, name: str) -> Tensor:
+        """Store a constant exactly as it is typed."""
+
+        def make() -> str:
+            unique = self.model.fresh(name)
+            self.model.initializers[unique] = constant
+            self.model.types[unique] = constant.type.dtype
+            return unique
+
+        return Tensor(make, constant.type.dtype, constant.type.shape, constant)
+
+    def const(self, values: Any, dtype: str | None = None) -> Tensor:
+        """A small constant, stored once however often it is asked for."""
+        constant = Immediate(np.asarray(values, NUMPY[dtype] if dtype else None), dtype)
+        dtype = constant.type.dtype
+        if dtype == "string":
+            return self.initializer(constant, f"{self.model.scope}/const")
+        key = (dtype, constant.type.shape, constant.values.tobytes())
+        if key not in self.model.small:
+            self.model.small[key] = self.initializer(constant, f"{self.model.scope}/const")
+        return self.model.small[key]
+
+    def like(self, tensor: Tensor, values: Any) -> Tensor:
+        """A constant of the tensor's element type."""
+        return self.const(values, tensor.dtype)
+
+    def weight(self, constant: Constant) -> Tensor:
+        """A constant of any size, in its carrier type, stored as `--weights` asks."""
+        return self.model.lowerer.constant(self.root, constant, f"{self.model.scope}/weight")
+
+    def cast(self, tensor: Tensor, dtype: str) -> Tensor:
+        if tensor.dtype == dtype:
+            return tensor
+        if isinstance(tensor.constant, Immediate) and dtype == "int64" and not is_float(tensor.dtype):
+            return self.const(tensor.constant.values, dtype)
+        return self.node("Cast", [tensor], [dtype], to=ELEMENT_TYPES[dtype])[0].shaped(tensor.shape)
+
+    def subgraph(self, inputs: Sequence[Tensor], body: Callable[[Graph], Sequence[Tensor]]) -> Subgraph:
+        """Build a nested graph. `inputs` come from `variable`, and `body` may use anything of this graph."""
+        inner = Graph(self.model, self)
+        # A subgraph's outputs must be its own nodes' results, each a different one.
+        outputs = []
+        for result in body(inner):
+            outputs.append(inner.Identity(result))
+            outputs[-1].shape, outputs[-1].is_sequence = result.shape, result.is_sequence
+        return Subgraph(list(inputs), inner.nodes, outputs)
+
+    def block(self, block: Block, inputs: Sequence[Tensor] = ()) -> list[Tensor]:
+        """Lower a MIL block into this graph, and return its outputs. A block may be lowered more than once."""
+        return self.model.lowerer.block(self, block, inputs)
+
+
+# TensorProto.DataType
+ELEMENT_TYPES = {
+    **{"fp32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7, "string": 8, "bool": 9},
+    **{"fp16": 10, "fp64": 11, "uint32": 12, "uint64": 13, "uint4": 21, "int4": 22},
+}

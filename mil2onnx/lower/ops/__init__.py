@@ -1,0 +1,1 @@
+"""A module of lowerings for each family of ops."""
