@@ -1,0 +1,93 @@
+"""Activation functions."""
+
+from ...mil.program import Op
+from ..graph import Graph, Tensor
+from ..registry import lowers
+from .elementwise import scaled, shifted
+from .modes import choose
+from .views import along
+
+_SAME = {"relu": "Relu", "sigmoid": "Sigmoid", "softplus": "Softplus", "softsign": "Softsign"}
+
+
+@lowers(*_SAME)
+def same_in_onnx(g: Graph, op: Op, x: Tensor) -> Tensor:
+    return g.node(_SAME[op.kind], [x], [x.dtype])[0]
+
+
+@lowers("clamped_relu")
+def clamped_relu(g: Graph, x: Tensor, alpha: float, beta: float) -> Tensor:
+    if alpha == 0 and beta >= 0:
+        return g.Clip(x, g.like(x, 0), g.like(x, beta))
+    return g.Min(leaky_relu(g, x, alpha), g.like(x, beta))
+
+
+@lowers("elu")
+def elu(g: Graph, x: Tensor, alpha: float) -> Tensor:
+    return g.Elu(x, alpha=float(alpha))
+
+
+@lowers("gelu")
+def gelu(g: Graph, x: Tensor, mode: str) -> Tensor:
+    approximate = choose(
+        "mode", mode, {"EXACT": None, "TANH_APPROXIMATION": "tanh", "SIGMOID_APPROXIMATION": "sigmoid"}
+    )
+    if approximate == "sigmoid":
+        return g.Mul(x, g.Sigmoid(scaled(g, x, 1.702)))
+    return g.Gelu(x, approximate=approximate)
+
+
+@lowers("leaky_relu")
+def leaky_relu(g: Graph, x: Tensor, alpha: float) -> Tensor:
+    return g.LeakyRelu(x, alpha=float(alpha))
+
+
+@lowers("linear_activation")
+def linear_activation(g: Graph, x: Tensor, alpha: float, beta: float) -> Tensor:
+    return shifted(g, scaled(g, x, alpha), beta)
+
+
+@lowers("prelu")
+def prelu(g: Graph, x: Tensor, alpha: Tensor) -> Tensor:
+    slopes = alpha.values()
+    if slopes is not None and slopes.size and slopes.min() == slopes.max():
+        return leaky_relu(g, x, slopes.min())
+    return g.PRelu(x, along(g, alpha, 1, x.rank))
+
+
+@lowers("relu6")
+def relu6(g: Graph, x: Tensor) -> Tensor:
+    return g.Clip(x, g.like(x, 0), g.like(x, 6))
+
+
+@lowers("scaled_tanh")
+def scaled_tanh(g: Graph, x: Tensor, alpha: float, beta: float) -> Tensor:
+    return scaled(g, g.Tanh(scaled(g, x, beta)), alpha)
+
+
+@lowers("sigmoid_hard")
+def sigmoid_hard(g: Graph, x: Tensor, alpha: float, beta: float) -> Tensor:
+    return g.HardSigmoid(x, alpha=float(alpha), beta=float(beta))
+
+
+@lowers("silu")
+def silu(g: Graph, x: Tensor) -> Tensor:
+    return g.Mul(x, g.Sigmoid(x))
+
+
+@lowers("softmax")
+def softmax(g: Graph, x: Tensor, axis: int) -> Tensor:
+    if x.rank == 0:
+        return g.Exp(g.Sub(x, x))
+    return g.Softmax(x, axis=axis % x.rank)
+
+
+@lowers("softplus_parametric")
+def softplus_parametric(g: Graph, x: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
+    return g.Mul(g.Softplus(g.Mul(x, along(g, beta, 1, x.rank))), along(g, alpha, 1, x.rank))
+
+
+@lowers("thresholded_relu")
+def thresholded_relu(g: Graph, x: Tensor, alpha: float) -> Tensor:
+    # ONNX's ThresholdedRelu zeroes x == alpha, which MIL keeps.
+    return g.Where(g.Less(x, g.like(x, alpha)), g.like(x, 0), x)

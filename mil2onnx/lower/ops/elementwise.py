@@ -1,0 +1,148 @@
+"""Ops that work on each element, with broadcasting."""
+
+import math
+
+from ...mil.program import Op
+from ...mil.types import is_float
+from ..graph import Graph, Tensor
+from ..registry import lowers
+
+_UNARY = {
+    **{kind: kind.title() for kind in ["abs", "acos", "asin", "atan", "atanh", "ceil", "cos", "cosh", "erf", "exp", "floor", "round", "sign"]},
+    **{kind: kind.title() for kind in ("sin", "sinh", "sqrt", "tan", "tanh")},
+    "logical_not": "Not",
+}
+_BINARY = {
+    **{"add": "Add", "sub": "Sub", "mul": "Mul", "real_div": "Div", "maximum": "Max", "minimum": "Min"},
+    **{"equal": "Equal", "greater": "Greater", "greater_equal": "GreaterOrEqual"},
+    **{"less": "Less", "less_equal": "LessOrEqual", "logical_and": "And", "logical_or": "Or", "logical_xor": "Xor"},
+}
+
+
+def scaled(g: Graph, x: Tensor, factor: float) -> Tensor:
+    return x if factor == 1 else g.Mul(x, g.like(x, factor)).shaped(x.shape)
+
+
+def shifted(g: Graph, x: Tensor, amount: float) -> Tensor:
+    return x if amount == 0 else g.Add(x, g.like(x, amount)).shaped(x.shape)
+
+
+def promoted(g: Graph, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    dtype = max(x.dtype, y.dtype, key=("string", "bool", "int32", "int64", "fp32").index)
+    return g.cast(x, dtype), g.cast(y, dtype)
+
+
+def _single_number(x: Tensor) -> float | None:
+    values = x.values() if all(size == 1 for size in x.sizes) else None
+    return None if values is None else float(values.item())
+
+
+@lowers(*_UNARY)
+def unary(g: Graph, op: Op, x: Tensor) -> Tensor:
+    return g.node(_UNARY[op.kind], [x], [x.dtype])[0]
+
+
+@lowers(*_BINARY)
+def binary(g: Graph, op: Op, x: Tensor, y: Tensor) -> Tensor:
+    result: Tensor = getattr(g, _BINARY[op.kind])(*promoted(g, x, y))
+    return result
+
+
+@lowers("cast")
+def cast(g: Graph, x: Tensor, dtype: str) -> Tensor:
+    """The driver casts every result to its declared type."""
+    return x
+
+
+@lowers("clip")
+def clip(g: Graph, x: Tensor, alpha: float, beta: float) -> Tensor:
+    if alpha > beta:
+        return g.Min(g.Max(x, g.like(x, alpha)), g.like(x, beta))
+    # Infinite bounds are given too: one that is left out is the largest finite number.
+    return g.Clip(x, g.like(x, alpha), g.like(x, beta))
+
+
+@lowers("exp2")
+def exp2(g: Graph, x: Tensor) -> Tensor:
+    return g.Pow(g.like(x, 2), x)
+
+
+@lowers("floor_div")
+def floor_div(g: Graph, x: Tensor, y: Tensor) -> Tensor:
+    x, y = promoted(g, x, y)
+    if not is_float(x.dtype):
+        return g.Div(g.Sub(x, g.Mod(x, y)), y)
+    rough = g.Floor(g.Div(x, y))
+    divisor = _single_number(y)
+    if divisor is not None and abs(math.frexp(divisor)[0]) == 0.5:
+        return rough
+    # A rounded quotient can reach the next whole number: 1 // 0.1 is 9.
+    exact = g.Round(g.Div(g.Sub(x, mod(g, x, y)), y))
+    return g.Where(g.IsNaN(exact), rough, exact)
+
+
+@lowers("inverse")
+def inverse(g: Graph, x: Tensor, epsilon: float) -> Tensor:
+    return g.Reciprocal(shifted(g, x, epsilon))
+
+
+@lowers("log")
+def log(g: Graph, x: Tensor, epsilon: float) -> Tensor:
+    return g.Log(shifted(g, x, epsilon))
+
+
+@lowers("mod")
+def mod(g: Graph, x: Tensor, y: Tensor) -> Tensor:
+    x, y = promoted(g, x, y)
+    if not is_float(x.dtype):
+        return g.Mod(x, y)
+    # For floats ONNX has only C's remainder, whose sign is the dividend's. MIL's is the divisor's.
+    remainder = g.Mod(x, y, fmod=1)
+    opposed = g.Less(g.Mul(remainder, g.Sign(y)), g.like(x, 0))
+    return g.Where(opposed, g.Add(remainder, y), remainder)
+
+
+@lowers("not_equal")
+def not_equal(g: Graph, x: Tensor, y: Tensor) -> Tensor:
+    return g.Not(g.Equal(*promoted(g, x, y)))
+
+
+@lowers("pow")
+def power(g: Graph, x: Tensor, y: Tensor) -> Tensor:
+    exponent = _single_number(y) if y.rank <= x.rank else None
+    x, y = promoted(g, x, y)
+    if exponent == 1:
+        return x
+    if exponent == 2:
+        return square(g, x)
+    if exponent == 0.5:
+        return g.Sqrt(x)
+    if x.dtype == "int32":
+        # Pow goes through doubles, and a result beyond its type does not wrap.
+        return g.Pow(g.cast(x, "int64"), g.cast(y, "int64"))
+    return g.Pow(x, y)
+
+
+@lowers("rsqrt")
+def rsqrt(g: Graph, x: Tensor, epsilon: float) -> Tensor:
+    return g.Reciprocal(g.Sqrt(shifted(g, x, epsilon)))
+
+
+@lowers("select")
+def select(g: Graph, cond: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    cond = g.cast(cond, "bool")
+    a, b = promoted(g, a, b)
+    if a.dtype == "bool":
+        # ONNX Runtime has no Where for booleans.
+        return g.Or(g.And(cond, a), g.And(g.Not(cond), b))
+    return g.Where(cond, a, b)
+
+
+@lowers("square")
+def square(g: Graph, x: Tensor) -> Tensor:
+    return g.Mul(x, x)
+
+
+@lowers("threshold")
+def threshold(g: Graph, x: Tensor, alpha: float) -> Tensor:
+    return g.Max(x, g.like(x, alpha))

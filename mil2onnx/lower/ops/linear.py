@@ -1,0 +1,65 @@
+"""Matrix products."""
+
+import math
+
+from ...errors import InvalidModelError
+from ..graph import Graph, Tensor
+from ..registry import lowers
+from .elementwise import promoted, scaled
+from .sizes import scalar, size_of
+from .views import swapped, transposed
+
+
+@lowers("matmul")
+def matmul(g: Graph, x: Tensor, y: Tensor, transpose_x: bool, transpose_y: bool) -> Tensor:
+    x, y = promoted(g, x, y)
+    return g.MatMul(swapped(g, x) if transpose_x else x, swapped(g, y) if transpose_y else y)
+
+
+@lowers("einsum")
+def einsum(g: Graph, values: tuple[Tensor, ...], equation: str) -> Tensor:
+    equation = equation.replace(" ", "")
+    given, arrow, result = equation.partition("->")
+    terms = given.split(",")
+    if len(terms) != len(values):
+        raise InvalidModelError(f"the equation '{equation}' does not have {len(values)} operands")
+    if len(values) == 2 and arrow and "." not in equation:
+        product = _as_matmul(g, *promoted(g, *values), terms[0], terms[1], result)
+        if product is not None:
+            return product
+    return g.Einsum(*values, equation=equation)
+
+
+def _as_matmul(g: Graph, x: Tensor, y: Tensor, left: str, right: str, result: str) -> Tensor | None:
+    """A batch of matrix products, if the equation is one."""
+    batch = [label for label in result if label in left and label in right]
+    rows, columns = [label for label in left if label not in right], [label for label in right if label not in left]
+    summed = [label for label in left if label in right and label not in result]
+    if not len(rows) == len(columns) == len(summed) == 1 or sorted(result) != sorted(batch + rows + columns):
+        return None
+    if not x.rank == y.rank == len(left) == len(right) == len(batch) + 2:
+        return None
+    if result.index(rows[0]) > result.index(columns[0]):
+        return _as_matmul(g, y, x, right, left, result)
+    x = transposed(g, x, map(left.index, batch + rows + summed))
+    y = transposed(g, y, map(right.index, batch + summed + columns))
+    outer = [b if a == 1 else a for a, b in zip(x.sizes[:-2], y.sizes[:-2], strict=True)]
+    product = g.MatMul(x, y).shaped((*outer, x.sizes[-2], y.sizes[-1]))
+    return transposed(g, product, map((batch + rows + columns).index, result))
+
+
+@lowers("scaled_dot_product_attention")
+def scaled_dot_product_attention(
+    g: Graph, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None
+) -> Tensor:
+    width = size_of(g, query, -1)
+    if isinstance(width, int):
+        query = scaled(g, query, 1 / math.sqrt(max(width, 1)))
+    else:
+        query = g.Div(query, g.Sqrt(scalar(g, width, query.dtype)))
+    scores = g.MatMul(query, swapped(g, key))
+    if attn_mask is not None:
+        if attn_mask.dtype == "bool":
+            attn_mask = g.Where(attn_mask, g.like(scores, 0), g.like(scores, -math.inf))
+        scores = g.Add(scores, attn_mask)
+    return g.MatMul(g.Softmax(scores, axis=-1), value)

@@ -1,0 +1,133 @@
+"""The ops of the shape family that read or replace a slice."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ...errors import InvalidModelError
+from ...mil.program import Op
+from ..graph import Graph, Tensor
+from ..registry import lowers
+from .sizes import Size, Unknown, arange, entries, size_of, sizes_of, static, vector
+from .views import BEFORE_START, PAST_END, reshaped, unsqueezed
+
+
+@dataclass(frozen=True)
+class Cut:
+    """What ONNX's Slice takes from one axis."""
+
+    axis: int
+    start: Size
+    stop: Size
+    step: int = 1
+
+    def taken(self, size: int | None) -> range | None:
+        """The positions, where they are known."""
+        if size is None or isinstance(self.start, Unknown) or isinstance(self.stop, Unknown):
+            return None
+        return range(size)[self.start : self.stop : self.step]
+
+    def is_whole(self, size: int | None) -> bool:
+        if size is None:
+            return (self.start, self.stop, self.step) == (0, PAST_END, 1)
+        return self.taken(size) == range(size)
+
+
+def _stop(g: Graph, start: Size, length: Size) -> Size:
+    """The end of a run of elements. One that starts at a negative index may reach the end of the axis."""
+    if isinstance(start, int) and isinstance(length, int):
+        return PAST_END if length < 0 or start < 0 <= start + length else start + length
+    if isinstance(length, int) and length < 0:
+        return PAST_END
+    stop = vector(g, [start + length])
+    reaches_end = g.And(g.Less(vector(g, [start]), 0), g.GreaterOrEqual(stop, 0))
+    if isinstance(length, Unknown):
+        reaches_end = g.Or(reaches_end, g.Less(length.tensor, 0))
+    return Unknown(g, g.Where(reaches_end, [PAST_END], stop))
+
+
+def _flags(op: Op, name: str) -> tuple[bool, ...]:
+    return op.settings[name] or (False,) * op["x"].rank
+
+
+def _cuts(g: Graph, op: Op) -> list[Cut]:
+    """A cut for each axis of slice_by_index or slice_update."""
+    rank = op["x"].rank
+    columns = [entries(g, op["begin"]), entries(g, op["end"]), op.settings["stride"] or (1,) * rank]
+    columns += [_flags(op, name) for name in ("begin_mask", "end_mask", "squeeze_mask")]
+    if any(len(column) != rank for column in columns) or 0 in columns[2]:
+        raise InvalidModelError(f"a slice needs bounds, masks and a stride other than 0 for each of {rank} axes")
+    cuts = []
+    for axis, (start, stop, step, from_first, to_last, squeeze) in enumerate(zip(*columns, strict=True)):
+        if squeeze:
+            start = 0 if from_first else start
+            cuts.append(Cut(axis, start, _stop(g, start, 1)))
+            continue
+        first, last = (0, PAST_END) if step > 0 else (-1, BEFORE_START)
+        cuts.append(Cut(axis, first if from_first else start, last if to_last else stop, step))
+    return cuts
+
+
+def _sliced(g: Graph, x: Tensor, cuts: list[Cut]) -> Tensor:
+    kept = []
+    for cut in cuts:
+        taken = cut.taken(x.sizes[cut.axis])
+        if taken is not None and not taken:
+            # Going backwards from before the start, ONNX would take the first element.
+            cut = Cut(cut.axis, 0, 0)
+        if not cut.is_whole(x.sizes[cut.axis]):
+            kept.append(cut)
+    if not kept:
+        return x
+    starts, stops = vector(g, [cut.start for cut in kept]), vector(g, [cut.stop for cut in kept])
+    steps = [cut.step for cut in kept]
+    return g.Slice(x, starts, stops, [cut.axis for cut in kept], None if set(steps) == {1} else steps)
+
+
+@lowers("slice_by_index")
+def slice_by_index(g: Graph, op: Op, x: Tensor, **_: Any) -> Tensor:
+    result = _sliced(g, x, _cuts(g, op))
+    squeezed = [axis for axis, squeeze in enumerate(_flags(op, "squeeze_mask")) if squeeze]
+    return g.Squeeze(result, squeezed) if squeezed else result
+
+
+@lowers("slice_by_size")
+def slice_by_size(g: Graph, op: Op, x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
+    runs = zip(entries(g, op["begin"]), entries(g, op["size"]), strict=True)
+    return _sliced(g, x, [Cut(axis, start, _stop(g, start, length)) for axis, (start, length) in enumerate(runs)])
+
+
+@lowers("slice_update")
+def slice_update(g: Graph, op: Op, x: Tensor, update: Tensor, **_: Any) -> Tensor:
+    cuts = _cuts(g, op)
+    update = unsqueezed(g, update, [axis for axis, squeeze in enumerate(_flags(op, "squeeze_mask")) if squeeze])
+    partial = [
+        cut
+        for cut, size, new in zip(cuts, x.sizes, update.sizes, strict=True)
+        if not (cut.is_whole(size) or (cut.step > 0 and size is not None and size == new))
+    ]
+    if not partial:
+        return reshaped(g, update, sizes_of(g, x))
+    last = partial[-1]
+    taken = last.taken(x.sizes[last.axis])
+    if len(partial) == 1 and last.step == 1 and taken:
+        rest = [(0, taken.start), (taken.stop, x.sizes[last.axis])]
+        before, after = ([g.Slice(x, [a], [b], [last.axis])] if a != b else [] for a, b in rest)
+        return g.Concat(*before, update, *after, axis=last.axis)
+    return g.ScatterND(x, _coordinates(g, x, cuts[: last.axis + 1]), update)
+
+
+def _coordinates(g: Graph, x: Tensor, cuts: list[Cut]) -> Tensor:
+    """The index of each block that these cuts of the leading axes select, as ScatterND takes them."""
+    depth, terms = len(cuts), []
+    # Known terms come first, so that their sum is folded when the model loads.
+    for cut in sorted(cuts, key=lambda cut: cut.taken(x.sizes[cut.axis]) is None):
+        size = size_of(g, x, cut.axis)
+        positions = _sliced(g, arange(g, size), [Cut(0, cut.start, cut.stop, cut.step)]).shaped((None,))
+        if (taken := cut.taken(static(size))) is not None:
+            positions = positions.shaped((len(taken),))
+        spread = unsqueezed(g, positions, [axis for axis in range(depth + 1) if axis != cut.axis])
+        terms.append(g.Mul(spread, np.eye(depth, dtype=np.int64)[cut.axis]))
+    return reduce(g.Add, terms)
