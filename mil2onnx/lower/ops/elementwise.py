@@ -8,7 +8,24 @@ from ..graph import Graph, Tensor
 from ..registry import lowers
 
 _UNARY = {
-    **{kind: kind.title() for kind in ["abs", "acos", "asin", "atan", "atanh", "ceil", "cos", "cosh", "erf", "exp", "floor", "round", "sign"]},
+    **{
+        kind: kind.title()
+        for kind in [
+            "abs",
+            "acos",
+            "asin",
+            "atan",
+            "atanh",
+            "ceil",
+            "cos",
+            "cosh",
+            "erf",
+            "exp",
+            "floor",
+            "round",
+            "sign",
+        ]
+    },
     **{kind: kind.title() for kind in ("sin", "sinh", "sqrt", "tan", "tanh")},
     "logical_not": "Not",
 }

@@ -1,0 +1,40 @@
+"""Random numbers. They follow MIL's distributions, but not the sequence that Core ML draws for a seed."""
+
+from ...mil.program import Op
+from ..graph import Graph, Tensor
+from ..registry import lowers
+from .modes import one_of
+from .sizes import product, size_of, sizes_of
+from .tensor import requested_shape
+from .views import reshaped
+
+
+def _seed(seed: int) -> float | None:
+    return None if seed == -1 else float(seed)
+
+
+def _template(g: Graph, op: Op, shape: Tensor) -> Tensor:
+    return g.Expand(g.const(0, "fp32"), requested_shape(g, op, shape))
+
+
+@lowers("random_uniform")
+def random_uniform(g: Graph, op: Op, shape: Tensor, low: float, high: float, seed: int) -> Tensor:
+    return g.RandomUniformLike(_template(g, op, shape), low=float(low), high=float(high), seed=_seed(seed))
+
+
+@lowers("random_normal")
+def random_normal(g: Graph, op: Op, shape: Tensor, mean: float, stddev: float, seed: int) -> Tensor:
+    return g.RandomNormalLike(_template(g, op, shape), mean=float(mean), scale=float(stddev), seed=_seed(seed))
+
+
+@lowers("random_bernoulli")
+def random_bernoulli(g: Graph, op: Op, shape: Tensor, prob: float, seed: int) -> Tensor:
+    return g.Less(random_uniform(g, op, shape, 0, 1, seed), g.const(prob, "fp32"))
+
+
+@lowers("random_categorical")
+def random_categorical(g: Graph, x: Tensor, mode: str, size: int, seed: int) -> Tensor:
+    logits = g.Log(x) if one_of("mode", mode, "logits", "probs") == "probs" else x
+    leading = sizes_of(g, x, range(x.rank - 1))
+    rows = reshaped(g, logits, [product(leading), size_of(g, x, -1)])
+    return reshaped(g, g.Multinomial(rows, sample_size=size, seed=_seed(seed), dtype="int32"), [*leading, size])

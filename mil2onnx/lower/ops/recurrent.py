@@ -1,0 +1,192 @@
+"""Recurrent layers. In the direction "reverse" MIL gives the steps in the order that it took them; ONNX does not."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...errors import InvalidModelError
+from ...mil.program import Op
+from ..graph import Graph, Tensor
+from ..registry import lowers
+from .modes import choose, one_of
+from .sizes import scalar, size_of, sizes_of
+from .views import filled, flipped, reshaped, transposed, unsqueezed
+
+# ONNX's name, with its alpha and beta. Apple's tests have scaled_tanh leave both scales at 1.
+_ACTIVATIONS: dict[str, tuple[str, tuple[float, ...]]] = {
+    **dict.fromkeys(("tanh", "scaled_tanh"), ("Tanh", ())),
+    **dict.fromkeys(("hard_sigmoid", "sigmoid_hard"), ("HardSigmoid", (0.2, 0.5))),
+    "sigmoid": ("Sigmoid", ()),
+    "relu": ("Relu", ()),
+    "linear": ("Affine", (1.0, 0.0)),
+}
+# For each of ONNX's gates, its place in MIL's weights.
+_LSTM_GATES, _PEEPHOLES, _GRU_GATES = (0, 2, 1, 3), (0, 2, 1), (2, 0, 1)
+_LSTM_ACTIVATIONS = ("recurrent_activation", "cell_activation", "activation")
+
+
+def _attributes(op: Op, parameters: Sequence[str], directions: int = 1) -> dict[str, Any]:
+    chosen = [choose(name, op.settings[name], _ACTIVATIONS) for name in parameters] * directions
+    return {
+        "hidden_size": op["weight_hh"].shape[-1],
+        "activations": [name for name, _ in chosen],
+        "activation_alpha": [scales[0] for _, scales in chosen if scales] or None,
+        "activation_beta": [scales[1] for _, scales in chosen if scales] or None,
+    }
+
+
+def _gates(g: Graph, op: Op, weights: Sequence[Tensor | None], order: Sequence[int]) -> Tensor:
+    """Weights or biases with their gates reordered, and stacked by direction. One left out is zeros."""
+    rows = len(order) * op["weight_hh"].tensor.dims[-1]
+    parts = []
+    for weight in weights:
+        if weight is None:
+            parts.append(filled(g, [1, rows], 0))
+            continue
+        gates = g.Gather(g.Reshape(weight, [len(order), -1]), order) if len(order) > 1 else weight
+        parts.append(reshaped(g, gates, [1, *sizes_of(g, weight)]))
+    return g.Concat(*parts, axis=0) if len(parts) > 1 else parts[0]
+
+
+def _biases(
+    g: Graph, op: Op, of_input: Sequence[Tensor | None], of_state: Sequence[Tensor | None], order: Sequence[int]
+) -> Tensor | None:
+    if not any((*of_input, *of_state)):
+        return None
+    return g.Concat(_gates(g, op, of_input, order), _gates(g, op, of_state, order), axis=1)
+
+
+def _in_order(g: Graph, x: Tensor, direction: str) -> Tensor:
+    return flipped(g, x, [0]) if one_of("direction", direction, "forward", "reverse") == "reverse" else x
+
+
+def _one_way(g: Graph, op: Op, op_type: str, operands: Sequence[Tensor | None], **attributes: Any) -> list[Tensor]:
+    steps, *states = g.node(op_type, operands, ["fp32"] * len(op.outputs), **attributes)
+    first = g.Squeeze(steps, [1]) if op.settings["output_sequence"] else states[0]
+    return [first, *(g.Squeeze(state, [0]) for state in states)]
+
+
+@lowers("rnn")
+def rnn(
+    g: Graph,
+    op: Op,
+    x: Tensor,
+    initial_h: Tensor,
+    weight_ih: Tensor,
+    weight_hh: Tensor,
+    bias: Tensor | None,
+    direction: str,
+    **_: Any,
+) -> list[Tensor]:
+    weights = (_gates(g, op, [weight], [0]) for weight in (weight_ih, weight_hh))
+    biases = _biases(g, op, [bias], [None], [0])
+    operands = [_in_order(g, x, direction), *weights, biases, None, unsqueezed(g, initial_h, [0])]
+    return _one_way(g, op, "RNN", operands, **_attributes(op, ["activation"]))
+
+
+@lowers("gru")
+def gru(
+    g: Graph,
+    op: Op,
+    x: Tensor,
+    initial_h: Tensor,
+    weight_ih: Tensor,
+    weight_hh: Tensor,
+    bias: Tensor | None,
+    input_bias: Tensor | None,
+    direction: str,
+    reset_after: bool,
+    **_: Any,
+) -> list[Tensor]:
+    weights = (_gates(g, op, [weight], _GRU_GATES) for weight in (weight_ih, weight_hh))
+    biases = _biases(g, op, [input_bias], [bias], _GRU_GATES)
+    operands = [_in_order(g, x, direction), *weights, biases, None, unsqueezed(g, initial_h, [0])]
+    attributes = _attributes(op, ["recurrent_activation", "activation"])
+    return _one_way(g, op, "GRU", operands, linear_before_reset=int(reset_after), **attributes)
+
+
+@lowers("lstm")
+def lstm(
+    g: Graph, op: Op, x: Tensor, initial_h: Tensor, initial_c: Tensor, direction: str, clip: float | None, **given: Any
+) -> list[Tensor]:
+    both_ways = one_of("direction", direction, "forward", "reverse", "bidirectional") == "bidirectional"
+    if both_ways and not (given["weight_ih_back"] and given["weight_hh_back"]):
+        raise InvalidModelError("a bidirectional lstm needs weight_ih_back and weight_hh_back")
+    suffixes = ("", "_back") if both_ways else ("",)
+    names = ("weight_ih", "weight_hh", "bias", "peephole")
+    x = x if both_ways else _in_order(g, x, direction)
+    if clip is not None:
+        return _clipped(g, op, x, initial_h, initial_c, [[given[name + end] for name in names] for end in suffixes])
+    weight_ih, weight_hh, biases, peepholes = ([given[name + end] for end in suffixes] for name in names)
+    hidden, batch = op["weight_hh"].tensor.dims[-1], size_of(g, x, 1)
+    states = (
+        transposed(g, reshaped(g, state, [batch, 2, hidden]), [1, 0, 2]) if both_ways else unsqueezed(g, state, [0])
+        for state in (initial_h, initial_c)
+    )
+    operands = [
+        *(x, _gates(g, op, weight_ih, _LSTM_GATES), _gates(g, op, weight_hh, _LSTM_GATES)),
+        *(_biases(g, op, biases, [None] * len(biases), _LSTM_GATES), None, *states),
+        _gates(g, op, peepholes, _PEEPHOLES) if any(peepholes) else None,
+    ]
+    attributes = _attributes(op, _LSTM_ACTIVATIONS, len(suffixes))
+    if not both_ways:
+        return _one_way(g, op, "LSTM", operands, **attributes)
+    steps, *last = g.node("LSTM", operands, ["fp32"] * 3, direction="bidirectional", **attributes)
+    h, c = (g.Flatten(transposed(g, state.shaped((2, x.sizes[1], hidden)), [1, 0, 2])) for state in last)
+    if not op.settings["output_sequence"]:
+        return [g.Unsqueeze(h, [0]), h, c]
+    steps = transposed(g, steps.shaped((x.sizes[0], 2, x.sizes[1], hidden)), [0, 2, 1, 3])
+    return [g.Reshape(steps, [0, 0, 2 * hidden]), h, c]
+
+
+def _clipped(
+    g: Graph, op: Op, x: Tensor, initial_h: Tensor, initial_c: Tensor, weights: list[list[Any]]
+) -> list[Tensor]:
+    """An lstm as a loop. MIL clips the cell's state, where ONNX's `clip` limits what goes into each gate."""
+    if len(weights) == 1:
+        steps, h, c = _loop(g, op, x, initial_h, initial_c, *weights[0])
+    else:
+        hs, cs = (g.node("Split", [s], ["fp32"] * 2, axis=1, num_outputs=2) for s in (initial_h, initial_c))
+        forward = _loop(g, op, x, hs[0], cs[0], *weights[0])
+        backward = _loop(g, op, flipped(g, x, [0]), hs[1], cs[1], *weights[1])
+        backward[0] = flipped(g, backward[0].shaped((None,) * 3), [0])
+        steps, h, c = (g.Concat(*pair, axis=-1) for pair in zip(forward, backward, strict=True))
+    return [steps if op.settings["output_sequence"] else g.Unsqueeze(h, [0]), h, c]
+
+
+def _loop(
+    g: Graph,
+    op: Op,
+    x: Tensor,
+    initial_h: Tensor,
+    initial_c: Tensor,
+    weight_ih: Tensor,
+    weight_hh: Tensor,
+    bias: Tensor | None,
+    peephole: Tensor | None,
+) -> list[Tensor]:
+    driven = g.MatMul(x, transposed(g, weight_ih, [1, 0]))
+    driven = driven if bias is None else g.Add(driven, bias)
+    recurrent = transposed(g, weight_hh, [1, 0])
+    peepholes = peephole and g.node("Split", [peephole], ["fp32"] * 3, num_outputs=3)
+    step, going = g.variable("int64", ()), g.variable("bool", ())
+    h, c = (g.variable("fp32", (None, weight_hh.sizes[-1])) for _ in range(2))
+
+    def body(b: Graph) -> list[Tensor]:
+        def activated(parameter: str, value: Tensor) -> Tensor:
+            op_type, _ = choose(parameter, op.settings[parameter], _ACTIVATIONS)
+            return value if op_type == "Affine" else b.node(op_type, [value], ["fp32"])[0]
+
+        def gate(index: int, cell: Tensor) -> Tensor:
+            total = b.Add(gates[index], b.Mul(cell, peepholes[index])) if peepholes else gates[index]
+            return activated("recurrent_activation", total)
+
+        totals = b.Add(b.Gather(driven, step), b.MatMul(h, recurrent))
+        gates = b.node("Split", [totals], ["fp32"] * 4, axis=1, num_outputs=4)
+        cell = b.Add(b.Mul(gate(1, c), c), b.Mul(gate(0, c), activated("cell_activation", gates[3])))
+        cell = b.Clip(cell, b.like(cell, -op.settings["clip"]), b.like(cell, op.settings["clip"])).shaped(c.shape)
+        output = b.Mul(gate(2, cell), activated("activation", cell)).shaped(h.shape)
+        return [going, output, cell, output]
+
+    operands = [scalar(g, size_of(g, x, 0)), g.const(True, "bool"), initial_h, initial_c]
+    last_h, last_c, steps = g.node("Loop", operands, ["fp32"] * 3, body=g.subgraph([step, going, h, c], body))
+    return [steps, last_h, last_c]
