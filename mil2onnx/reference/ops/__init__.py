@@ -1,0 +1,1 @@
+"""The reference implementation of each op, a module per family."""

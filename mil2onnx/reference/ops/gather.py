@@ -1,0 +1,90 @@
+"""Gathers and scatters."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...errors import RunError
+from ...mil.types import Array
+from ..registry import choose, evaluates
+from ..values import along
+
+_COMBINE = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "max": np.maximum}
+_COMBINE |= {"min": np.minimum}
+
+
+def positions(indices: Array, size: int, validate: bool) -> Array:
+    """Indices counted from the start. ios17 leaves negative ones undefined unless asked to refuse them."""
+    indices = indices.astype(np.int64)
+    outside = (indices < (0 if validate else -size)) | (indices >= size)
+    if outside.any():
+        raise RunError(f"has the index {indices[outside][0]}, which is out of range for an axis of size {size}")
+    return np.where(indices < 0, indices + size, indices)
+
+
+def _leading(shape: tuple[int, ...], rank: int) -> list[Array]:
+    """Indices that walk the first axes of a result of rank `rank`."""
+    return [along(np.arange(size), axis, rank) for axis, size in enumerate(shape)]
+
+
+def _along_axis(x: Array, indices: Array, axis: int, validate: bool) -> tuple[Array, ...]:
+    index = _leading(indices.shape, indices.ndim)
+    index[axis] = positions(indices, x.shape[axis], validate)
+    return tuple(index)
+
+
+def _coordinates(x: Array, indices: Array, batch_dims: int, validate: bool) -> tuple[Array, ...]:
+    picked = [positions(indices[..., k], x.shape[batch_dims + k], validate) for k in range(indices.shape[-1])]
+    return (*_leading(x.shape[:batch_dims], indices.ndim - 1), *picked)
+
+
+@evaluates("gather")
+def gather(x: Array, indices: Array, axis: int, batch_dims: int, validate_indices: bool) -> Array:
+    indices = positions(indices, x.shape[axis], validate_indices)
+    if batch_dims == 0:
+        return x.take(indices, axis)
+    axis %= x.ndim
+    batch, picks = math.prod(x.shape[:batch_dims]), indices.shape[batch_dims:]
+    rows = x.reshape(batch, math.prod(x.shape[batch_dims:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
+    taken = np.take_along_axis(rows, indices.reshape(batch, 1, math.prod(picks), 1), 2)
+    return taken.reshape(x.shape[:axis] + picks + x.shape[axis + 1 :])
+
+
+@evaluates("gather_along_axis")
+def gather_along_axis(x: Array, indices: Array, axis: int, validate_indices: bool) -> Array:
+    return x[_along_axis(x, indices, axis, validate_indices)]
+
+
+@evaluates("gather_nd")
+def gather_nd(x: Array, indices: Array, batch_dims: int, validate_indices: bool) -> Array:
+    return x[_coordinates(x, indices, batch_dims, validate_indices)]
+
+
+def _scattered(data: Array, index: Any, updates: Array, mode: str) -> Array:
+    combine = choose("mode", mode, {"update": None, **_COMBINE})
+    # Integers are divided as reals, and truncated once at the end.
+    result = data.astype(np.float64 if combine is np.divide and data.dtype.kind != "f" else data.dtype)
+    if combine is None:
+        result[index] = updates
+    else:
+        combine.at(result, index, updates)
+    return result
+
+
+@evaluates("scatter")
+def scatter(data: Array, indices: Array, updates: Array, axis: int, mode: str, validate_indices: bool) -> Array:
+    picked = positions(indices, data.shape[axis], validate_indices)
+    return _scattered(data, (slice(None),) * (axis % data.ndim) + (picked,), updates, mode)
+
+
+@evaluates("scatter_along_axis")
+def scatter_along_axis(
+    data: Array, indices: Array, updates: Array, axis: int, mode: str, validate_indices: bool
+) -> Array:
+    return _scattered(data, _along_axis(data, indices, axis, validate_indices), updates, mode)
+
+
+@evaluates("scatter_nd")
+def scatter_nd(data: Array, indices: Array, updates: Array, mode: str, validate_indices: bool) -> Array:
+    return _scattered(data, _coordinates(data, indices, 0, validate_indices), updates, mode)

@@ -1,0 +1,43 @@
+"""How the interpreter holds each kind of MIL value."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..mil.types import NUMPY, Array, is_float, is_integer
+
+
+@dataclass(frozen=True)
+class TensorList:
+    items: tuple[Array | None, ...]  # None has not been written yet
+    can_grow: bool
+
+
+@dataclass
+class State:
+    value: Array
+
+
+def carried(values: Any, dtype: str) -> Array:
+    """`values` in the NumPy type that carries `dtype`: floats are float32, and integers wrap around."""
+    array = np.asarray(values)
+    if is_float(dtype):
+        return array.astype(np.float32, copy=False)
+    if is_integer(dtype) and array.dtype.kind == "f":
+        # Straight to a narrow type, what happens out of range depends on the processor.
+        array = np.where(np.abs(array) < 2.0**63, array, 0).astype(np.int64)
+    return array.astype(NUMPY[dtype], copy=False)
+
+
+def integers(values: Array) -> list[int]:
+    """A shape or a list of positions as Python integers, which no narrow type can wrap."""
+    return [int(value) for value in values.ravel().tolist()]
+
+
+def along(values: Array, axis: int, rank: int) -> Array:
+    """A scalar or a vector, shaped to broadcast along one axis."""
+    shape = [1] * rank
+    if rank:
+        shape[axis] = -1
+    return values.reshape(shape)
