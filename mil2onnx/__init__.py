@@ -1,1 +1,7 @@
 """Convert Core ML ML Programs to verified ONNX models."""
+
+from .api.model import load
+from .errors import Error
+from .version import VERSION as __version__
+
+__all__ = ["Error", "__version__", "load"]

@@ -86,6 +86,7 @@ class Node:
     outputs: list[str]
     attributes: dict[str, Any]
     domain: str = ""
+    name: str = ""
 
 
 @dataclass
@@ -115,6 +116,7 @@ class Model:
     types: dict[str, str] = field(default_factory=dict)
     taken: dict[str, int] = field(default_factory=dict)
     small: dict[tuple[str, Shape, bytes], Tensor] = field(default_factory=dict)
+    stored: dict[tuple[Constant, str], Tensor] = field(default_factory=dict)
     results: dict[str, Value] = field(default_factory=dict)  # the names that are MIL values
     scope: str = "value"  # the MIL name that new nodes are named after
 

@@ -1,0 +1,108 @@
+"""From a source to files on disk: choose the function, optimise, lower, write."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..errors import UnsupportedError, UsageError
+from ..lower.interface import lower
+from ..lower.tidy import walk
+from ..mil.check import unsupported
+from ..mil.program import Function, Program
+from ..mil.rounding import keep_deciding_roundings
+from ..mil.signature import Signature
+from ..mil.types import StateType, TensorType
+from ..options import Options
+from ..passes import optimize
+from ..runtime.feeds import check_shape
+from ..runtime.record import Record, stamp
+from ..write.data import DataFiles
+
+_SMALL_MODEL = 64 << 20
+_PROTOBUF_LIMIT = (2 << 30) - (32 << 20)
+
+Progress = Callable[[str], None]
+
+
+def choose(program: Program, name: str | None, shapes: Mapping[str, Sequence[int]] | None = None) -> Function:
+    """One function, as both engines run it."""
+    function = program.functions.get(name or program.default_function)
+    if function is None:
+        raise UsageError(f"{program.name} has no function '{name}'", hint=f"it has {', '.join(program.functions)}")
+    refused = unsupported(function)
+    if refused:
+        kinds = {op.kind: op for op in reversed(refused)}
+        listed = "".join(f"\n  {kind}, first at {op.where}" for kind, op in sorted(kinds.items()))
+        raise UnsupportedError(
+            f"{program.name} uses ops that cannot be converted:{listed}",
+            hint="docs/ops.md lists the supported ops; a custom layer must be rebuilt from those before export",
+        )
+    function = keep_deciding_roundings(function)
+    return _with_shapes(function, shapes) if shapes else function
+
+
+def _with_shapes(function: Function, shapes: Mapping[str, Sequence[int]]) -> Function:
+    signature = Signature.of(function)
+    ports = {port.name: port for port in (*signature.inputs, *signature.states)}
+    function = replace(function.copy(), input_features=dict(function.input_features))
+    values = {value.name: value for value in function.body.inputs}
+    for name, given in shapes.items():
+        if name not in ports:
+            raise UsageError(f"there is no input '{name}' to give a shape", hint=f"the inputs are {', '.join(ports)}")
+        shape = tuple(given)
+        check_shape(ports[name], shape)
+        fixed = TensorType(ports[name].type.dtype, shape)
+        values[name].type = StateType(fixed) if isinstance(values[name].type, StateType) else fixed
+        function.input_features[name] = replace(ports[name].feature, default_shape=None, ranges=None, enumerated=None)
+    return function
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Where the tensors go. By default a small model is one file."""
+
+    single_file: bool = False
+    part_size: int | None = None
+
+
+@dataclass(frozen=True)
+class Written:
+    nodes: dict[str, int]  # by file name
+    data: list[str]
+
+
+def write_models(
+    program: Program,
+    functions: Mapping[str, Function],
+    options: Options,
+    folder: Path,
+    data_name: str,
+    storage: Storage,
+    progress: Progress,
+) -> Written:
+    """Write each function under its file name. They share their data files."""
+    from ..lower.export import export
+
+    nodes = {}
+    shared = len(functions) > 1
+    with contextlib.closing(DataFiles(folder, data_name, storage.part_size, shared)) as data:
+        for name, function in functions.items():
+            if options.optimize:
+                progress(f"optimising {name}")
+                function = optimize(function, options)
+            signature = Signature.of(function)
+            signature = signature.widened() if options.io == "fp32" else signature
+            progress(f"lowering {name}")
+            lowered = lower(function, signature, options)
+            size = sum(constant.type.nbytes for constant in lowered.initializers.values())
+            if storage.single_file and size > _PROTOBUF_LIMIT:
+                problem = f"{name} has {size:,} bytes of tensors, and one ONNX file holds at most 2 GiB"
+                raise UsageError(problem, hint="leave out --single-file, or use --split-data")
+            inline = storage.single_file or (size <= _SMALL_MODEL and not shared and not storage.part_size)
+            progress(f"writing {name}")
+            model = export(lowered, function.name, None if inline else data)
+            stamp(model, Record(signature, options, function.name, program.random_weights), program.metadata)
+            (folder / name).write_bytes(model.SerializeToString(deterministic=True))
+            nodes[name] = sum(1 for _ in walk(lowered.nodes))
+    return Written(nodes, data.names)

@@ -1,0 +1,85 @@
+"""Turns lowered nodes into an ONNX model."""
+
+import functools
+from typing import Any
+
+import onnx
+from onnx import helper
+
+from ..mil.constants import Constant
+from ..mil.signature import Port
+from ..version import VERSION
+from ..weights.storage import chunks
+from ..write.data import DataFiles
+from .graph import ELEMENT_TYPES, Node, Subgraph, Tensor
+from .interface import Lowered
+from .tidy import walk
+
+# The lowest that have 4-bit tensors. ONNX Runtime rejects the newest that onnx would write by default.
+OPSET, IR_VERSION = 21, 10
+_INLINE = 1 << 14  # bytes up to which a tensor stays in the model, where shape inference can read it
+
+
+def export(lowered: Lowered, name: str, data: DataFiles | None) -> onnx.ModelProto:
+    """Large tensors go into `data`, if there is one."""
+    model = onnx.ModelProto(ir_version=IR_VERSION, producer_name="mil2onnx", producer_version=VERSION)
+    model.opset_import.add(domain="", version=OPSET)
+    for domain in sorted({node.domain for node in walk(lowered.nodes)} - {""}):
+        model.opset_import.add(domain=domain, version=1)
+    graph = model.graph
+    graph.name = name
+    graph.input.extend(map(_port, lowered.inputs))
+    graph.output.extend(map(_port, lowered.outputs))
+    _add_nodes(graph, lowered.nodes)
+    for initializer, constant in lowered.initializers.items():
+        _fill(graph.initializer.add(name=initializer), constant, data)
+    return model
+
+
+def _fill(tensor: onnx.TensorProto, constant: Constant, data: DataFiles | None = None) -> onnx.TensorProto:
+    tensor.data_type = ELEMENT_TYPES[constant.type.dtype]
+    tensor.dims.extend(constant.type.dims)
+    size = constant.type.nbytes
+    if constant.type.dtype == "string":
+        tensor.string_data.extend(str(text).encode() for text in constant.array().ravel())
+    elif data is None or size <= _INLINE:
+        tensor.raw_data = b"".join(chunk.data for chunk in chunks(constant))
+    else:
+        location, offset = data.store(functools.partial(chunks, constant), size)
+        tensor.data_location = tensor.EXTERNAL
+        for key, value in (("location", location), ("offset", offset), ("length", size)):
+            tensor.external_data.add(key=key, value=str(value))
+    return tensor
+
+
+def _port(port: Port) -> onnx.ValueInfoProto:
+    # Each unknown size has its own name: ONNX Runtime takes equal names as a promise of equal sizes.
+    shape = [f"{port.name}_dim{axis}" if size is None else size for axis, size in enumerate(port.type.shape)]
+    return helper.make_tensor_value_info(port.name, ELEMENT_TYPES[port.type.dtype], shape, port.feature.description)
+
+
+def _variable(tensor: Tensor) -> onnx.ValueInfoProto:
+    make = helper.make_tensor_sequence_value_info if tensor.is_sequence else helper.make_tensor_value_info
+    return make(tensor.name, ELEMENT_TYPES[tensor.dtype], tensor.shape)
+
+
+def _add_nodes(graph: onnx.GraphProto, nodes: list[Node]) -> None:
+    for node in nodes:
+        proto = graph.node.add(op_type=node.op_type, name=node.name, input=node.inputs, output=node.outputs)
+        if node.domain:
+            proto.domain = node.domain
+        for key, value in node.attributes.items():
+            if type(value) is int:  # by far the commonest, and the helper is slow
+                proto.attribute.add(name=key, type=onnx.AttributeProto.INT, i=value)
+            else:
+                proto.attribute.append(helper.make_attribute(key, _attribute(value, f"{node.name}/{key}")))
+
+
+def _attribute(value: Any, name: str) -> Any:
+    if isinstance(value, Subgraph):
+        graph = onnx.GraphProto(name=name, input=map(_variable, value.inputs), output=map(_variable, value.outputs))
+        _add_nodes(graph, value.nodes)
+        return graph
+    if isinstance(value, Constant):
+        return _fill(onnx.TensorProto(), value)
+    return value

@@ -1,0 +1,64 @@
+"""Lowers a whole function: its inputs, body, outputs and states."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..mil.constants import Constant, Immediate
+from ..mil.program import Function
+from ..mil.signature import Port, Signature
+from ..mil.types import NUMPY
+from ..options import Options
+from .driver import Driver
+from .graph import Graph, Model, Node, Tensor, carrier
+from .tidy import name_after_source, prune
+
+
+@dataclass
+class Lowered:
+    nodes: list[Node]
+    initializers: dict[str, Constant]
+    inputs: list[Port]
+    outputs: list[Port]
+
+
+def lower(function: Function, signature: Signature, options: Options) -> Lowered:
+    g = Graph(Model(options, Driver()))
+    inputs = [*signature.inputs, *signature.states]
+    outputs = [*signature.outputs, *(Port(state.result, state.type) for state in signature.states)]
+    reserved = {port.name for port in inputs + outputs}
+    g.model.taken.update(dict.fromkeys(reserved, 0))
+
+    given = {}
+    for port in inputs:
+        g.model.scope = port.name
+        g.model.types[port.name] = port.type.dtype
+        given[port.name] = g.cast(Tensor(port.name, port.type.dtype, port.type.shape), carrier(port.type.dtype))
+    returned = g.block(function.body, [given[value.name] for value in function.body.inputs])
+    results = dict(zip(function.output_names, returned, strict=True))
+    by_name = {value.name: value for value in function.body.inputs}
+    results.update({state.result: g.values[by_name[state.name]] for state in signature.states})
+
+    renamed: dict[str, str] = {}
+    for port in outputs:
+        if port.name in given:  # an input that is passed straight through
+            continue
+        g.model.scope = port.name
+        result = g.cast(results[port.name], port.type.dtype)
+        if result.name in renamed or result.name in given or result.name in g.model.initializers:
+            result = g.Identity(result)
+        renamed[result.name] = port.name
+
+    nodes, used = prune(g.nodes, set(renamed))
+    initializers = {name: constant for name, constant in g.model.initializers.items() if name in used}
+    if options.precision == "fp16":
+        from .half import to_half
+
+        nodes = to_half(nodes, initializers, g.model, set(renamed))
+    name_after_source(nodes, g.model.results, renamed, reserved | set(initializers))
+    for port in signature.inputs:
+        # An initializer with an input's name is that input's default.
+        if port.feature.default_value is not None:
+            default = np.full(port.default_shape, port.feature.default_value, NUMPY[port.type.dtype])
+            initializers[port.name] = Immediate(default, port.type.dtype)
+    return Lowered(nodes, initializers, inputs, outputs)

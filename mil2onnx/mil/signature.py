@@ -1,0 +1,91 @@
+"""A function's inputs, outputs and states as callers see them. A converted model carries its own as JSON."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from .description import Classifier, Feature, Image
+from .program import Function
+from .types import StateType, TensorType
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    type: TensorType
+    feature: Feature = field(default_factory=Feature)
+    result: str = ""  # for a state: the output that carries its next value
+
+    @property
+    def default_shape(self) -> tuple[int, ...]:
+        """The shape of an input that is left out, and of a new state."""
+        if self.feature.default_shape and self.type.admits(self.feature.default_shape):
+            return self.feature.default_shape
+        return tuple(1 if size is None else size for size in self.type.shape)
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    states: tuple[Port, ...] = ()
+    classifier: Classifier | None = None
+
+    @staticmethod
+    def of(function: Function) -> "Signature":
+        taken = {value.name for value in function.body.inputs} | set(function.output_names)
+        inputs, states = [], []
+        for value in function.body.inputs:
+            port = Port(value.name, value.tensor, function.input_features.get(value.name, Feature()))
+            if isinstance(value.type, StateType):
+                result, number = f"{value.name}_out", 0
+                while result in taken:
+                    number += 1
+                    result = f"{value.name}_out{number}"
+                taken.add(result)
+                states.append(replace(port, result=result))
+            else:
+                inputs.append(port)
+        outputs = [
+            Port(name, value.tensor, function.output_features.get(name, Feature()))
+            for name, value in dict(zip(function.output_names, function.body.outputs, strict=True)).items()
+        ]
+        return Signature(tuple(inputs), tuple(outputs), tuple(states), function.classifier)
+
+    def widened(self) -> "Signature":
+        """The same, with fp32 in place of fp16."""
+
+        def widen(ports: tuple[Port, ...]) -> tuple[Port, ...]:
+            return tuple(
+                replace(p, type=TensorType("fp32", p.type.shape)) if p.type.dtype == "fp16" else p for p in ports
+            )
+
+        return Signature(widen(self.inputs), widen(self.outputs), widen(self.states), self.classifier)
+
+    def to_json(self) -> dict[str, Any]:
+        def described(port: Port) -> dict[str, Any]:
+            said = {key: value for key, value in asdict(port.feature).items() if value not in (None, "")}
+            paired = {"output": port.result} if port.result else {}
+            return {"name": port.name, "dtype": port.type.dtype, "shape": list(port.type.shape), **paired, **said}
+
+        return {
+            "inputs": [described(port) for port in self.inputs],
+            "outputs": [described(port) for port in self.outputs],
+            "states": [described(port) for port in self.states],
+            "classifier": self.classifier and asdict(self.classifier),
+        }
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> "Signature":
+        def frozen(value: Any) -> Any:
+            return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+        def port(entry: dict[str, Any]) -> Port:
+            said = {key: frozen(entry[key]) for key in Feature.__dataclass_fields__ if key in entry}
+            if "image" in said:
+                said["image"] = Image(**said["image"])
+            type = TensorType(entry["dtype"], tuple(entry["shape"]))
+            return Port(entry["name"], type, Feature(**said), entry.get("output", ""))
+
+        inputs, outputs, states = (tuple(map(port, data[key])) for key in ("inputs", "outputs", "states"))
+        given = data["classifier"]
+        return Signature(inputs, outputs, states, given and Classifier(**{k: frozen(v) for k, v in given.items()}))

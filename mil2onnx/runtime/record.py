@@ -1,0 +1,123 @@
+"""What a converted model records about itself, and reading that back."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from ..errors import InvalidModelError, UnsupportedError, UsageError
+from ..mil.description import Metadata
+from ..mil.signature import Port, Signature
+from ..mil.types import TensorType, dtype_of
+from ..options import Options
+
+if TYPE_CHECKING:
+    import onnx
+
+KEY = "mil2onnx"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    signature: Signature
+    options: Options
+    function: str | None = None
+    random_weights: bool = False
+
+
+def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
+    ours = {
+        "format": FORMAT,
+        "function": record.function,
+        "options": asdict(record.options),
+        "random_weights": record.random_weights,
+        **record.signature.to_json(),
+    }
+    about = {key: value for key, value in asdict(metadata).items() if key != "user" and value}
+    properties = {**about, KEY: json.dumps(ours, ensure_ascii=False)}
+    for key, value in sorted(metadata.user.items()):
+        while key in properties:
+            key = f"user.{key}"
+        properties[key] = value
+    model.doc_string = metadata.description
+    for key, value in properties.items():
+        model.metadata_props.add(key=key, value=value)
+
+
+def is_onnx(path: Path) -> bool:
+    """By content: a protobuf with a message in field 7, the graph. Core ML has no such field."""
+    try:
+        with path.open("rb") as file:
+            if _varint(file) != 0x08:  # both formats start with a version number
+                return False
+            _varint(file)
+            for _ in range(8):
+                key = _varint(file)
+                if key == 7 << 3 | 2 or key & 7 not in (0, 2) or not key:
+                    return key == 7 << 3 | 2
+                number = _varint(file)
+                file.seek(number if key & 7 else 0, 1)
+    except OSError:
+        pass
+    return False
+
+
+def _varint(file: BinaryIO) -> int:
+    value = 0
+    for shift in range(0, 56, 7):
+        byte = int.from_bytes(file.read(1))
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            break
+    return value
+
+
+def open_model(path: Path) -> tuple[onnx.ModelProto, Record]:
+    """The graph without its external data, and its record. One from another tool is described by its graph."""
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.ModelProto.FromString(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", hint="give the path of a converted model") from error
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.output:
+        raise InvalidModelError("this is not an ONNX model, or it is cut short", where=str(path), hint="convert again")
+    text = next((entry.value for entry in model.metadata_props if entry.key == KEY), None)
+    try:
+        return model, _from_graph(model.graph) if text is None else _from_json(text, path)
+    except (ValueError, KeyError, TypeError) as error:
+        problem = f"cannot read the model's signature ({error!r})"
+        raise InvalidModelError(problem, where=str(path), hint="convert it again") from error
+
+
+def _from_json(text: str, path: Path) -> Record:
+    data = json.loads(text)
+    if data["format"] > FORMAT:
+        problem = f"the model's metadata has format {data['format']}, and this version reads up to {FORMAT}"
+        raise UnsupportedError(problem, where=str(path), hint="upgrade mil2onnx")
+    return Record(Signature.from_json(data), Options(**data["options"]), data["function"], data["random_weights"])
+
+
+def _from_graph(graph: onnx.GraphProto) -> Record:
+    import numpy as np
+    from onnx.helper import tensor_dtype_to_np_dtype
+
+    def port(info: onnx.ValueInfoProto) -> Port:
+        tensor = info.type.tensor_type
+        shape = tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim)
+        return Port(info.name, TensorType(dtype_of(np.empty(0, tensor_dtype_to_np_dtype(tensor.elem_type))), shape))
+
+    stored = {tensor.name for tensor in graph.initializer}
+    inputs = tuple(port(info) for info in graph.input if info.name not in stored)
+    return Record(Signature(inputs, tuple(map(port, graph.output))), Options())
+
+
+def data_files(model: onnx.ModelProto) -> list[str]:
+    found = (e.value for tensor in model.graph.initializer for e in tensor.external_data if e.key == "location")
+    return list(dict.fromkeys(found))

@@ -1,0 +1,134 @@
+"""Ways to combine recipes without reading them. Each keeps the compressed form on the outside where it can."""
+
+import math
+
+import numpy as np
+
+from ..blob import Packed
+from ..mil.constants import Constant, Immediate
+from ..mil.types import NUMPY, Array, TensorType, is_float
+from .recipes import (
+    Affine,
+    Converted,
+    Masked,
+    Palette,
+    Product,
+    Reinterpreted,
+    Reshaped,
+    Selected,
+    Sparse,
+    Summed,
+    Transposed,
+    widened,
+)
+
+SMALL = 1 << 14  # elements up to which a pass may compute with a constant
+
+
+def parts(constant: Constant) -> list[Constant]:
+    """What a recipe is made from."""
+    match constant:
+        case Palette():
+            return [constant.indices, constant.table]
+        case Affine():
+            return [constant.data, constant.scale, *([constant.offset] if constant.offset else [])]
+        case Sparse():
+            return [constant.mask, constant.values]
+        case Masked() | Selected():
+            return [constant.source, constant.mask]
+        case Summed() | Product():
+            return [constant.left, constant.right]
+        case Reinterpreted() | Reshaped() | Converted() | Transposed():
+            return [constant.source]
+    return []
+
+
+def leaves(constant: Constant) -> list[Constant]:
+    """The source's own tensors that a recipe draws on."""
+    return [leaf for part in parts(constant) for leaf in leaves(part)] or [constant]
+
+
+def stored_bytes(constant: Constant) -> int:
+    return sum(leaf.type.nbytes for leaf in dict.fromkeys(leaves(constant)))
+
+
+def numbers(constant: Constant) -> Array:
+    """All elements, with floats as float32."""
+    return widened(constant.array())
+
+
+def converted(constant: Constant, dtype: str) -> Constant:
+    return Converted(constant, dtype, NUMPY[dtype])
+
+
+def _regrouped(blocks: tuple[int, ...], old: tuple[int, ...], new: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The shape of a per-block table once its tensor is reshaped, or None if the blocks would not survive."""
+    if math.prod(blocks) == 1:
+        return (1,) * len(new)
+    if [d for d in old if d != 1] == [d for d in new if d != 1]:
+        counts = iter([count for count, d in zip(blocks, old, strict=True) if d != 1])
+        return tuple(1 if d == 1 else next(counts) for d in new)
+    if math.prod(blocks[1:]) == 1 and blocks[0] == old[0]:  # per row, and rows are only split or kept
+        for cut in range(len(new) + 1):
+            if math.prod(new[:cut]) == old[0]:
+                return new[:cut] + (1,) * (len(new) - cut)
+    return None
+
+
+def reshape(constant: Constant, shape: tuple[int, ...]) -> Constant:
+    old = constant.type.dims
+    if old == shape:
+        return constant
+    match constant:
+        case Immediate():
+            return Immediate(constant.values.reshape(shape), constant.type.dtype)
+        case Packed():
+            return Reinterpreted(constant, TensorType(constant.type.dtype, shape))
+        case Reshaped():
+            return reshape(constant.source, shape)
+        case _ if not shape:
+            pass
+        case Palette() if constant.vector == 1 and (groups := _regrouped(constant.groups, old, shape)):
+            return Palette(reshape(constant.indices, shape), reshape(constant.table, (*groups, constant.entries, 1)))
+        case Affine() if blocks := _regrouped(constant.scale.type.dims, old, shape):
+            offset = constant.offset and reshape(constant.offset, blocks)
+            return Affine(reshape(constant.data, shape), reshape(constant.scale, blocks), offset)
+        case Sparse():
+            return Sparse(reshape(constant.mask, shape), constant.values)
+        case Masked():
+            return Masked(reshape(constant.source, shape), reshape(constant.mask, shape))
+        case Summed():
+            return Summed(reshape(constant.left, shape), reshape(constant.right, shape))
+    return Reshaped(constant, shape)
+
+
+def transpose(constant: Constant, perm: tuple[int, ...]) -> Constant:
+    dims = constant.type.dims
+    moved = [axis for axis in perm if dims[axis] != 1]
+    if moved == sorted(moved):
+        return reshape(constant, tuple(dims[axis] for axis in perm))
+    if isinstance(constant, Transposed):
+        return transpose(constant.source, tuple(constant.perm[axis] for axis in perm))
+    if isinstance(constant, Immediate) and constant.type.size <= SMALL:
+        return Immediate(constant.values.transpose(perm), constant.type.dtype)
+    return Transposed(constant, perm)
+
+
+def add(left: Constant, right: Constant) -> Constant:
+    """The sum of two float tensors of one shape."""
+    if left.type.size <= SMALL and left.type.rank < 2:
+        return Immediate(numbers(left) + numbers(right))
+    # The encoder scatters a sparse term, or multiplies out a low-rank one, straight onto the other.
+    return Summed(right, left) if isinstance(left, Sparse | Product) else Summed(left, right)
+
+
+def try_scale(constant: Constant, factor: Array) -> Constant | None:
+    """A matrix with its rows multiplied by `factor`, if a small table of the recipe can take the factor."""
+    factor = factor.astype(np.float32).reshape(-1, *(1,) * (constant.type.rank - 1))
+    match constant:
+        case Palette() if factor.size == 1 and constant.table.type.size <= SMALL and is_float(constant.type.dtype):
+            table = Immediate(numbers(constant.table) * factor.item())
+            return Palette(constant.indices, table, constant.vector_axis)
+        case Affine() if constant.scale.type.size <= SMALL and factor.size in (1, constant.scale.type.dims[0]):
+            return Affine(constant.data, Immediate(numbers(constant.scale) * factor), constant.offset)
+    return None

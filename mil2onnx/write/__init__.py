@@ -1,0 +1,1 @@
+"""Files on disk: streamed, staged beside their target, and renamed last."""
