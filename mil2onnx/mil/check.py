@@ -1,13 +1,13 @@
 """What a program may not say."""
 
+from .extensions import EXTENSIONS
 from .program import Function, Op
 from .schemas import SCHEMAS
 
 
 def unsupported(function: Function) -> list[Op]:
     """Every op that cannot be converted, nested ones included."""
-    # Readers keep an unknown op's arguments as operands, so one named like an op of ours has no settings.
-    return [op for op in function.body.walk() if op.kind not in SCHEMAS and not op.settings]
+    return [op for op in function.body.walk() if op.kind not in SCHEMAS and op.kind not in EXTENSIONS]
 
 
 def check_op(op: Op) -> None:

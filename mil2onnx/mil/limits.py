@@ -1,6 +1,7 @@
 """Bounds far above any real model. A source that passes one is refused at once, before it can exhaust the machine."""
 
-MAX_NESTING = 32  # blocks within blocks, pipelines within pipelines, types within types
+MAX_NESTING = 32  # blocks within blocks, pipelines within pipelines, folders in a zip
+MAX_STAGES = 1024  # in a compiled pipeline
 MAX_RANK = 16  # Core ML stops at 5; palettes add two axes
 MAX_DIMENSION = 2**31 - 1  # MIL's shapes are int32
 MAX_ELEMENTS = 2**34  # in one tensor

@@ -7,11 +7,12 @@ from ..errors import Error, InvalidModelError, MissingWeightsError, UnsupportedE
 from ..mil import limits
 from ..mil.check import check_op
 from ..mil.constants import Constant, Immediate
+from ..mil.extensions import EXTENSIONS
 from ..mil.program import Block, Function, Op, Value
 from ..mil.schema import Schema, bind
 from ..mil.schemas import SCHEMAS
 from ..mil.types import IOS15, IOS16, IOS17, IOS18, IOS26, ListType, TensorType
-from . import classifier, settings
+from . import classifier, features, settings
 from .blobs import WeightFiles
 from .syntax import Body, Declaration, Definition, Literal, Statement
 
@@ -52,6 +53,7 @@ class _Assembler:
                 hint="ios15 to ios26 are supported; export with a minimum_deployment_target in that range",
             )
         self.opset = _OPSETS[definition.opset.lower()]
+        attributes = features.from_attributes(definition.attributes)
         # A value that is returned twice is one output: outputs are known by name.
         names = list(dict.fromkeys(definition.body.outputs))
         body = self._block(definition.body._replace(outputs=names))
@@ -61,7 +63,7 @@ class _Assembler:
         for value in body.inputs:
             if isinstance(value.type, ListType):
                 raise UnsupportedError(f"the input '{value.name}' is a {value.type}", hint="take tensors only")
-        return Function(definition.name, self.opset, body, names)
+        return Function(definition.name, self.opset, body, names, attributes)
 
     def _block(self, body: Body) -> Block:
         if len(self.scopes) > limits.MAX_NESTING:
@@ -135,7 +137,8 @@ class _Assembler:
         schema = SCHEMAS.get(kind)
         if schema is None:
             inputs = {name: given[0] if len(given) == 1 else given for name, given in arguments.items()}
-            return Op(kind, inputs, {}, outputs, self.opset, blocks, where)
+            # A source's op that is named like one of ours must not be taken for it.
+            return Op(f"custom.{kind}" if kind in EXTENSIONS else kind, inputs, {}, outputs, self.opset, blocks, where)
         for parameter, operands in arguments.items():
             if operands and isinstance(operands[0].constant, blob.Stored):
                 self._stored_setting(schema, parameter, operands[0].constant, arguments, outputs)

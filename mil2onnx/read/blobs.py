@@ -10,11 +10,15 @@ from .paths import Boundary
 from .syntax import BlobReference
 
 
+class _Record(blob.Stored):
+    keeper: object = None  # whatever keeps the file in existence
+
+
 class WeightFiles:
     """Every record that one model refers to, each once. `override` is the user's file, or folder of files."""
 
-    def __init__(self, boundary: Boundary, override: Path | None = None) -> None:
-        self.boundary, self.override = boundary, override
+    def __init__(self, boundary: Boundary, override: Path | None = None, keeper: object = None) -> None:
+        self.boundary, self.override, self._keeper = boundary, override, keeper
         self.records: dict[tuple[Path, int, TensorType], blob.Stored] = {}
         self._paths: dict[tuple[Path, str], Path] = {}
         self._named: set[Path] = set()
@@ -33,7 +37,8 @@ class WeightFiles:
             self._paths[folder, reference.path] = self._find(folder, reference.path)
         key = (self._paths[folder, reference.path], reference.offset, reference.type)
         if key not in self.records:
-            self.records[key] = blob.Stored(*key, name, where)
+            record = self.records[key] = _Record(*key, name, where)
+            record.keeper = self._keeper
         return self.records[key]
 
     def is_missing(self, path: Path) -> bool:

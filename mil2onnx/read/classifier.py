@@ -7,6 +7,7 @@ from ..errors import InvalidModelError
 from ..mil.description import Classifier
 from ..mil.program import Function, Op, Value
 from ..mil.types import TensorType
+from .description import Description, Signature
 
 _HINT = "export the model again, with one class label for each probability"
 
@@ -23,6 +24,8 @@ def _classify(probabilities: Value, labels: Sequence[Any], names: list[str], ops
     type = probabilities.type
     if not labels or {label.__class__ for label in labels} not in ({str}, {int}):
         raise InvalidModelError("class labels must be all strings or all integers", where=where, hint=_HINT)
+    if isinstance(labels[0], int) and not -(2**63) <= min(labels) <= max(labels) < 2**63:
+        raise InvalidModelError("a class label does not fit in int64", where=where, hint=_HINT)
     if not isinstance(type, TensorType) or (type.is_static and (not type.size or type.size % len(labels))):
         problem = f"there are {len(labels):,} class labels for '{probabilities.name}', which is {type}"
         raise InvalidModelError(problem, where=where, hint=_HINT)
@@ -31,22 +34,22 @@ def _classify(probabilities: Value, labels: Sequence[Any], names: list[str], ops
     return Op("classify", {"probabilities": probabilities}, {"classes": tuple(labels)}, outputs, opset, [], where)
 
 
-def restore_classify(
-    function: Function, labels: Sequence[Any], label: str, scores: str | None, others: set[str]
-) -> None:
-    """Put back the op that the compiler drops. `others` are the outputs that the description lists as tensors."""
+def restore_classify(function: Function, described: Description, signature: Signature) -> None:
+    """Put back the op that the compiler drops. The probabilities it took are then one of the function's outputs."""
     outputs = dict(zip(function.output_names, function.body.outputs, strict=True))
+    label, scores = signature.label, signature.scores
 
-    def rank(name: str) -> tuple[bool, bool, bool]:
+    def likelihood(name: str) -> tuple[bool, ...]:
         type = outputs[name].tensor
-        return name == scores, name not in others, type.is_static and type.size == len(labels)
+        fits = type.is_static and type.size == len(described.labels)
+        return name == described.probabilities, name == scores, name not in signature.outputs, fits
 
     if not outputs:
         return
-    source = max(outputs, key=rank)
-    where = f"function '{function.name}'"
-    op = _classify(outputs[source], labels, [label, scores or f"{label}_probs"], function.opset, where)
-    if source not in others:
+    source = max(outputs, key=likelihood)
+    names = [label, scores or f"{label}_probs"]
+    op = _classify(outputs[source], described.labels, names, function.opset, f"function '{function.name}'")
+    if source not in signature.outputs:
         del outputs[source]
     outputs[label] = op.outputs[0]
     if scores:

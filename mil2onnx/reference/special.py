@@ -7,7 +7,7 @@ import numpy as np
 
 from ..mil.types import Array
 
-_SATURATED = 4.0  # from here on, erf is 1 in float32
+_SATURATED = 4.5  # from here on, erf is 1 in float32
 _DEGREE = 8
 _CHUNK = 1 << 15  # elements that stay in the processor's cache through all the passes
 

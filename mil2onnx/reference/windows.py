@@ -54,4 +54,4 @@ def windows(x: Array, kernel: Sizes, strides: Sizes, dilations: Sizes) -> Array:
     if any(span > size for span, size in zip(spans, x.shape[2:], strict=True)):
         raise RunError(f"has a window of {spans}, which is larger than its padded input of {list(x.shape[2:])}")
     view: Array = sliding_window_view(x, spans, tuple(range(2, x.ndim)))  # type: ignore[call-overload,unused-ignore]
-    return view[(..., *(slice(None, None, step) for step in (*strides, *dilations)))]
+    return view[tuple(slice(None, None, step) for step in (1, 1, *strides, *dilations))]

@@ -51,7 +51,7 @@ def gelu(x: Array, mode: str) -> Array:
     if mode == "SIGMOID_APPROXIMATION":
         return x * sigmoid(1.702 * x)
     step = erf(x / math.sqrt(2)) if mode == "EXACT" else np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
-    return 0.5 * x * (1 + step)
+    return np.asarray(0.5 * x * (1 + step))
 
 
 @evaluates("linear_activation")
@@ -66,7 +66,7 @@ def scaled_tanh(x: Array, alpha: float, beta: float) -> Array:
 
 @evaluates("sigmoid")
 def sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
+    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 @evaluates("sigmoid_hard")
@@ -91,7 +91,7 @@ def softplus_parametric(x: Array, alpha: Array, beta: Array) -> Array:
 
 @evaluates("softsign")
 def softsign(x: Array) -> Array:
-    return x / (1 + np.abs(x))
+    return np.asarray(x / (1 + np.abs(x)))
 
 
 @evaluates("softmax")

@@ -105,7 +105,7 @@ def conv_transpose(
     for tap in np.ndindex(*kernel):
         filters = weight[(..., *tap)].reshape(groups, -1, weight.shape[1]).swapaxes(1, 2)
         hit = [slice(k * d, k * d + n, s) for k, d, n, s in zip(tap, dilations, reach, strides, strict=True)]
-        result[(..., *hit)] += product(filters, columns).reshape(*result.shape[:2], *sizes)
+        result[(slice(None), slice(None), *hit)] += product(filters, columns).reshape(*result.shape[:2], *sizes)
 
     wanted = output_shape[2:] if output_shape else [size * stride for size, stride in zip(sizes, strides, strict=True)]
     excess = [have - want for have, want in zip(whole, wanted, strict=True)]

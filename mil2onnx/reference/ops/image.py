@@ -163,17 +163,17 @@ def _pixels(coordinates: Array, size: int, coordinates_mode: str, align_corners:
     if low is None:
         return coordinates
     unit = (coordinates - low) / (1 - low)
-    return unit * (size - 1) if align_corners else unit * size - 0.5
+    return np.asarray(unit * (size - 1) if align_corners else unit * size - 0.5)
 
 
 def _folded(index: Array, size: int, padding_mode: str) -> Array:
     """The pixel that the padding repeats at each index."""
     if padding_mode == "reflection":
         index = index % max(2 * size - 2, 1)
-        return np.minimum(index, 2 * size - 2 - index)
+        return np.asarray(np.minimum(index, 2 * size - 2 - index))
     if padding_mode == "symmetric":
         index = index % (2 * size)
-        return np.minimum(index, 2 * size - 1 - index)
+        return np.asarray(np.minimum(index, 2 * size - 1 - index))
     return np.clip(index, 0, size - 1)
 
 

@@ -13,7 +13,7 @@ def product(a: Array, b: Array) -> Array:
     """`a @ b`, laid out so that BLAS does the work: NumPy's own loop is about 50 times slower."""
     if a.ndim > 2 and b.ndim == 2:
         return product(a.reshape(math.prod(a.shape[:-1]), a.shape[-1]), b).reshape(*a.shape[:-1], b.shape[1])
-    return np.matmul(_for_blas(a), _for_blas(b))
+    return np.asarray(np.matmul(_for_blas(a), _for_blas(b)))
 
 
 def _for_blas(x: Array) -> Array:
@@ -50,7 +50,7 @@ def einsum(values: tuple[Array, ...], equation: str) -> Array:
     terms = operands.split(",")
     is_product = arrow and len(terms) == 2 and all(t.isalpha() and len(set(t)) == len(t) for t in (*terms, out))
     if not is_product or not set(terms[0]) ^ set(terms[1]) <= set(out):
-        return np.einsum(equation, *values, optimize=True)
+        return np.asarray(np.einsum(equation, *values, optimize=True))
     (left, right), (a, b) = terms, values
     batch = [label for label in out if label in left and label in right]
     summed = [label for label in left if label not in out]

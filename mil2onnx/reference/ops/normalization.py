@@ -10,7 +10,7 @@ from .reduction import Axes, axis_tuple, mean, total
 
 def _standardized(x: Array, axes: Axes, epsilon: float) -> Array:
     centered = x - mean(x, axes)
-    return centered / np.sqrt(mean(centered * centered, axes) + epsilon)
+    return np.asarray(centered / np.sqrt(mean(centered * centered, axes) + epsilon))
 
 
 def _affine(x: Array, gamma: Array | None, beta: Array | None, axes: Axes) -> Array:
@@ -49,4 +49,4 @@ def local_response_norm(x: Array, size: int, alpha: float, beta: float, k: float
     # An even window reaches further back than forward, as in PyTorch, which Apple's tests compare with.
     squares = np.pad(x * x, [(0, 0), (size // 2, (size - 1) // 2)] + [(0, 0)] * (x.ndim - 2))
     nearby = sum(squares[:, start : start + x.shape[1]] for start in range(size))
-    return x / (k + alpha / size * nearby) ** beta
+    return np.asarray(x / (k + alpha / size * nearby) ** beta)

@@ -21,7 +21,7 @@ def _overhang(size: int, before: int, after: int, kernel: int, stride: int) -> i
 def _combined(x: Array, combine: np.ufunc, kernel: Sizes, strides: Sizes) -> Array:
     view = windows(x, kernel, strides, (1,) * len(kernel))
     if np.prod(kernel) > np.prod(view.shape[2 : x.ndim]):  # few large windows, as in a global pool
-        return combine.reduce(view, tuple(range(x.ndim, view.ndim)))
+        return np.asarray(combine.reduce(view, tuple(range(x.ndim, view.ndim))))
     first, *others = np.ndindex(*kernel)
     result = view[(..., *first)].copy()
     for tap in others:

@@ -16,7 +16,7 @@ def _per_axis(values: Array | None, axis: int | None, rank: int) -> Array:
 def quantize(op: Op, input: Array, zero_point: Array | None, scale: Array, axis: int | None) -> Array:
     limits = np.iinfo(NUMPY[op.output.dtype])
     steps = np.rint(input / _per_axis(scale, axis, input.ndim)) + _per_axis(zero_point, axis, input.ndim)
-    return np.clip(steps, limits.min, limits.max)
+    return np.asarray(np.clip(steps, limits.min, limits.max))
 
 
 @evaluates("dequantize")

@@ -16,8 +16,8 @@ Axes: TypeAlias = tuple[int, ...]
 def total(x: Array, axes: Axes) -> Array:
     """A sum that keeps its axes. NumPy adds along an outer axis one by one, which drifts in float32."""
     if x.dtype.kind != "f":
-        return x.sum(axes, np.int64, keepdims=True)
-    return x.sum(axes, np.float64, keepdims=True).astype(np.float32)
+        return np.asarray(x.sum(axes, np.int64, keepdims=True))
+    return np.asarray(x.sum(axes, np.float64, keepdims=True).astype(np.float32))
 
 
 def mean(x: Array, axes: Axes) -> Array:
@@ -32,7 +32,7 @@ def extremes(x: Array) -> tuple[float, float]:
 def _log_sum_exp(x: Array, axes: Axes) -> Array:
     peak = x.max(axes, keepdims=True, initial=extremes(x)[0])
     peak = np.where(np.isfinite(peak), peak, 0).astype(np.float32)
-    return np.log(total(np.exp(x - peak), axes)) + peak
+    return np.asarray(np.log(total(np.exp(x - peak), axes)) + peak)
 
 
 _REDUCTIONS: dict[str, Callable[[Array, Axes], Array]] = {
@@ -63,9 +63,9 @@ def reduce(op: Op, x: Array, axes: Axes | None, keep_dims: bool) -> Array:
 
 @evaluates("reduce_argmax")
 def reduce_argmax(x: Array, axis: int, keep_dims: bool) -> Array:
-    return np.argmax(x, axis, keepdims=keep_dims)
+    return np.asarray(np.argmax(x, axis, keepdims=keep_dims))
 
 
 @evaluates("reduce_argmin")
 def reduce_argmin(x: Array, axis: int, keep_dims: bool) -> Array:
-    return np.argmin(x, axis, keepdims=keep_dims)
+    return np.asarray(np.argmin(x, axis, keepdims=keep_dims))

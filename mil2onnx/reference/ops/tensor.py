@@ -30,7 +30,7 @@ def range_1d(op: Op, start: Array, end: Array, step: Array) -> Array:
     declared = op.output.shape[0]
     if isinstance(stride, float) and declared is not None and abs(declared - count) == 1:
         count = declared  # counted before the three values were rounded to their stored type
-    return first + np.arange(count) * stride
+    return np.asarray(first + np.arange(count) * stride)
 
 
 @evaluates("one_hot")
@@ -82,7 +82,7 @@ def _overlaps(boxes: Array, one: int, others: Array) -> Array:
     low, high = boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2
     area = boxes[:, 2] * boxes[:, 3]
     shared = np.maximum(np.minimum(high[one], high[others]) - np.maximum(low[one], low[others]), 0).prod(1)
-    return shared / (area[one] + area[others] - shared)
+    return np.asarray(shared / (area[one] + area[others] - shared))
 
 
 def _survivors(

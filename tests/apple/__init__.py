@@ -1,0 +1,1 @@
+"""Apple's own op tests, run from the installed coremltools wheel against both engines."""

@@ -1,0 +1,118 @@
+"""The pytest plugin: samples Apple's parameter grids, and accounts for every case."""
+
+import random
+import shutil
+import zlib
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+from coremltools.converters.mil.mil import ops
+
+from .judge import Judge
+from .report import Report
+
+_NO_PREDICTION = "checks coremltools' own inference or errors, and runs no model"
+
+
+def tests_folder() -> Path:
+    return Path(ops.__file__).with_name("tests")
+
+
+def _test_name(item: pytest.Item) -> str:
+    return ".".join([item.path.parent.name, *([item.cls.__name__] if item.cls else []), item.originalname])
+
+
+class Plugin:
+    def __init__(self, judge: Judge, per_test: int | None, seed: int) -> None:
+        self.judge, self.per_test, self.seed = judge, per_test, seed
+        self.report = Report()
+        self._patches = pytest.MonkeyPatch()
+        self._grids: dict[int, list[object]] = {}
+        self._grid_sizes: dict[str, int] = {}
+        self._marked: str | None = None  # why Apple expects Core ML to fail the running case
+
+    def pytest_configure(self) -> None:
+        self.judge.install()
+        # A bug in Core ML is no reason to spare our engines, so marked cases run too.
+        self._patches.setattr(pytest, "xfail", lambda reason="": setattr(self, "_marked", reason))
+        parametrize = pytest.Metafunc.parametrize
+
+        def sampled(metafunc, argnames, argvalues, *args, **kwargs):
+            # Grids are iterators, which a test that is inherited would find empty the second time.
+            grid = self._grids.setdefault(id(argvalues), list(argvalues))
+            test = metafunc.definition.nodeid
+            self._grid_sizes[test] = self._grid_sizes.get(test, 1) * len(grid)
+            return parametrize(metafunc, argnames, self._sample(grid, f"{test} {argnames}"), *args, **kwargs)
+
+        # Sampling before pytest builds its items keeps collection to seconds.
+        self._patches.setattr(pytest.Metafunc, "parametrize", sampled)
+
+    def pytest_unconfigure(self) -> None:
+        self._patches.undo()
+
+    def _sample(self, population: list, key: str) -> list:
+        if self.per_test is None or len(population) <= self.per_test:
+            return population
+        return random.Random(f"{self.seed} {key}").sample(population, self.per_test)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        tests = defaultdict(list)
+        for item in items:
+            tests[item.nodeid.partition("[")[0]].append(item)
+        samples = {test: self._sample(cases, test) for test, cases in tests.items()}
+        self.report.not_sampled = sum(max(0, self._grid_sizes.get(t, 1) - len(s)) for t, s in samples.items())
+        # One case of each test first, so that a broken op shows within the first minute.
+        turns = [(turn, item) for sample in samples.values() for turn, item in enumerate(sample)]
+        items[:] = [item for _, item in sorted(turns, key=lambda pair: pair[0])]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self.judge.begin(_test_name(item), item.nodeid)
+        mark = item.get_closest_marker("xfail")
+        self._marked = mark.kwargs.get("reason", "") if mark else None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item):
+        seed = zlib.crc32(f"{self.seed} {item.nodeid}".encode())
+        np.random.seed(seed)
+        result = yield
+        if self.judge.predicted_directly:  # the test holds its own check, so each provider gets a run of it
+            for provider in self.judge.providers[1:]:
+                self.judge.provider = provider
+                np.random.seed(seed)
+                item.runtest()
+        return result
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo):
+        outcome = yield
+        if call.when == "teardown" or (call.when == "setup" and outcome.passed):
+            return outcome
+        report, judge = self.report, self.judge
+        if call.excinfo is None and judge.ops:
+            report.passed += 1
+            report.passed_despite_mark += self._marked is not None
+            report.per_op.update(judge.ops - {"const"})
+        elif call.excinfo is None:
+            report.left_out[item.nodeid] = _NO_PREDICTION
+        elif call.excinfo.errisinstance(pytest.skip.Exception):
+            report.left_out[item.nodeid] = f"skipped: {call.excinfo.value.msg}"
+        elif reason := self._excuse(call.excinfo.value):
+            report.left_out[item.nodeid] = reason
+            outcome.outcome, outcome.longrepr = "skipped", (str(item.path), 0, reason)
+            for folder in judge.folders:
+                shutil.rmtree(folder)
+        else:
+            report.failed.append(item.nodeid)
+            outcome.outcome = "failed"
+            vars(outcome).pop("wasxfail", None)
+        return outcome
+
+    def _excuse(self, error: BaseException) -> str | None:
+        """Why a failure says nothing about our engines."""
+        if not self.judge.ops:
+            return f"coremltools raises {type(error).__name__} before there is a model to run"
+        return None
