@@ -1,0 +1,46 @@
+"""Small things that many tests use."""
+
+import collections
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+SAMPLES = ROOT / "samples"
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real models in ../shared are not here")
+
+
+def program_text(inputs, body, outputs, opset="ios18", attributes=""):
+    """A one-function program around some statements."""
+    statements = textwrap.indent(textwrap.dedent(body).strip(), " " * 8)
+    return f"program(1.3)\n{{\n    func main<{opset}>({inputs}) {attributes}{{\n{statements}\n    }} -> ({outputs});\n}}"
+
+
+def write_program(folder, *parts, **keywords):
+    """`program_text` as folder/model.mil."""
+    path = Path(folder) / "model.mil"
+    path.write_text(program_text(*parts, **keywords), encoding="utf-8")
+    return path
+
+
+def literal(values, dtype="fp32"):
+    """An array as an inline MIL value."""
+    values = np.asarray(values)
+    return f"tensor<{dtype}, {list(values.shape)}>({str(values.tolist()).lower()})"
+
+
+def relative_error(got, want):
+    got, want = np.asarray(got, np.float64), np.asarray(want, np.float64)
+    assert got.shape == want.shape
+    return np.linalg.norm(got - want) / max(np.linalg.norm(want), 1e-30)
+
+
+def node_counts(path):
+    """Op type -> count, for the top level of an ONNX model."""
+    import onnx
+
+    return collections.Counter(node.op_type for node in onnx.load(path, load_external_data=False).graph.node)
