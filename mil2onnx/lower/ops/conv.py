@@ -6,10 +6,12 @@ from ..graph import Graph, Tensor
 from ..registry import lowers
 from .modes import one_of
 from .sizes import all_static
-from .views import along, padded
+from .views import along, padded, unsqueezed
 from .windows import Window, window
 
 Ints = tuple[int, ...] | None
+
+_LONG_FILTER = 64
 
 
 @lowers("conv")
@@ -25,6 +27,11 @@ def conv(
     groups: int,
 ) -> Tensor:
     w = window(x, weight.sizes[2:], strides, dilations, pad_type, pad)
+    if x.rank == 3 and weight.sizes[1] == 1 and (groups == weight.sizes[0] or w.kernel[0] >= _LONG_FILTER):
+        # ONNX Runtime has direct kernels for these in two dimensions only. In one, it unfolds every window.
+        x, weight = unsqueezed(g, x, [2]), unsqueezed(g, weight, [2])
+        flat = conv(g, x, weight, bias, (1, *w.strides), pad_type, (0, 0, *w.pad), (1, *w.dilations), groups)
+        return g.Squeeze(flat, [2])
     before, after = w.padding(g, x)
     pads = all_static(before + after)
     if pads is None:

@@ -59,7 +59,7 @@ def conv(
     strides, dilations = steps("strides", strides, len(kernel)), steps("dilations", dilations, len(kernel))
     pads = padding(pad_type, pad, same_totals(x.shape[2:], dilated(kernel, dilations), strides))
     view = windows(padded(x, pads), kernel, strides, dilations)
-    is_depthwise = 1 < groups == x.shape[1] == len(weight)
+    is_depthwise = groups == x.shape[1] == len(weight)
     return _biased(_depthwise(view, weight) if is_depthwise else _unfolded(view, weight, groups), bias)
 
 
