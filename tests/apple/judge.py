@@ -39,6 +39,13 @@ class Judge:
         self._comparing = False
         self._states: list[object] = []
 
+    def seed(self, seed: int) -> None:
+        np.random.seed(seed)
+
+    def excuse(self, error: BaseException, marked: str | None) -> str | None:
+        """Why a case that ran and failed says nothing about our engines."""
+        return None
+
     def _note(self, model) -> None:
         spec = model.get_spec()
         if spec.WhichOneof("Type") != "mlProgram":
@@ -84,13 +91,17 @@ class Judge:
     def _save(self, mlmodel, input_key_values, expected_outputs, dtype, atol, rtol, **_) -> None:
         if dtype == "fp16":  # the limits that Apple's comparison applies
             atol, rtol = max(100 * atol, 0.5), max(100 * rtol, 0.05)
+        names = {output.name: output.name for output in mlmodel.get_spec().description.output}
+        expected = {testing_utils._get_coreml_out_from_dict(names, name): v for name, v in expected_outputs.items()}
+        inputs = {name: np.atleast_1d(value).astype(np.float32) for name, value in input_key_values.items()}
+        self._write(mlmodel, inputs, expected, atol, rtol)
+
+    def _write(self, mlmodel, inputs, expected, atol, rtol) -> None:
         self._saved[self.test] += 1
         folder = self.save / self.test / str(self._saved[self.test])
         folder.mkdir(parents=True, exist_ok=True)
         self.folders.append(folder)
         mlmodel.save(str(folder / "model.mlpackage"))
-        names = {output.name: output.name for output in mlmodel.get_spec().description.output}
-        expected = {testing_utils._get_coreml_out_from_dict(names, name): v for name, v in expected_outputs.items()}
-        np.savez(folder / "inputs.npz", **{k: np.atleast_1d(v).astype(np.float32) for k, v in input_key_values.items()})
+        np.savez(folder / "inputs.npz", **inputs)
         np.savez(folder / "expected.npz", **expected)
         (folder / "case.json").write_text(json.dumps({"atol": atol, "rtol": rtol, "test": self.case}))

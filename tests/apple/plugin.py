@@ -4,20 +4,13 @@ import random
 import shutil
 import zlib
 from collections import defaultdict
-from pathlib import Path
 
-import numpy as np
 import pytest
-from coremltools.converters.mil.mil import ops
 
 from .judge import Judge
 from .report import Report
 
 _NO_PREDICTION = "checks coremltools' own inference or errors, and runs no model"
-
-
-def tests_folder() -> Path:
-    return Path(ops.__file__).with_name("tests")
 
 
 def _test_name(item: pytest.Item) -> str:
@@ -77,12 +70,12 @@ class Plugin:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item):
         seed = zlib.crc32(f"{self.seed} {item.nodeid}".encode())
-        np.random.seed(seed)
+        self.judge.seed(seed)
         result = yield
         if self.judge.predicted_directly:  # the test holds its own check, so each provider gets a run of it
             for provider in self.judge.providers[1:]:
                 self.judge.provider = provider
-                np.random.seed(seed)
+                self.judge.seed(seed)
                 item.runtest()
         return result
 
@@ -114,5 +107,5 @@ class Plugin:
     def _excuse(self, error: BaseException) -> str | None:
         """Why a failure says nothing about our engines."""
         if not self.judge.ops:
-            return f"coremltools raises {type(error).__name__} before there is a model to run"
-        return None
+            return f"Apple's code raises {type(error).__name__} before there is a model to run"
+        return self.judge.excuse(error, self._marked)

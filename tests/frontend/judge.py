@@ -1,0 +1,100 @@
+"""Compares both engines with PyTorch on each network that Apple's tests convert, and on a variant of it."""
+
+import inspect
+import random
+from pathlib import Path
+
+import coremltools as ct
+import numpy as np
+import torch
+from coremltools.converters.mil.frontend.torch.test import testing_utils as torch_utils
+from coremltools.converters.mil.frontend.torch.utils import TORCH_DTYPE_TO_MIL_DTYPE, TorchFrontend
+
+import mil2onnx
+
+from ..apple.judge import Judge
+
+_TARGETS = (ct.target.iOS16, ct.target.iOS17, ct.target.iOS18, ct.target.iOS26)
+
+
+class TorchJudge(Judge):
+    def __init__(self, providers: list[str], save: Path | None, export: bool) -> None:
+        super().__init__(providers, save)
+        self.export, self.variants, self.flexible = export, 0, 0
+        self._convert = torch_utils.convert_and_compare  # off macOS, it only converts
+
+    def install(self) -> None:
+        super().install()
+        torch_utils._IS_MACOS = False
+        torch_utils.convert_and_compare = self._convert_and_compare
+        torch_utils.frontends[:] = [TorchFrontend.TORCHEXPORT if self.export else TorchFrontend.TORCHSCRIPT]
+
+    def seed(self, seed: int) -> None:
+        super().seed(seed)
+        torch.manual_seed(seed)
+        self._random = random.Random(seed)
+
+    def _convert_and_compare(self, *args, **kwargs):
+        call = inspect.signature(self._convert).bind(*args, **kwargs)
+        call.apply_defaults()
+        given = call.arguments
+        if not isinstance(given["input_data"], list | tuple):
+            given["input_data"] = [given["input_data"]]
+        if given["expected_results"] is None:
+            network = given["model_spec"]
+            network = network.module() if isinstance(network, torch.export.ExportedProgram) else network
+            given["expected_results"] = network(*torch_utils._copy_input_data(given["input_data"]))
+        network, model, inputs, _ = self._convert(**given)
+        prediction = self._check(model, inputs, given, "as Apple converts it")
+        self._check_variant(given)
+        return network, model, inputs, prediction
+
+    def _check_variant(self, given: dict) -> None:
+        """Apple's tests mostly use the oldest opset and fixed shapes. Users do not."""
+        oldest = given["minimum_deployment_target"] or ct.target.iOS15
+        target = self._random.choice([target for target in _TARGETS if target >= oldest])
+        given = given | {"minimum_deployment_target": target}
+        tensors = given["input_data"]
+        can_vary = not self.export and all(isinstance(tensor, torch.Tensor) for tensor in tensors)
+        flexible = can_vary and given["converter_input_type"] is None and self._random.random() < 0.6
+        if flexible:
+            given["converter_input_type"] = self._flexible_types(tensors)
+        try:
+            _, model, inputs, _ = self._convert(**given)
+        except Exception:  # Apple's tool refuses many ops on unknown sizes, each in its own way
+            return
+        self._check(model, inputs, given, f"for {target.name}{', with flexible shapes' * flexible}")
+        self.variants += 1
+        self.flexible += flexible
+
+    def _flexible_types(self, tensors) -> list[ct.TensorType]:
+        """Some sizes become ranges. Equal sizes share one, as they often must."""
+        sizes = sorted({size for tensor in tensors for size in tensor.shape if size})
+        chosen = self._random.sample(sizes, self._random.randint(1, len(sizes))) if sizes else []
+        ranges = {size: ct.RangeDim(1, 2 * size + 1, size) for size in chosen}
+        return [
+            ct.TensorType(shape=[ranges.get(size, size) for size in x.shape], dtype=TORCH_DTYPE_TO_MIL_DTYPE[x.dtype])
+            for x in tensors
+        ]
+
+    def _check(self, model, inputs, given: dict, label: str):
+        self._note(model)
+        atol, rtol = given["atol"], given["rtol"]
+        if given["backend"][1] == "fp16":  # the limits that Apple's comparison applies
+            atol, rtol = max(100 * atol, 0.5), max(100 * rtol, 0.05)
+        names = [output.name for output in model.get_spec().description.output]
+        results = torch_utils.flatten_and_detach_torch_results(given["expected_results"])
+        expected = {name: np.atleast_1d(result) for name, result in zip(names, results, strict=False)}
+        if self.save:
+            self._write(model, inputs, expected, atol, rtol)
+        prediction = None
+        for provider in self.providers:
+            try:
+                prediction = mil2onnx.load(model.package_path, provider=provider).predict(inputs)
+                for name, want in expected.items():
+                    np.testing.assert_equal(np.atleast_1d(prediction[name]).shape, want.shape)
+                    np.testing.assert_allclose(prediction[name], want, atol=atol, rtol=rtol)
+            except Exception as error:
+                error.add_note(f"provider: {provider}; the network {label}")
+                raise
+        return prediction
