@@ -17,6 +17,10 @@ RECORD = struct.Struct("<IIQQ")
 SENTINEL = 0xDEADBEEF
 LFS_POINTER = b"version https://git-lfs"
 _CUT_SHORT = "the file looks cut short; copy or download it again"
+_ELSEWHERE = (
+    "pass --weights-file FILE if the weights are elsewhere, "
+    "or --random-weights to try size and speed with stand-in values"
+)
 _MISMATCHED = "the weight file is damaged or belongs to another model; copy the whole model again"
 
 
@@ -64,12 +68,15 @@ class Stored(Packed):
             raise MissingWeightsError(
                 f"const '{self.name}' is stored in {self.path}, which does not exist",
                 where=self.where,
-                hint="pass --weights-file FILE if the weights are elsewhere, "
-                "or --random-weights to try size and speed with stand-in values",
+                hint=_ELSEWHERE,
             )
         with self.path.open("rb") as file:
             if file.read(len(LFS_POINTER)) == LFS_POINTER:
-                raise self._invalid(f"is stored in {self.path}, which is a Git LFS pointer", "run 'git lfs pull'")
+                raise MissingWeightsError(
+                    f"const '{self.name}' is stored in {self.path}, which is a Git LFS pointer",
+                    where=self.where,
+                    hint=f"run 'git lfs pull' in its repository; or {_ELSEWHERE}",
+                )
             length = file.seek(0, 2)
             self._need(self.offset + RECORD.size, length)
             file.seek(self.offset)
@@ -88,7 +95,9 @@ class Stored(Packed):
 
     def _need(self, end: int, length: int) -> None:
         if end > length:
-            raise self._invalid(f"needs bytes up to {end:,} of {self.path}, but the file ends at {length:,}", _CUT_SHORT)
+            raise self._invalid(
+                f"needs bytes up to {end:,} of {self.path}, but the file ends at {length:,}", _CUT_SHORT
+            )
 
 
 def decode(data: Array, dtype: str, count: int) -> Array:

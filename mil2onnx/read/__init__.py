@@ -95,11 +95,12 @@ def _load(model: Path, weights: WeightFiles, random_weights: bool, check_weights
     reader = Reader(weights)
     program = reader.read(model)
     program.name, program.files = layout.title(model), list(dict.fromkeys(reader.files + weights.paths))
-    absent = {record for record in weights.records.values() if random_weights and weights.is_missing(record.path)}
-    if check_weights:
-        for record in weights.records.values():
-            if record not in absent:
-                record.check()
+    absent = []
+    for record in weights.records.values():
+        if random_weights and weights.is_missing(record.path):
+            absent.append(record)
+        elif check_weights:
+            record.check()
     if absent:
         from .standins import stand_in
 

@@ -154,7 +154,7 @@ class _Assembler:
         arguments: dict[str, tuple[Value, ...]],
         outputs: list[Value],
     ) -> None:
-        if name not in schema.parameters or not schema.parameters[name].is_setting:
+        if name not in schema.parameters or not (schema.parameters[name].is_setting or name == "pad"):
             return
         if stored.type.size > limits.MAX_SETTING_ELEMENTS:
             raise InvalidModelError(f"{schema.kind} cannot take {stored.type} as '{name}'", hint=_DAMAGED)

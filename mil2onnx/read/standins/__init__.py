@@ -1,0 +1,26 @@
+"""Seeded values in place of missing weights, scaled by how the program uses each one."""
+
+from collections.abc import Sequence
+
+from ...blob import Stored
+from ...mil.constants import Constant
+from ...mil.program import Program
+from .decoding import wishes_for_parts
+from .draws import Wish, draw
+from .scaling import Scaler
+
+
+def stand_in(program: Program, absent: Sequence[Stored]) -> None:
+    missing = set[Constant](absent)
+    wishes: dict[Constant, Wish] = {}
+    for function in program.functions.values():
+        scaler = Scaler(function, missing)
+        for value, wish in wishes_for_parts(function, scaler.unknown, scaler.wishes).items():
+            if value.constant is not None:
+                wishes[value.constant] = wish.reconciled(wishes.get(value.constant))
+    made: dict[Constant | None, Constant] = {
+        record: draw(record.type, seed, wishes.get(record)) for seed, record in enumerate(absent)
+    }
+    for function in program.functions.values():
+        for value in function.constants():
+            value.constant = made.get(value.constant, value.constant)
