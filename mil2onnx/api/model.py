@@ -1,6 +1,5 @@
 """A loaded model, used as coremltools' MLModel is."""
 
-import os
 import shutil
 import tempfile
 import weakref
@@ -10,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import read, reference
+from .. import read
 from ..errors import UsageError
 from ..mil.signature import Port, Signature
 from ..mil.types import NUMPY, Array
 from ..options import Options
 from ..runtime import providers
 from ..runtime.feeds import as_input, prepare
-from ..runtime.record import is_onnx, open_model
-from ..runtime.session import Session
+from ..runtime.record import data_files, is_onnx, open_model
+from ..runtime.session import Placement, Session
 from . import pipeline
+from .checking import PathLike
 
-PathLike = str | os.PathLike[str]
 # Inputs and states by name -> outputs, and states by name.
 _Engine = Callable[[dict[str, Any]], tuple[dict[str, Array], dict[str, Any]]]
 
@@ -67,8 +66,8 @@ def _as_array(value: Any) -> Array:
 class Model:
     """Made by `load`."""
 
-    def __init__(self, signature: Signature, engine: _Engine) -> None:
-        self._signature, self._engine = signature, engine
+    def __init__(self, signature: Signature, engine: _Engine, files: list[Path], session: Session | None) -> None:
+        self._signature, self._engine, self._files, self._session = signature, engine, files, session
 
     def make_state(self) -> State:
         """A state of zeros."""
@@ -93,6 +92,15 @@ class Model:
         outputs, states = self._engine(feeds | {port.name: state._values[port.name] for port in self._signature.states})
         state._values.update(states)
         return outputs
+
+    def _placement(self, inputs: Mapping[str, Any]) -> Placement | None:
+        """Where the nodes run, on a provider that can leave some to the CPU. It takes a profiled run of its own."""
+        if self._session is None or self._session.provider.name == providers.CPU:
+            return None
+        session = Session(self._session.path, self._session.provider, profile=True)
+        zeros = self.make_state()._values
+        session.run(zeros | prepare(self._signature.inputs, {k: v for k, v in inputs.items() if k not in zeros}))
+        return session.placement()
 
 
 def _runtime_engine(session: Session, signature: Signature) -> _Engine:
@@ -135,25 +143,30 @@ def load(
     if is_onnx(path):
         if chosen is None:
             raise UsageError(f"{path} is an ONNX model, and the reference interpreter runs MIL", hint="give the source")
-        record = open_model(path)[1]
+        graph, record = open_model(path)
         if options != Options() or shape or function not in (None, record.function):
             raise UsageError(f"{path} is already converted, so conversion options cannot apply", hint="give the source")
         session = Session(path, chosen, threads=threads)
-        return Model(record.signature, _runtime_engine(session, record.signature))
+        files = [path, *(path.parent / name for name in data_files(graph))]
+        return Model(record.signature, _runtime_engine(session, record.signature), files, session)
 
     program = read.load(path, weights_file=weights_file and Path(weights_file), random_weights=random_weights)
     selected = pipeline.choose(program, function, shape)
     signature = Signature.of(selected)
     if chosen is None:
-        return Model(signature, lambda feeds: reference.run(selected, {k: _as_array(v) for k, v in feeds.items()}))
+        from ..reference import run
+
+        return Model(
+            signature, lambda feeds: run(selected, {k: _as_array(v) for k, v in feeds.items()}), program.files, None
+        )
     signature = signature.widened() if io == "fp32" else signature
     folder = Path(tempfile.mkdtemp(prefix="mil2onnx-"))
     try:
         models = {"model.onnx": selected}
-        pipeline.write_models(program, models, options, folder, "model.onnx.data", pipeline.Storage(), lambda _: None)
+        pipeline.write_models(program, models, options, folder, "model.onnx.data")
         session = Session(folder / "model.onnx", chosen, threads=threads)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
     weakref.finalize(session, shutil.rmtree, folder, ignore_errors=True)  # the session maps the data file
-    return Model(signature, _runtime_engine(session, signature))
+    return Model(signature, _runtime_engine(session, signature), program.files, session)

@@ -6,15 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import UnsupportedError, UsageError
-from ..lower.interface import lower
-from ..lower.tidy import walk
 from ..mil.check import unsupported
 from ..mil.program import Function, Program
 from ..mil.rounding import keep_deciding_roundings
 from ..mil.signature import Signature
 from ..mil.types import StateType, TensorType
 from ..options import Options
-from ..passes import optimize
 from ..runtime.feeds import check_shape
 from ..runtime.record import Record, stamp
 from ..write.data import DataFiles
@@ -25,11 +22,20 @@ _PROTOBUF_LIMIT = (2 << 30) - (32 << 20)
 Progress = Callable[[str], None]
 
 
-def choose(program: Program, name: str | None, shapes: Mapping[str, Sequence[int]] | None = None) -> Function:
-    """One function, as both engines run it."""
+def silent(_: str) -> None:
+    """Progress that goes nowhere."""
+
+
+def find_function(program: Program, name: str | None) -> Function:
     function = program.functions.get(name or program.default_function)
     if function is None:
         raise UsageError(f"{program.name} has no function '{name}'", hint=f"it has {', '.join(program.functions)}")
+    return function
+
+
+def choose(program: Program, name: str | None, shapes: Mapping[str, Sequence[int]] | None = None) -> Function:
+    """One function, as both engines run it."""
+    function = find_function(program, name)
     refused = unsupported(function)
     if refused:
         kinds = {op.kind: op for op in reversed(refused)}
@@ -65,10 +71,16 @@ class Storage:
     single_file: bool = False
     part_size: int | None = None
 
+    def __post_init__(self) -> None:
+        if self.part_size is not None and (self.single_file or self.part_size <= 0):
+            problem = "the data cannot be both in one file and split" if self.single_file else "a part cannot be empty"
+            raise UsageError(problem, hint="give either --single-file, or --split-data with a size such as 100MB")
+
 
 @dataclass(frozen=True)
 class Written:
     nodes: dict[str, int]  # by file name
+    signatures: dict[str, Signature]
     data: list[str]
 
 
@@ -78,13 +90,16 @@ def write_models(
     options: Options,
     folder: Path,
     data_name: str,
-    storage: Storage,
-    progress: Progress,
+    storage: Storage = Storage(),
+    progress: Progress = silent,
 ) -> Written:
     """Write each function under its file name. They share their data files."""
     from ..lower.export import export
+    from ..lower.interface import lower
+    from ..lower.tidy import walk
+    from ..passes import optimize
 
-    nodes = {}
+    nodes, signatures = {}, {}
     shared = len(functions) > 1
     with contextlib.closing(DataFiles(folder, data_name, storage.part_size, shared)) as data:
         for name, function in functions.items():
@@ -92,7 +107,7 @@ def write_models(
                 progress(f"optimising {name}")
                 function = optimize(function, options)
             signature = Signature.of(function)
-            signature = signature.widened() if options.io == "fp32" else signature
+            signature = signatures[name] = signature.widened() if options.io == "fp32" else signature
             progress(f"lowering {name}")
             lowered = lower(function, signature, options)
             size = sum(constant.type.nbytes for constant in lowered.initializers.values())
@@ -105,4 +120,4 @@ def write_models(
             stamp(model, Record(signature, options, function.name, program.random_weights), program.metadata)
             (folder / name).write_bytes(model.SerializeToString(deterministic=True))
             nodes[name] = sum(1 for _ in walk(lowered.nodes))
-    return Written(nodes, data.names)
+    return Written(nodes, signatures, data.names)

@@ -1,4 +1,6 @@
-"""Rewrites of a MIL function that keep its results and make it cheaper to run."""
+"""Rewrites on MIL."""
+
+from collections.abc import Iterator
 
 from ..mil.program import Function
 from ..options import Options
@@ -6,3 +8,7 @@ from ..options import Options
 
 def optimize(function: Function, options: Options) -> Function:
     return function
+
+
+def stages(function: Function, options: Options) -> Iterator[tuple[str, Function]]:
+    yield from ()

@@ -48,7 +48,7 @@ class Session:
         """`graph` stands in for the file at `path`, and uses its data files."""
         import onnxruntime
 
-        self.provider = provider
+        self.path, self.provider = path, provider
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = threads or 0

@@ -1,0 +1,17 @@
+"""The ops that passes add, so that the interpreter can check each pass."""
+
+import numpy as np
+
+from ...mil.types import Array
+from ..registry import evaluates
+
+
+@evaluates("rms_norm")
+def rms_norm(x: Array, gamma: Array | None, epsilon: float) -> Array:
+    normalized: Array = x / np.sqrt(np.mean(np.square(x), axis=-1, keepdims=True) + np.float32(epsilon))
+    return normalized if gamma is None else normalized * gamma
+
+
+@evaluates("round_fp16")
+def round_fp16(x: Array) -> Array:
+    return x.astype(np.float16)
