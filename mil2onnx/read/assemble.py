@@ -14,6 +14,7 @@ from ..mil.schemas import SCHEMAS
 from ..mil.types import IOS15, IOS16, IOS17, IOS18, IOS26, ListType, TensorType
 from . import classifier, features, settings
 from .blobs import WeightFiles
+from .idioms import keep_expanded_axes
 from .syntax import Body, Declaration, Definition, Literal, Statement
 
 _OPSETS = {
@@ -76,8 +77,9 @@ class _Assembler:
             if statement.kind == "const":
                 self._define(self._const(statement))
             else:
-                ops.append(self._op(statement))
-                for output in ops[-1].outputs:
+                op = self._op(statement)
+                ops += [*keep_expanded_axes(op), op] if op.kind == "tile" else [op]
+                for output in op.outputs:
                     self._define(output)
         self.where = f"{self.prefix}{body.end}"
         outputs = [self._lookup(name) for name in body.outputs]

@@ -10,7 +10,8 @@ from .kinds import KINDS
 _MESSAGES = {
     "Empty": "",
     "Model": "1 version int32, 2 description ModelDescription, 200 pipelineClassifier Wrapper, "
-    "201 pipelineRegressor Wrapper, 202 pipeline Pipeline, 502 mlProgram Program, 610 nonMaximumSuppression Suppression",
+    "201 pipelineRegressor Wrapper, 202 pipeline Pipeline, 502 mlProgram Program, "
+    "610 nonMaximumSuppression Suppression",
     "Wrapper": "1 pipeline Pipeline",
     "Pipeline": "1 models *Model",
     "Suppression": "1 pickTop PickTop, 100 stringLabels Strings, 101 int64Labels Longs, 110 iouThreshold double, "
