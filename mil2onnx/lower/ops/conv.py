@@ -55,11 +55,9 @@ def conv_quantized(
     quant_bias: Tensor,
     **rest: Any,
 ) -> Tensor:
-    if one_of("quantization_type", quantization_type, "linear", "lut") == "lut":
-        dense = g.Gather(quant_scale, weight)
-    else:
-        scale, offset = (along(g, factor, 0, weight.rank) for factor in (quant_scale, quant_bias))
-        dense = g.Add(g.Mul(g.cast(weight, "fp32"), scale), offset)
+    one_of("quantization_type", quantization_type, "linear")  # nothing says where the table of a `lut` would be
+    scale, offset = (along(g, factor, 0, weight.rank) for factor in (quant_scale, quant_bias))
+    dense = g.Add(g.Mul(g.cast(weight, "fp32"), scale), offset)
     return conv(g, weight=dense.shaped(weight.shape), bias=bias and g.cast(bias, "fp32"), **rest)
 
 

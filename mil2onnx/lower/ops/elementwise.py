@@ -8,25 +8,8 @@ from ..graph import Graph, Tensor
 from ..registry import lowers
 
 _UNARY = {
-    **{
-        kind: kind.title()
-        for kind in [
-            "abs",
-            "acos",
-            "asin",
-            "atan",
-            "atanh",
-            "ceil",
-            "cos",
-            "cosh",
-            "erf",
-            "exp",
-            "floor",
-            "round",
-            "sign",
-        ]
-    },
-    **{kind: kind.title() for kind in ("sin", "sinh", "sqrt", "tan", "tanh")},
+    **{kind: kind.title() for kind in "abs acos asin atan atanh ceil cos cosh erf exp floor round sign".split()},
+    **{kind: kind.title() for kind in "sin sinh sqrt tan tanh".split()},
     "logical_not": "Not",
 }
 _BINARY = {
@@ -88,6 +71,8 @@ def exp2(g: Graph, x: Tensor) -> Tensor:
 def floor_div(g: Graph, x: Tensor, y: Tensor) -> Tensor:
     x, y = promoted(g, x, y)
     if not is_float(x.dtype):
+        # Widened, since taking off the remainder can pass the lowest int32.
+        x, y = g.cast(x, "int64"), g.cast(y, "int64")
         return g.Div(g.Sub(x, g.Mod(x, y)), y)
     rough = g.Floor(g.Div(x, y))
     divisor = _single_number(y)

@@ -26,7 +26,7 @@ def sample_offsets(g: Graph, length: Tensor, count: Size, mode: str) -> Tensor:
     if mode == "UNALIGN_CORNERS":
         return g.Sub(g.Div(g.Mul(g.Add(steps, half), g.Add(length, one)), total), half)
     if mode == "OFFSET_CORNERS":
-        return g.Div(g.Mul(g.Add(steps, half), length), total)
+        return g.Div(g.Mul(g.Add(steps, half), g.Max(length, one)), total)
     if mode == "ALIGN_CORNERS" and static(count) in (1, None):
         steps = g.Where(g.Equal(total, one), half, steps)
     return g.Div(g.Mul(steps, length), g.Max(g.Sub(total, one), one))

@@ -3,6 +3,7 @@
 from ...mil.program import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
+from .elementwise import scaled, shifted
 from .modes import one_of
 from .sizes import product, size_of, sizes_of
 from .tensor import requested_shape
@@ -19,12 +20,13 @@ def _template(g: Graph, op: Op, shape: Tensor) -> Tensor:
 
 @lowers("random_uniform")
 def random_uniform(g: Graph, op: Op, shape: Tensor, low: float, high: float, seed: int) -> Tensor:
-    return g.RandomUniformLike(_template(g, op, shape), low=float(low), high=float(high), seed=_seed(seed))
+    return shifted(g, scaled(g, g.RandomUniformLike(_template(g, op, shape), seed=_seed(seed)), high - low), low)
 
 
 @lowers("random_normal")
 def random_normal(g: Graph, op: Op, shape: Tensor, mean: float, stddev: float, seed: int) -> Tensor:
-    return g.RandomNormalLike(_template(g, op, shape), mean=float(mean), scale=float(stddev), seed=_seed(seed))
+    # Scaled here: ONNX Runtime aborts the process on a `scale` of 0, as it does on `low` above `high`.
+    return shifted(g, scaled(g, g.RandomNormalLike(_template(g, op, shape), seed=_seed(seed)), stddev), mean)
 
 
 @lowers("random_bernoulli")

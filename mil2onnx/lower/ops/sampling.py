@@ -91,7 +91,12 @@ def _box_samples(g: Graph, op: Op, first: Tensor, second: Tensor, size: Size, co
     if op.settings["normalized_coordinates"]:
         first, second = g.Mul(first, last), g.Mul(second, last)
     mode = one_of("sampling_mode", op.settings["sampling_mode"], *SAMPLING_MODES)
-    positions = g.Add(first, sample_offsets(g, g.Sub(second, first), count, mode))
+    if mode == "UNALIGN_CORNERS":
+        # The documentation forbids a box that runs back from beyond the image. Apple's test expects all of it.
+        whole = g.Greater(first, g.Max(second, shifted(g, last, 1e-4)))
+        first, second = g.Where(whole, g.like(last, 0), first), g.Where(whole, last, second)
+    extent = g.Sub(second, first)
+    positions = g.Add(first, g.Mul(g.Sign(extent), sample_offsets(g, g.Abs(extent), count, mode)))
     # Samples stay within their box, as those of resize_bilinear stay within the image.
     positions = g.Min(g.Max(positions, g.Min(first, second)), g.Max(first, second))
     inside = g.Clip(positions, g.like(last, 0), last)

@@ -1,6 +1,6 @@
 """The ops of the shape family that read or replace a slice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -77,6 +77,9 @@ def _sliced(g: Graph, x: Tensor, cuts: list[Cut]) -> Tensor:
         if taken is not None and not taken:
             # Going backwards from before the start, ONNX would take the first element.
             cut = Cut(cut.axis, 0, 0)
+        elif taken is None and cut.step < 0 and (isinstance(cut.start, Unknown) or cut.start < -1):
+            too_early = g.Less(vector(g, [cut.start + size_of(g, x, cut.axis)]), 0)
+            cut = replace(cut, stop=Unknown(g, g.Where(too_early, [0], vector(g, [cut.stop]))))
         if not cut.is_whole(x.sizes[cut.axis]):
             kept.append(cut)
     if not kept:

@@ -78,7 +78,7 @@ def conv_quantized(
     quant_bias: Array,
 ) -> Array:
     # Apple defines one formula, and no parameter that could hold the table of the `lut` type.
-    one_of("quantization_type", quantization_type, "linear", "lut")
+    one_of("quantization_type", quantization_type, "linear")
     weight = weight * along(quant_scale, 0, weight.ndim) + along(quant_bias, 0, weight.ndim)
     return conv(x, weight, bias, strides, pad_type, pad, dilations, groups)
 

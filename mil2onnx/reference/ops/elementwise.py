@@ -38,8 +38,8 @@ def binary(op: Op, x: Array, y: Array) -> Array:
 
 @evaluates("floor_div")
 def floor_div(x: Array, y: Array) -> Array:
-    # For floats, the floor of the rounded quotient: NumPy's own 1.0 // 0.1 is 9.
-    return np.floor(x / y) if x.dtype.kind == "f" else x // y
+    # The floor of the true quotient, as in PyTorch and coremltools: 1 // 0.1 is 9, though 1 / 0.1 rounds to 10.
+    return np.where(np.isinf(x) | np.isinf(y), np.floor(x / y), x // y)
 
 
 @evaluates("pow")

@@ -118,8 +118,9 @@ def _patch(images: Array, box: Array, sizes: tuple[int, int], sampling_mode: str
     inside = np.ones(sizes, bool)
     for axis, (start, end), count in zip((-2, -1), box.T, sizes, strict=True):
         last = images.shape[axis] - 1
-        if end < start and sampling_mode.upper() == "UNALIGN_CORNERS":
-            start, end = 0, last  # undocumented: Apple's test of a reversed box in this mode expects the whole image
+        if start > max(end, last + _EDGE) and sampling_mode.upper() == "UNALIGN_CORNERS":
+            # The documentation forbids a box that runs back from beyond the image. Apple's test expects all of it.
+            start, end = 0, last
         points = start + np.copysign(_grid(sampling_mode, abs(end - start) + 1, count), end - start)
         inside &= along((points >= -_EDGE) & (points <= last + _EDGE), axis, 2)
         images = _interpolated(images, np.clip(np.nan_to_num(points), 0, last), axis)

@@ -10,10 +10,11 @@ from ..registry import evaluates
 from ..windows import Padding, Sizes, padded, padding, same_totals, steps, windows
 
 
-def _overhang(size: int, before: int, after: int, kernel: int, stride: int) -> int:
+def _overhang(size: int, before: int, after: int, kernel: int, stride: int, declared: int | None) -> int:
     """How far the last window of ceil mode reaches past the padding."""
     count = -(-(size + before + after - kernel) // stride) + 1
-    if before + after > 0 and (count - 1) * stride >= size + before:
+    # PyTorch drops a window that starts beyond the input. Without padding, coremltools declares room for it.
+    if (count - 1) * stride >= size + before and declared != count:
         count -= 1
     return max((count - 1) * stride + kernel - (size + before + after), 0)
 
@@ -43,8 +44,8 @@ def pool(
     sizes = x.shape[2:]
     strides = steps("strides", strides, len(sizes))
     pads = padding(pad_type, pad, same_totals(sizes, kernel_sizes, strides))
-    axes = zip(sizes, pads, kernel_sizes, strides, strict=True)
-    beyond: Padding = [(0, _overhang(size, *pair, k, s) if ceil_mode else 0) for size, pair, k, s in axes]
+    axes = zip(sizes, pads, kernel_sizes, strides, op.output.shape[2:], strict=True)
+    beyond: Padding = [(0, _overhang(size, *pair, k, s, n) if ceil_mode else 0) for size, pair, k, s, n in axes]
 
     def pooled(values: Array, combine: Any, in_padding: float, past_padding: float) -> Array:
         whole = padded(padded(values, pads, in_padding), beyond, past_padding)

@@ -70,6 +70,7 @@ def argsort(x: Array, axis: int, ascending: bool) -> Array:
 
 @evaluates("topk")
 def topk(x: Array, k: int, axis: int, ascending: bool, return_indices: bool) -> list[Array]:
+    k = x.shape[axis] if k == -1 else k
     if not 0 <= k <= x.shape[axis]:
         raise RunError(f"cannot take {k} of {x.shape[axis]} elements")
     indices = argsort(x, axis, ascending).take(np.arange(k), axis)
@@ -90,8 +91,7 @@ def _survivors(
 ) -> list[int]:
     best, label = scores.max(1), scores.argmax(1)
     ranked = argsort(best, 0, ascending=False)
-    # The documentation keeps a score equal to the threshold. The tests' reference does not.
-    waiting = ranked if score_threshold is None else ranked[best[ranked] > score_threshold]
+    waiting = ranked if score_threshold is None else ranked[best[ranked] >= score_threshold]
     kept: list[int] = []
     while waiting.size and len(kept) < max_boxes:
         one, waiting = waiting[0], waiting[1:]

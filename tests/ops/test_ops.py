@@ -1,0 +1,51 @@
+"""Every case runs in the interpreter and, converted, in ONNX Runtime."""
+
+import collections
+import re
+
+import numpy as np
+import pytest
+
+import mil2onnx
+from mil2onnx.lower.registry import lowerings
+from mil2onnx.mil.extensions import EXTENSIONS
+from mil2onnx.mil.schemas import SCHEMAS
+from mil2onnx.reference.registry import evaluators
+
+from . import CASES
+from .engines import assert_same, converted
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case(case, tmp_path):
+    source = case.write(tmp_path)
+    reference = mil2onnx.load(source, provider="reference").predict(case.inputs)
+    assert_same(reference, case.expected, "the interpreter")
+    for optimize in (False, True):
+        outputs = converted(source, optimize).predict(case.inputs)
+        assert_same(outputs, case.expected, f"ONNX Runtime, optimize={optimize}")
+        if case.is_random:
+            assert [(x.dtype, x.shape) for x in outputs.values()] == [(x.dtype, x.shape) for x in reference.values()]
+        else:
+            assert_same(outputs, reference, f"ONNX Runtime against the interpreter, optimize={optimize}")
+
+
+def test_every_schema_has_both_engines_and_a_case():
+    kinds = {*SCHEMAS, *EXTENSIONS}
+    assert kinds == set(evaluators()) == set(lowerings())
+    assert not set(SCHEMAS) - {kind for case in CASES for kind in re.findall(r"(\w+)\(", case.text)}
+
+
+def test_every_parameter_has_a_case():
+    calls = [call for case in CASES for call in re.findall(r"(\w+)\((\w+ = .*)", case.text)]
+    used = {(kind, name) for kind, arguments in calls for name in re.findall(r"(\w+) = ", arguments)}
+    assert not {(kind, name) for kind, schema in SCHEMAS.items() for name in schema.parameters} - used
+
+
+def test_names_are_unique():
+    assert not [name for name, count in collections.Counter(case.name for case in CASES).items() if count > 1]
+
+
+def test_a_wrong_value_is_noticed():
+    with pytest.raises(AssertionError):
+        assert_same({"y": np.float32([1, 2.001])}, {"y": np.float32([1, 2])}, "a test")
