@@ -1,7 +1,11 @@
 """Apple's weight file: records that are checked against the program, and read in ranges."""
 
+import itertools
+import os
 import struct
+from collections.abc import Iterable
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -48,7 +52,8 @@ class Stored(Packed):
     def check(self) -> int:
         """Compare the record with what the program declares. Returns where its data starts."""
         if self._data_offset is None:
-            self._data_offset = self._locate()
+            with self._opened() as file:
+                self._data_offset = self._locate(file)
         return self._data_offset
 
     def raw(self, start: int, stop: int) -> Array:
@@ -63,24 +68,21 @@ class Stored(Packed):
     def _invalid(self, problem: str, hint: str) -> InvalidModelError:
         return InvalidModelError(f"const '{self.name}' {problem}", where=self.where, hint=hint)
 
-    def _locate(self) -> int:
-        if not self.path.is_file():
+    def _opened(self) -> BinaryIO:
+        if is_missing(self.path):
+            exists = self.path.is_file()
             raise MissingWeightsError(
-                f"const '{self.name}' is stored in {self.path}, which does not exist",
+                f"const '{self.name}' is stored in {self.path}, which {'is a Git LFS pointer' if exists else 'does not exist'}",
                 where=self.where,
-                hint=_ELSEWHERE,
+                hint=f"run 'git lfs pull' in its repository; or {_ELSEWHERE}" if exists else _ELSEWHERE,
             )
-        with self.path.open("rb") as file:
-            if file.read(len(LFS_POINTER)) == LFS_POINTER:
-                raise MissingWeightsError(
-                    f"const '{self.name}' is stored in {self.path}, which is a Git LFS pointer",
-                    where=self.where,
-                    hint=f"run 'git lfs pull' in its repository; or {_ELSEWHERE}",
-                )
-            length = file.seek(0, 2)
-            self._need(self.offset + RECORD.size, length)
-            file.seek(self.offset)
-            sentinel, code, size, start = RECORD.unpack(file.read(RECORD.size))
+        return self.path.open("rb", buffering=0)
+
+    def _locate(self, file: BinaryIO) -> int:
+        length = file.seek(0, 2)
+        self._need(self.offset + RECORD.size, length)
+        file.seek(self.offset)
+        sentinel, code, size, start = RECORD.unpack(file.read(RECORD.size))
         place = f"offset {self.offset:,} of {self.path.name}"
         if sentinel != SENTINEL:
             raise self._invalid(f"points at {place}, where no record starts", _MISMATCHED)
@@ -100,6 +102,23 @@ class Stored(Packed):
             )
 
 
+def is_missing(path: Path) -> bool:
+    """A Git LFS pointer counts as missing: the weights were never downloaded."""
+    if not os.path.isfile(path):
+        return True
+    with path.open("rb") as file:
+        return file.read(len(LFS_POINTER)) == LFS_POINTER
+
+
+def check_all(records: Iterable[Stored]) -> None:
+    """`check` for each, without opening a file again for each."""
+    for _, run in itertools.groupby(records, lambda record: record.path):
+        listed = list(run)
+        with listed[0]._opened() as file:
+            for record in listed:
+                record._data_offset = record._locate(file)
+
+
 def decode(data: Array, dtype: str, count: int) -> Array:
     """The first `count` elements in little-endian bytes."""
     bits = BITS[dtype]
@@ -115,7 +134,7 @@ def decode(data: Array, dtype: str, count: int) -> Array:
         size = np.ldexp(np.where(exponent > 0, 8 + fraction, fraction), np.maximum(exponent, 1) - 10)
         size[data[:count] & 127 == 127] = np.nan
         return np.where(data[:count] > 127, -size, size)
-    return data.view(NUMPY[dtype].newbyteorder("<"))[:count].astype(NUMPY[dtype], copy=False)
+    return np.asarray(data.view(NUMPY[dtype].newbyteorder("<"))[:count], NUMPY[dtype])
 
 
 def unpack(data: Array, bits: int, count: int) -> Array:
@@ -126,9 +145,9 @@ def unpack(data: Array, bits: int, count: int) -> Array:
         return np.unpackbits(data, count=count, bitorder="little")
     if bits == 4:
         wide = data.astype("<u2")
-        return ((wide | wide << 4) & 0x0F0F).astype("<u2", copy=False).view(np.uint8)[:count]
+        return np.asarray((wide | wide << 4) & 0x0F0F, "<u2").view(np.uint8)[:count]
     groups = -(-count // 8)
-    padded = np.zeros(groups * bits, np.uint8)
+    padded: Array = np.zeros(groups * bits, np.uint8)
     padded[: min(data.size, padded.size)] = data[: padded.size]
     padded = padded.reshape(groups, bits)
     values = np.empty((groups, 8), np.uint8)
@@ -143,7 +162,7 @@ def unpack(data: Array, bits: int, count: int) -> Array:
 
 def pack(values: Array, bits: int) -> Array:
     """The inverse of `unpack`. Signed values are stored in two's complement."""
-    fields = np.zeros(-(-values.size // 8) * 8, np.uint8)
+    fields: Array = np.zeros(-(-values.size // 8) * 8, np.uint8)
     fields[: values.size] = values.reshape(-1).astype(np.uint8) & ((1 << bits) - 1)
     fields = fields.reshape(-1, 8)
     data = np.zeros((len(fields), bits), np.uint8)

@@ -81,7 +81,7 @@ def _element_type(op: Op) -> str | None:
         narrowed = {"fp64": "fp32", "int64": "int32"}.get(named)
         return None if declared in (named, narrowed) and named in NUMPY else str(named)
     if op.kind in SCHEMAS and SCHEMAS[op.kind].family in _KEEPING:
-        given = {value.dtype for parameter in _DATA for value in op.many(parameter)}
+        given = {value.dtype for parameter in op.inputs if parameter in _DATA for value in op.many(parameter)}
         if declared not in given and not (op.kind == "real_div" and is_float(declared)):
             return " or ".join(sorted(given))
     return None

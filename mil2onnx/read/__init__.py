@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from ..blob import check_all
 from ..errors import Error, InvalidModelError, UsageError
 from ..mil.program import Program
 from . import files, layout
@@ -95,12 +96,10 @@ def _load(model: Path, weights: WeightFiles, random_weights: bool, check_weights
     reader = Reader(weights)
     program = reader.read(model)
     program.name, program.files = layout.title(model), list(dict.fromkeys(reader.files + weights.paths))
-    absent = []
-    for record in weights.records.values():
-        if random_weights and weights.is_missing(record.path):
-            absent.append(record)
-        elif check_weights:
-            record.check()
+    missing = {path for path in weights.paths if random_weights and weights.is_missing(path)}
+    absent = [record for record in weights.records.values() if record.path in missing]
+    if check_weights:
+        check_all(record for record in weights.records.values() if record.path not in missing)
     if absent:
         from .standins import stand_in
 

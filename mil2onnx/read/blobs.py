@@ -33,21 +33,15 @@ class WeightFiles:
         if reference.type.dtype not in blob.TYPE_CODES:
             hint = "write the values in the program"
             raise InvalidModelError(f"a weight file cannot hold the {reference.type.dtype} of '{name}'", hint=hint)
-        if (folder, reference.path) not in self._paths:
-            self._paths[folder, reference.path] = self._find(folder, reference.path)
-        key = (self._paths[folder, reference.path], reference.offset, reference.type)
-        if key not in self.records:
-            record = self.records[key] = _Record(*key, name, where)
-            record.keeper = self._keeper
-        return self.records[key]
+        if (path := self._paths.get((folder, reference.path))) is None:
+            path = self._paths[folder, reference.path] = self._find(folder, reference.path)
+        record = _Record(path, reference.offset, reference.type, name, where)
+        record.keeper = self._keeper
+        return self.records.setdefault((path, reference.offset, reference.type), record)
 
     def is_missing(self, path: Path) -> bool:
-        """A Git LFS pointer counts as missing: the weights were never downloaded."""
         if path not in self._missing:
-            self._missing[path] = True
-            if os.path.isfile(path):
-                with path.open("rb") as file:
-                    self._missing[path] = file.read(len(blob.LFS_POINTER)) == blob.LFS_POINTER
+            self._missing[path] = blob.is_missing(path)
         return self._missing[path]
 
     def _find(self, folder: Path, written: str) -> Path:

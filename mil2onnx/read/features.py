@@ -81,7 +81,13 @@ def _fit(feature: Feature, type: TensorType) -> Feature:
     def admitted(shape: tuple[int, ...] | None) -> bool:
         return shape is not None and type.admits(shape) and min(shape) >= 0 and bool(tensor_type(type.dtype, shape))
 
-    enumerated = tuple(filter(admitted, feature.enumerated or ())) or None
+    # The compiler lists three channels for a grayscale image.
+    listed = [
+        tuple(n if size is None else size for size, n in zip(type.shape, shape, strict=True))
+        for shape in feature.enumerated or ()
+        if len(shape) == type.rank
+    ]
+    enumerated = tuple(filter(admitted, listed)) or None
     ranges = None
     if feature.ranges and len(feature.ranges) == type.rank and not enumerated:
         ranges = tuple(

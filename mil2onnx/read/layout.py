@@ -62,6 +62,8 @@ def _ancestors(path: Path) -> list[Path]:
 def owner(file: Path) -> Path:
     """The bundle that a file stands for, or the file itself."""
     start = files.head(file)
+    if file.is_symlink() and not Boundary(file.parent).holds(file):  # the user's own link, as they named it
+        return file if os.path.lexists(file.parent / "weights") else owner(file.resolve())
     if file.name == "model.mil" and not files.is_protobuf(start) and not files.is_zip(start):
         return file.parent
     if file.suffix in _PARTS and not files.is_program_text(start) and not files.is_zip(start):

@@ -18,12 +18,17 @@ class Boundary:
         path = Path(os.path.normpath(folder / relative)) if relative.isprintable() else None
         if path is None or not Path(os.path.abspath(path)).is_relative_to(os.path.abspath(self.root)):
             raise InvalidModelError(f"{what} {relative[:200]!r} leads outside the model", hint=hint)
-        target = Path(os.path.realpath(path))
-        if not any(target.is_relative_to(home) for home in self._homes()):
-            raise InvalidModelError(f"{what} {relative!r} is a link to {target}, outside the model", hint=hint)
+        if not self.holds(path):
+            problem = f"{what} {relative!r} is a link to {os.path.realpath(path)}, outside the model"
+            raise InvalidModelError(problem, hint=hint)
         if max(len(os.fsencode(part)) for part in ("", *path.parts)) > 255 or len(os.fsencode(path)) > 4000:
             raise InvalidModelError(f"{what} {relative[:200]!r} is too long for a file name", hint=hint)
         return path
+
+    def holds(self, path: Path) -> bool:
+        """Whether a path stays inside once its links are followed."""
+        target = Path(os.path.realpath(path))
+        return any(target.is_relative_to(home) for home in self._homes())
 
     def _homes(self) -> list[Path]:
         root = Path(os.path.realpath(self.root))

@@ -157,7 +157,9 @@ class _Joiner:
                 raise InvalidModelError(f"the threshold {given!r} is not one number", where=self.where, hint=_HINT)
             return given
         # Stages often name a threshold input that the pipeline does not offer.
-        offered = (self.signature.inputs or stage.inputs).get(name)
+        offered = self.signature.inputs.get(name)
+        if name and not self.signature.inputs:  # the pipeline's own description is lost
+            offered = stage.inputs.get(name, Feature())
         if offered is None:
             with np.errstate(over="ignore"):
                 constant = Immediate(np.array(default), "fp32")

@@ -162,7 +162,10 @@ class _Syntax(Transformer[Token, Any]):
             return _at(items[0], _list_of_scalars, type, [str(item) for item in items])
         return items if isinstance(items, list) else str(items)
 
-    parameters = results = arguments = attributes = attribute = items = staticmethod(list)
+    def items(self, children: list[Any]) -> list[Any]:
+        return children
+
+    parameters = results = arguments = attributes = attribute = items
 
     def STRING(self, token: Token) -> Token:
         return token.update(value=read_string(token))

@@ -112,7 +112,7 @@ def slice_by_index(op: Op) -> Shape:
     strides = op.settings["stride"] or (1,) * len(x)
     masks = [op.settings[name] or (False,) * len(x) for name in ("begin_mask", "end_mask", "squeeze_mask")]
     need(all(strides) and min(map(len, (strides, *masks))) >= len(x), "needs a stride and masks for every axis")
-    sizes = []
+    sizes: list[Dim] = []
     for size, start, stop, stride, from_first, to_last, squeezed in zip(x, begin, end, strides, *masks, strict=False):
         if squeezed:
             continue

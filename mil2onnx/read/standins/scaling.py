@@ -22,6 +22,7 @@ class Estimate(NamedTuple):
     mean: float = 0.0
     std: float = 1.0
     weights: frozenset[Value] = frozenset()  # those that it is in proportion to
+    are_shares: bool = False  # they add up to 1, so a product with them is an average
 
     @property
     def size(self) -> float:
@@ -130,7 +131,7 @@ class Scaler:
         if op.kind == "softmax":
             self._soften(x.weights, x.std)
             count = op["x"].shape[op.settings["axis"]] if op["x"].rank else 1
-            return Estimate(1 / (count or 64), 1 / (count or 64))
+            return Estimate(1 / (count or 64), 1 / (count or 64), are_shares=True)
         if family == "reduction":
             return _reduced(op, x)
         if op.kind in ("add", "sub", "mul", "real_div", "pow") and len(floats) == 2:
@@ -165,9 +166,9 @@ class Scaler:
                 size = self._of(weight).size * self._of(other).size * math.sqrt(terms)
                 return Estimate(0, math.hypot(size, 0.1 * bool(bias)), frozenset([weight]))
         left, right = self._of(x), self._of(y)
-        for average, other in ((left, right), (right, left)):
-            if average.mean and average.mean == average.std:  # the result of a softmax
-                return other
+        for shares, averaged in ((left, right), (right, left)):
+            if shares.are_shares:
+                return averaged
         return Estimate(0, left.size * right.size * math.sqrt(terms), left.weights or right.weights)
 
     def _soften(self, weights: frozenset[Value], spread: float) -> None:
