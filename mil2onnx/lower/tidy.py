@@ -40,7 +40,9 @@ def name_after_source(nodes: list[Node], results: dict[str, Value], outputs: dic
             if name not in renamed and wanted not in taken and "/" not in wanted:
                 renamed[name] = wanted
                 taken.add(wanted)
-        node.name = values[0][1] if values and values[0][1] not in node_names else node.outputs[0]
+        # A value that is stored in another axis order is called `x@0321`. Its node is still `x`.
+        wanted = values[0][1].partition("@")[0] if values else node.outputs[0]
+        node.name = wanted if wanted not in node_names and "/" not in wanted else node.outputs[0]
         node_names.add(node.name)
     for node in walk(nodes):
         node.inputs = [renamed.get(name, name) for name in node.inputs]

@@ -11,8 +11,8 @@ def _schema(family: str, kind: str, *parameters: str | Parameter) -> Schema:
 EXTENSIONS = {
     schema.kind: schema
     for schema in (
-        # x / sqrt(mean(x * x) + epsilon) * gamma, over the last axis.
-        _schema("extensions", "rms_norm", "x", optional("gamma"), const("epsilon")),
+        # x / sqrt(mean(x * x) + epsilon) * gamma, along one axis.
+        _schema("extensions", "rms_norm", "x", optional("gamma"), const("axis"), const("epsilon")),
         # The nearest fp16 value, where rounding decides a result.
         _schema("extensions", "round_fp16", "x"),
         # The likeliest of `classes`, with shape [1], and the probabilities unchanged.

@@ -1,14 +1,53 @@
-"""Rewrites on MIL."""
+"""Rewrites on MIL, which keep its meaning and make it cheaper to run. The interpreter can run the result of each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from ..mil.program import Function
+from ..mil.program import Block, Function, Op, Value
+from ..mil.types import TensorType
 from ..options import Options
+from . import chains, cleanup, heads, layout, linear, norms
+from .editor import remove_dead
+
+PASSES: tuple[tuple[str, Callable[[Block, Options], None]], ...] = (
+    ("cleanup", cleanup.rules.apply),
+    ("norms", norms.rules.apply),
+    ("linear", linear.rules.apply),
+    ("heads", heads.rules.apply),
+    ("layout", layout.choose_layout),
+    ("chains", chains.rules.apply),
+    ("final cleanup", cleanup.rules.apply),
+)
 
 
 def optimize(function: Function, options: Options) -> Function:
-    return function
+    """A new function: the one given stays as it is."""
+    result = function.copy()
+    for _ in _run(result.body, options):
+        pass
+    return _with_declared_outputs(result, function)
 
 
 def stages(function: Function, options: Options) -> Iterator[tuple[str, Function]]:
-    yield from ()
+    """Each pass's name, and the function after it."""
+    result = function.copy()
+    for name in _run(result.body, options):
+        yield name, _with_declared_outputs(result.copy(), function)
+
+
+def _run(body: Block, options: Options) -> Iterator[str]:
+    remove_dead(body)
+    cleanup.share_constants(body, options)
+    for name, apply in PASSES:
+        apply(body, options)
+        yield name
+
+
+def _with_declared_outputs(function: Function, original: Function) -> Function:
+    """Put back the casts that give the outputs their element types."""
+    body = function.body
+    for index, (value, declared) in enumerate(zip(body.outputs, original.body.outputs, strict=True)):
+        if value.dtype != declared.dtype:
+            body.outputs[index] = Value(declared.name, TensorType(declared.dtype, value.shape))
+            settings, where = {"dtype": declared.dtype}, declared.op.where if declared.op else ""
+            body.ops.append(Op("cast", {"x": value}, settings, [body.outputs[index]], function.opset, where=where))
+    return function

@@ -52,6 +52,13 @@ def stored_bytes(constant: Constant) -> int:
     return sum(leaf.type.nbytes for leaf in dict.fromkeys(leaves(constant)))
 
 
+def is_quantized(constant: Constant) -> bool:
+    """Whether it is integers with scales, in whatever shape."""
+    while isinstance(constant, Reshaped | Transposed):
+        constant = constant.source
+    return isinstance(constant, Affine)
+
+
 def numbers(constant: Constant) -> Array:
     """All elements, with floats as float32."""
     return widened(constant.array())

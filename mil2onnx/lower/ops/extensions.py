@@ -2,16 +2,17 @@
 
 from ..graph import Graph, Tensor
 from ..registry import lowers
+from .views import along
 
 _FP16_MAX_ROUNDED = 65520.0  # the smallest number that rounds to infinity
 
 
 @lowers("rms_norm")
-def rms_norm(g: Graph, x: Tensor, gamma: Tensor | None, epsilon: float) -> Tensor:
+def rms_norm(g: Graph, x: Tensor, gamma: Tensor | None, axis: int, epsilon: float) -> Tensor:
     # Spelled exactly as ONNX Runtime fuses it. RMSNormalization itself needs opset 23.
-    mean = g.ReduceMean(g.Pow(x, g.like(x, 2)), [-1], keepdims=1)
+    mean = g.ReduceMean(g.Pow(x, g.like(x, 2)), [-1 if axis == x.rank - 1 else axis], keepdims=1)
     normalized = g.Div(x, g.Sqrt(g.Add(mean, g.like(x, epsilon))))
-    return normalized if gamma is None else g.Mul(normalized, gamma)
+    return normalized if gamma is None else g.Mul(normalized, along(g, gamma, axis, x.rank))
 
 
 @lowers("round_fp16")

@@ -4,12 +4,13 @@ import numpy as np
 
 from ...mil.types import Array
 from ..registry import evaluates
+from ..values import along
 
 
 @evaluates("rms_norm")
-def rms_norm(x: Array, gamma: Array | None, epsilon: float) -> Array:
-    normalized: Array = x / np.sqrt(np.mean(np.square(x), axis=-1, keepdims=True) + np.float32(epsilon))
-    return normalized if gamma is None else normalized * gamma
+def rms_norm(x: Array, gamma: Array | None, axis: int, epsilon: float) -> Array:
+    normalized: Array = x / np.sqrt(np.mean(np.square(x), axis=axis, keepdims=True) + np.float32(epsilon))
+    return normalized if gamma is None else normalized * along(gamma, axis, x.ndim)
 
 
 @evaluates("round_fp16")

@@ -1,0 +1,92 @@
+"""Removes what does nothing, and decodes constexpr ops into recipes."""
+
+from collections.abc import Sequence
+
+from ..mil.program import Block, Op, Value
+from ..mil.types import is_float
+from ..options import Options
+from ..weights.constexpr import MAKERS, recipes
+from .axes import is_pinned, perm_of
+from .builder import RESHAPES, Builder
+from .editor import Editor, Rules
+from .patterns import integers, scalar, slice_bounds
+
+rules = Rules()
+
+
+def share_constants(body: Block, options: Options) -> None:
+    """Exporters write a constant for each use. Once equal ones are one value, equal ops can be shared."""
+    shared = Builder(options)
+    for op in body.walk():
+        op.substitute({value: shared.interned(value) for value in op.operands() if value.constant is not None})
+
+
+@rules(*MAKERS)
+def decode(b: Editor, op: Op) -> Sequence[Value] | None:
+    made = recipes(op, {name: op[name].constant for name in op.inputs})
+    return [b.const(recipe, value.name) for recipe, value in zip(made, op.outputs, strict=True)]
+
+
+@rules("identity", "cast")
+def drop_cast(b: Editor, op: Op) -> Value | None:
+    """Both engines carry every float as fp32, so a cast between floats changes nothing."""
+    x = op["x"]
+    return x if x.dtype == op.output.dtype or (is_float(x.dtype) and is_float(op.output.dtype)) else None
+
+
+@rules("transpose")
+def join_transposes(b: Editor, op: Op) -> Value | None:
+    x, perm = op["x"], perm_of(op)
+    joins = x.constant is not None or (x.op is not None and x.op.kind == "transpose")
+    return b.transpose(x, perm) if joins or perm == tuple(range(x.rank)) else None
+
+
+@rules(*RESHAPES)
+def join_reshapes(b: Editor, op: Op) -> Value | None:
+    x, shape = op["x"], op.output.shape
+    if not is_pinned(shape):
+        return None
+    computed = any(value.constant is None for value in op.operands() if value is not x)
+    joins = (x.constant is not None and None not in shape) or (x.op is not None and x.op.kind in RESHAPES)
+    return b.reshape(x, shape) if computed or joins or shape == x.shape else None
+
+
+@rules("slice_by_index", "slice_by_size")
+def drop_whole_slice(b: Editor, op: Op) -> Value | None:
+    x = op["x"]
+    if not op.output.tensor.is_static or not x.tensor.is_static or not 0 < op.output.tensor.size == x.tensor.size:
+        return None
+    bounds = slice_bounds(op)
+    return b.reshape(x, op.output.shape) if bounds and all(taken.step > 0 for taken in bounds) else None
+
+
+@rules("pad", "tile")
+def drop_no_growth(b: Editor, op: Op) -> Value | None:
+    amounts, neutral = (integers(op["pad"]), 0) if op.kind == "pad" else (integers(op["reps"]), 1)
+    return op["x"] if amounts is not None and set(amounts) <= {neutral} and op["x"].rank == op.output.rank else None
+
+
+@rules("concat")
+def drop_single_concat(b: Editor, op: Op) -> Value | None:
+    first, *rest = op.many("values")
+    return first if not rest and first.rank == op.output.rank else None
+
+
+_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "real_div": 1, "pow": 1}
+
+
+@rules(*_NEUTRAL)
+def drop_neutral(b: Editor, op: Op) -> Value | None:
+    """x + 0, x * 1  ->  x"""
+    for x, y in [(op["x"], op["y"])] + [(op["y"], op["x"])] * (op.kind in ("add", "mul")):
+        same_kind = x.dtype == op.output.dtype or (is_float(x.dtype) and is_float(op.output.dtype))
+        if y.rank <= x.rank and same_kind and scalar(y) == _NEUTRAL[op.kind]:
+            return x
+    return None
+
+
+@rules("pow")
+def square(b: Editor, op: Op) -> Value | None:
+    """x ** 2  ->  x * x"""
+    x = op["x"]
+    return b.binary("mul", x, x) if is_float(x.dtype) and op["y"].rank <= x.rank and scalar(op["y"]) == 2 else None

@@ -1,0 +1,272 @@
+"""Chooses the order in which each value's axes are stored, so that matrix products and norms need no copies.
+
+A value that is stored in another order is a `transpose` of the stored tensor. Each rule looks through such a
+transpose, works on what is stored, and puts a transpose after its result. One that nothing needs is then dropped, and
+an op without a rule simply gets the declared order.
+
+An order lists the declared axes as they are stored, outermost first.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..mil.cost import elements, multiplications
+from ..mil.program import Block, Op, Value
+from ..mil.types import Shape, is_float
+from ..options import Options
+from .axes import Order, axes_of, inverse, is_free, is_pinned, moved_last, perm_of, permuted, significant, swapped_order
+from .builder import RESHAPES
+from .editor import Editor, Rules
+from .linear import is_pointwise
+from .patterns import ELEMENTWISE, REDUCTIONS, integers
+
+rules = Rules(revisit=False)
+
+# For costs only: the size that an unknown axis is taken to have, and what copying one element costs in multiply-adds.
+_UNKNOWN, _COPY = 64, 40
+# Stands for an unknown size where sizes are matched: a prime, so it divides nothing by accident.
+_PRIME = 2**61 - 1
+
+
+def choose_layout(body: Block, options: Options) -> None:
+    """Apply the rules, and keep the result only if it is cheaper."""
+    trial = body.copy()
+    rules.apply(trial, options)
+    if _cost(trial, options) <= _cost(body, options):
+        body.inputs, body.ops, body.outputs = trial.inputs, trial.ops, trial.outputs
+
+
+def _cost(body: Block, options: Options) -> float:
+    # A pointwise conv packs its weight on every run, and has no integer kernel of ours.
+    penalty = 0.15 if options.weights in ("compact", "dense") else 0.6
+    total = 0.0
+    for op in body.walk():
+        size = elements(op.output.shape, _UNKNOWN) if op.outputs else 0
+        if op.kind == "transpose" and not is_free(op["x"].shape, perm_of(op)):
+            total += _COPY * size
+        elif op.kind in ("softmax", "layer_norm", "rms_norm") and op["x"].rank:
+            total += 0 if is_free(op["x"].shape, moved_last(axes_of(op), range(op["x"].rank))) else 2 * _COPY * size
+        elif op.kind == "conv" and _is_projection(op):
+            total += penalty * multiplications(op, _UNKNOWN)
+    return total
+
+
+def _order(value: Value) -> Order:
+    op = value.op
+    return inverse(perm_of(op)) if op is not None and op.kind == "transpose" else tuple(range(value.rank))
+
+
+def _is_plain(order: Order) -> bool:
+    return order == tuple(range(len(order)))
+
+
+def _declared(b: Editor, stored: Value, order: Order, result: Value) -> Value:
+    """`stored` as the value that `result` declares. Its name says how it is stored, for verification to look at."""
+    if not _is_plain(order) and stored.op in b.made and "/" not in result.name and len(order) <= 10:
+        stored.name = f"{result.name}@{''.join(map(str, order))}"
+    return b.transpose(stored, inverse(order))
+
+
+def _again(b: Editor, op: Op, order: Order, /, **changes: object) -> list[Value]:
+    made = b.again(op, [permuted(value.shape, order) for value in op.outputs], **changes)
+    return [_declared(b, stored, order, result) for stored, result in zip(made, op.outputs, strict=True)]
+
+
+def _can_turn(b: Editor, value: Value, depth: int = 8) -> bool:
+    """Whether a value comes from a matmul that could as cheaply give its last two axes the other way round."""
+    if (op := b.sole(value, "matmul")) is not None:
+        return min(op["x"].rank, op["y"].rank) >= 2
+    op = b.sole(value, *ELEMENTWISE) if depth else None
+    full = [x for x in op.operands() if x.shape == value.shape and x.constant is None] if op else []
+    return len(full) == 1 and _can_turn(b, full[0], depth - 1)
+
+
+def _stored(b: Editor, value: Value, order: Order) -> Value:
+    """The value in this order: as it is stored already, or made that way, or else copied."""
+    if value.constant is not None and value.tensor.size == 1 and value.rank == 0:
+        return value
+    value = b.with_rank(value, len(order))
+    source, relative = value, order
+    if (op := b.sole(value, "transpose")) is not None:
+        source, relative = op["x"], permuted(perm_of(op), order)
+    turned = swapped_order(len(order))
+    wanted = significant(source.shape, relative)
+    if source.op and len(order) >= 2 and not is_free(source.shape, relative) and _can_turn(b, source):  # noqa: SIM102
+        if wanted == significant(source.shape, turned):
+            return b.transpose(_turned(b, source.op), permuted(turned, relative))
+    return b.transpose(value, order)
+
+
+def _turned(b: Editor, op: Op) -> Value:
+    if op.kind == "matmul":
+        return b.matmul(op["y"], op["x"], not op.settings["transpose_y"], not op.settings["transpose_x"])
+    order = swapped_order(op.output.rank)
+    operands = {name: _stored(b, op[name], order) for name in op.inputs}
+    return b.again(op, [permuted(op.output.shape, order)], **operands)[0]
+
+
+def _is_projection(conv: Op) -> bool:
+    """Pointwise over a sequence. Over a picture, ONNX Runtime has a blocked layout of its own for convolutions."""
+    x = conv["x"]
+    is_sequence = sum(size != 1 for size in x.shape[2:]) <= 1 or _order(x)[-1] == 1
+    return conv["weight"].constant is not None and is_pointwise(conv) and is_float(x.dtype) and is_sequence
+
+
+@rules("conv")
+def conv_to_linear(b: Editor, op: Op) -> Value | None:
+    """A 1x1 convolution  ->  a linear, with the channels last"""
+    if not _is_projection(op):
+        return None
+    order, weight = moved_last([1], _order(op["x"])), op["weight"]
+    product = b.linear(_stored(b, op["x"], order), b.reshape(weight, weight.shape[:2]), op.get("bias"))
+    return _declared(b, product, order, op.output)
+
+
+@rules("transpose")
+def transpose(b: Editor, op: Op) -> Value | None:
+    return None if _is_plain(_order(op["x"])) else b.transpose(op["x"], perm_of(op))
+
+
+def _leading_order(b: Editor, values: Sequence[Value]) -> Order:
+    """At a join, the order that costs the fewest copies. A tie goes to the one that an earlier op asked for."""
+
+    def copies(order: Order) -> tuple[int, bool]:
+        moving = (v for v in values if significant(v.shape, _order(v)) != significant(v.shape, order))
+        stored = (v.op["x"] if v.op and v.op.kind == "transpose" else v for v in moving)
+        return sum(elements(v.shape, _UNKNOWN) for v in stored if not _can_turn(b, v)), _is_plain(order)
+
+    return min(dict.fromkeys(map(_order, values)), key=copies)
+
+
+@rules(*ELEMENTWISE)
+def elementwise(b: Editor, op: Op) -> Sequence[Value] | None:
+    spread = [size != 1 for size in op.output.shape]
+    full = [x for x in op.operands() if x.constant is None and [size != 1 for size in x.shape] == spread]
+    if not full or all(_is_plain(_order(x)) for x in full):
+        return None
+    order = _leading_order(b, full)
+    return _again(b, op, order, **{name: _stored(b, op[name], order) for name in op.inputs})
+
+
+@rules("concat")
+def concat(b: Editor, op: Op) -> Sequence[Value] | None:
+    values = op.many("values")
+    computed = [value for value in values if value.constant is None]
+    if not computed or not values[0].rank or _is_plain(order := _leading_order(b, computed)):
+        return None
+    axis = order.index(op.settings["axis"] % len(order))
+    return _again(b, op, order, values=[_stored(b, value, order) for value in values], axis=axis)
+
+
+@rules("split", "cumsum")
+def along_one_axis(b: Editor, op: Op) -> Sequence[Value] | None:
+    if _is_plain(order := _order(op["x"])):
+        return None
+    return _again(b, op, order, x=b.transpose(op["x"], order), axis=order.index(axes_of(op)[0]))
+
+
+@rules("softmax", "layer_norm", "rms_norm", "linear")
+def along_last_axes(b: Editor, op: Op) -> Sequence[Value] | None:
+    x = op["x"]
+    axes = (x.rank - 1,) if op.kind == "linear" else axes_of(op)
+    order = moved_last(axes, _order(x)) if x.rank and axes else ()
+    if _is_plain(order):
+        return None
+    last = tuple(range(x.rank - len(axes), x.rank))
+    settings = {"axes": last} if "axes" in op.settings else {"axis": last[0]} if "axis" in op.settings else {}
+    return _again(b, op, order, x=_stored(b, x, order), **settings)
+
+
+@rules(*REDUCTIONS)
+def reduction(b: Editor, op: Op) -> Value | None:
+    if _is_plain(order := _order(op["x"])) or not (axes := axes_of(op)):
+        return None
+    stored = tuple(sorted(map(order.index, axes)))
+    settings = {"axes": stored} if "axes" in op.settings else {"axis": stored[0]}
+    kept = order if op.settings["keep_dims"] else _renumbered([axis for axis in order if axis not in axes])
+    return _again(b, op, kept, x=b.transpose(op["x"], order), **settings)[0]
+
+
+def _renumbered(axes: Sequence[int]) -> Order:
+    return tuple(sorted(axes).index(axis) for axis in axes)
+
+
+@rules("slice_by_index", "slice_by_size", "tile")
+def per_axis_operands(b: Editor, op: Op) -> Sequence[Value] | None:
+    if _is_plain(order := _order(op["x"])):
+        return None
+    vectors = {name: integers(op[name]) for name in op.inputs if name != "x"}
+    if any(vector is None or len(vector) != len(order) for vector in vectors.values()):
+        return None
+    listed = {name: np.array(permuted(vector, order), np.int32) for name, vector in vectors.items() if vector}
+    masks = {name: permuted(value, order) for name, value in op.settings.items() if value is not None}
+    squeezed = op.settings.get("squeeze_mask") or (False,) * len(order)
+    kept = _renumbered([axis for axis in order if not squeezed[axis]])
+    return _again(b, op, kept, x=b.transpose(op["x"], order), **listed, **masks)
+
+
+@rules("pad")
+def pad(b: Editor, op: Op) -> Sequence[Value] | None:
+    order, amounts = _order(op["x"]), integers(op["pad"])
+    if _is_plain(order) or amounts is None or op.settings["mode"].lower() != "constant":
+        return None
+    pairs = np.array([0] * (2 * len(order) - len(amounts)) + amounts, np.int32).reshape(-1, 2)
+    return _again(b, op, order, x=b.transpose(op["x"], order), pad=pairs[list(order)].ravel())
+
+
+def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]] | None:
+    """The shortest runs of axes that hold the same elements before and after a reshape, without those of size 1."""
+    before, after = ([(axis, size or _PRIME) for axis, size in enumerate(shape) if size != 1] for shape in (old, new))
+    groups: list[tuple[list[int], list[int]]] = []
+    left = right = 1
+    while before or after:
+        if left == right:
+            groups.append(([], []))
+        side, axes = (before, groups[-1][0]) if left <= right else (after, groups[-1][1])
+        if not side:
+            return None
+        axis, size = side.pop(0)
+        axes.append(axis)
+        left, right = (left * size, right) if side is before else (left, right * size)
+    return groups if left == right else None
+
+
+@rules(*RESHAPES)
+def reshape(b: Editor, op: Op) -> Value | None:
+    """The axes that a reshape merges must be stored side by side. If they are not, the innermost stays innermost."""
+    x, shape = op["x"], op.output.shape
+    order = _order(x)
+    if _is_plain(order) or not is_pinned(x.shape) or not is_pinned(shape):
+        return None
+    groups = _groups(x.shape, shape)
+    if groups is None:
+        return None
+    groups.sort(key=lambda group: max(map(order.index, group[0])))
+    old, new = (functools.reduce(list.__add__, (group[side] for group in groups), []) for side in (0, 1))
+    if significant(x.shape, order) != tuple(old):
+        order = moved_last(old, range(x.rank))
+    result = moved_last(new, range(len(shape))) if new != sorted(new) else tuple(range(len(shape)))
+    return _declared(b, b.reshape(_stored(b, x, order), permuted(shape, result)), result, op.output)
+
+
+def _as_matrices(b: Editor, value: Value, transposed: bool) -> tuple[Value, bool]:
+    """Of the two ways that matmul can take an operand, the one that keeps its innermost axis innermost."""
+    matrix = [axis for axis in significant(value.shape, _order(value)) if axis >= value.rank - 2]
+    if matrix == [value.rank - 1, value.rank - 2] and value.constant is None:
+        return b.swapped(value), not transposed
+    return value, transposed
+
+
+@rules("matmul")
+def matmul(b: Editor, op: Op) -> Value | None:
+    if min(op["x"].rank, op["y"].rank) < 2:
+        return None
+    x, flip_x = _as_matrices(b, op["x"], op.settings["transpose_x"])
+    y, flip_y = _as_matrices(b, op["y"], op.settings["transpose_y"])
+    # The product is formed the other way round if that needs fewer transposes, or makes a constant the packed operand.
+    is_column = op.output.shape[-1] == 1 and op.output.shape[-2] != 1
+    if not ((flip_x and flip_y) or (flip_y and x.constant is not None) or is_column):
+        return None if x is op["x"] and y is op["y"] else b.matmul(x, y, flip_x, flip_y)
+    return _declared(b, b.matmul(y, x, not flip_y, not flip_x), swapped_order(op.output.rank), op.output)

@@ -1,0 +1,146 @@
+"""Gives matrix products one spelling, merges parallel ones, and folds scales and biases into their weights."""
+
+import numpy as np
+
+from ..mil.constants import Constant
+from ..mil.program import Op, Value
+from ..mil.types import Array, is_float
+from ..weights import algebra
+from ..weights.recipes import Product, Sparse
+from .axes import inverse
+from .editor import Editor, Rules
+from .patterns import along, either_way, small
+
+rules = Rules()
+
+
+@rules("einsum")
+def einsum_to_matmul(b: Editor, op: Op) -> Value | None:
+    """A batch of matrix products, written as an einsum  ->  transposes and a matmul"""
+    given, _, result = op.settings["equation"].replace(" ", "").partition("->")
+    terms, values = given.split(","), op.many("values")
+    if len(terms) != 2 or len(values) != 2 or "." in given:
+        return None
+    (left, right), (x, y) = terms, values
+    batch = [label for label in result if label in left and label in right]
+    rows, columns = [label for label in left if label not in right], [label for label in right if label not in left]
+    summed = [label for label in left if label in right and label not in result]
+    if not len(rows) == len(columns) == len(summed) == 1 or sorted(result) != sorted(batch + rows + columns):
+        return None
+    if not x.rank == y.rank == len(left) == len(right) == len(batch) + 2:
+        return None
+    x = b.transpose(x, [left.index(label) for label in batch + rows + summed])
+    y = b.transpose(y, [right.index(label) for label in batch + summed + columns])
+    return b.transpose(b.matmul(x, y), inverse([result.index(label) for label in batch + rows + columns]))
+
+
+@rules("matmul")
+def matmul_to_linear(b: Editor, op: Op) -> Value | None:
+    """matmul(x, constant matrix)  ->  linear"""
+    x, y = op["x"], op["y"]
+    if y.constant is None or y.rank != 2 or x.rank < 2 or not (is_float(x.dtype) and is_float(y.dtype)):
+        return None
+    return b.linear(
+        b.swapped(x) if op.settings["transpose_x"] else x, y if op.settings["transpose_y"] else b.swapped(y)
+    )
+
+
+def is_pointwise(op: Op) -> bool:
+    """Whether an op applies one matrix to the channels at each position."""
+    if op.kind == "linear":
+        return True
+    settings = op.settings
+    unpadded = settings["pad_type"].lower() != "custom" or not any(settings["pad"] or ())
+    plain = settings["groups"] == 1 and set(settings["strides"] or ()) <= {1}
+    return unpadded and plain and set(op["weight"].shape[2:]) == {1}
+
+
+def _channel_axis(layer: Op) -> int:
+    return -1 if layer.kind == "linear" else 1
+
+
+def _layer(b: Editor, value: Value) -> Op | None:
+    """A linear or a conv that nothing else uses, with a constant weight and bias."""
+    op = b.sole(value, "linear", "conv")
+    if op is None or not is_float(value.dtype) or op["weight"].constant is None:
+        return None
+    return op if "bias" not in op.inputs or small(op["bias"]) is not None else None
+
+
+def _weight(layer: Op) -> Constant:
+    weight = layer["weight"].constant
+    assert weight is not None
+    return weight
+
+
+def _bias(layer: Op) -> Array:
+    bias = small(layer.get("bias"))
+    return np.zeros(_weight(layer).type.dims[0], np.float32) if bias is None else bias.reshape(-1)
+
+
+def _with(b: Editor, layer: Op, weight: Constant, bias: Array) -> Value:
+    same = weight is layer["weight"].constant
+    value = layer["weight"] if same else b.const(weight, layer["weight"].name)
+    return b.again(layer, [layer.output.shape], weight=value, bias=bias if bias.any() else None)[0]
+
+
+def _matrix(layer: Op) -> Constant:
+    return algebra.reshape(_weight(layer), _weight(layer).type.dims[:2])
+
+
+def _keeps_integers(b: Editor, weight: Constant) -> bool:
+    """Whether a sum would lose the DequantizeLinear that `--weights qdq` asks for."""
+    return b.options.weights == "qdq" and algebra.is_quantized(weight)
+
+
+@rules("add")
+def merge_parallel(b: Editor, op: Op) -> Value | None:
+    """linear(x, A) + linear(x, B)  ->  linear(x, A + B)"""
+    left, right = _layer(b, op["x"]), _layer(b, op["y"])
+    if not left or not right or left is right or left["x"] is not right["x"] or left.kind != right.kind:
+        return None
+    if left.settings != right.settings or left["weight"].shape != right["weight"].shape:
+        return None
+    if any(_keeps_integers(b, _weight(layer)) for layer in (left, right)):
+        return None
+    if isinstance(_weight(left), Sparse):
+        left, right = right, left
+    return _with(b, left, algebra.add(_weight(left), _weight(right)), _bias(left) + _bias(right))
+
+
+@rules("add")
+def merge_adapter(b: Editor, op: Op) -> Value | None:
+    """linear(x, W) + linear(linear(x, A), B)  ->  linear(x, W + B A)"""
+    for first, second in either_way(op):
+        base, up = _layer(b, first), _layer(b, second)
+        down = up and _layer(b, up["x"])
+        if not base or not up or not down or down["x"] is not base["x"] or not base.kind == up.kind == down.kind:
+            continue
+        if not all(map(is_pointwise, (base, up, down))) or first.shape != second.shape:
+            continue
+        if _keeps_integers(b, _weight(base)):
+            continue
+        bias = _bias(base) + _bias(up)
+        if _bias(down).any():
+            bias = bias + algebra.numbers(_matrix(up)) @ _bias(down)
+        weight = algebra.add(_matrix(base), Product(_matrix(up), _matrix(down)))
+        return _with(b, base, algebra.reshape(weight, _weight(base).type.dims), bias)
+    return None
+
+
+@rules("add", "sub", "mul", "real_div")
+def fold_into_layer(b: Editor, op: Op) -> Value | None:
+    """linear(x, W, c) * a + d  ->  linear(x, a W, a c + d)"""
+    for x, other in either_way(op) if op.kind in ("add", "mul") else [(op["x"], op["y"])]:
+        layer = _layer(b, x)
+        numbers = None if layer is None else along(other, _channel_axis(layer), x)
+        if layer is None or numbers is None:
+            continue
+        if op.kind in ("add", "sub"):
+            return _with(b, layer, _weight(layer), _bias(layer) + (numbers if op.kind == "add" else -numbers))
+        with np.errstate(all="ignore"):
+            factor = numbers if op.kind == "mul" else 1 / numbers
+        weight = algebra.try_scale(_weight(layer), factor) if np.isfinite(factor).all() else None
+        if weight is not None:
+            return _with(b, layer, weight, _bias(layer) * factor)
+    return None

@@ -1,0 +1,105 @@
+"""Spelled-out norms become single ops, which then absorb the scale and shift that follow them."""
+
+import numpy as np
+
+from ..mil.program import Op, Value
+from ..mil.types import Array, is_float
+from .axes import axes_of
+from .editor import Editor, Rules
+from .patterns import along, either_way, scalar, slice_bounds, small
+
+rules = Rules()
+
+
+@rules("batch_norm")
+def scale_and_shift(b: Editor, op: Op) -> Value | None:
+    """batch_norm(x)  ->  x * a + c, for a norm or a weight before it to absorb"""
+    x = op["x"]
+    given = {name: small(op[name]) for name in op.inputs if name != "x"}
+    numbers = {name: values.astype(np.float64) for name, values in given.items() if values is not None}
+    if len(numbers) != len(given) or not b.sole(x, "layer_norm", "rms_norm", "conv", "linear"):
+        return None
+    with np.errstate(all="ignore"):
+        scale = numbers.get("gamma", 1.0) / np.sqrt(numbers["variance"] + op.settings["epsilon"])
+        shift = numbers.get("beta", 0.0) - numbers["mean"] * scale
+    if not (np.isfinite(scale).all() and np.isfinite(shift).all()):
+        return None
+    shape = (-1, *(1,) * (x.rank - 2))
+    return b.binary("add", b.binary("mul", x, scale.reshape(shape)), shift.reshape(shape))
+
+
+def _mean_of(value: Value) -> tuple[Value, tuple[int, ...]] | None:
+    op = value.op
+    return (op["x"], axes_of(op)) if op and op.kind == "reduce_mean" and op.settings["keep_dims"] else None
+
+
+def _root_mean_square(root: Op, x: Value) -> tuple[tuple[int, ...], float] | None:
+    """The axes and the epsilon, if `root` takes mean(x * x) + epsilon."""
+    inner, epsilon = root["x"], root.settings.get("epsilon", 0.0)
+    if inner.op is not None and inner.op.kind == "add":
+        for term, other in either_way(inner.op):
+            if (number := scalar(other)) is not None and other.rank <= term.rank:
+                inner, epsilon = term, epsilon + number
+                break
+    mean = _mean_of(inner)
+    squares = mean and mean[0].op
+    if not mean or not squares or squares.kind not in ("mul", "square") or not 0 <= epsilon < np.inf:
+        return None
+    return (mean[1], float(epsilon)) if all(value is x for value in squares.operands()) else None
+
+
+@rules("mul", "real_div")
+def fuse_norm(b: Editor, op: Op) -> Value | None:
+    """x / sqrt(mean(x * x) + e)  ->  rms_norm(x), or layer_norm(y) where x is y - mean(y)"""
+    for x, divisor in either_way(op) if op.kind == "mul" else [(op["x"], op["y"])]:
+        root = b.sole(divisor, "rsqrt" if op.kind == "mul" else "sqrt")
+        found = root and is_float(x.dtype) and _root_mean_square(root, x)
+        if not found or not found[0] or any(not x.shape[axis] for axis in found[0]):
+            continue
+        axes, epsilon = found
+        centred = b.local(x, "sub")
+        if centred and _mean_of(centred["y"]) == (centred["x"], axes):
+            return b.op("layer_norm", x, x=centred["x"], axes=axes, epsilon=epsilon)
+        if len(axes) == 1:
+            return b.op("rms_norm", x, x=x, axis=axes[0], epsilon=epsilon)
+    return None
+
+
+def _vector(norm: Op, name: str, size: int, default: float) -> Array | None:
+    values = small(norm[name]) if name in norm.inputs else np.full(size, default, np.float32)
+    return None if values is None else values.reshape(-1)
+
+
+@rules("mul", "add")
+def absorb_affine(b: Editor, op: Op) -> Value | None:
+    """norm(x) * a + c  ->  norm(x, gamma * a, beta * a + c)"""
+    for x, other in either_way(op):
+        norm = b.sole(x, "layer_norm", *["rms_norm"] * (op.kind == "mul"))
+        if norm is None or len(axes := axes_of(norm)) != 1 or not (size := x.shape[axes[0]]):
+            continue
+        factor, gamma, beta = along(other, axes[0], x), _vector(norm, "gamma", size, 1), _vector(norm, "beta", size, 0)
+        if factor is None or gamma is None or beta is None:
+            continue
+        if op.kind == "add":
+            return b.again(norm, [x.shape], beta=beta + factor)[0]
+        shifted = {"beta": beta * factor} if "beta" in norm.inputs else {}
+        return b.again(norm, [x.shape], gamma=gamma * factor, **shifted)[0]
+    return None
+
+
+@rules("slice_by_index", "slice_by_size")
+def mirrored_norm(b: Editor, op: Op) -> Value | None:
+    """layer_norm(concat(x, -x))[:half]  ->  rms_norm(x): how RMS norm is written for the Neural Engine"""
+    norm = b.sole(op["x"], "layer_norm")
+    joined = norm and b.local(norm["x"], "concat")
+    if not norm or not joined or len(norm.inputs) > 1 or len(joined.many("values")) != 2:
+        return None
+    x, mirror = joined.many("values")
+    axis, negated = joined.settings["axis"] % x.rank, b.local(mirror, "mul")
+    if not negated or not any(term is x and scalar(factor) == -1 for term, factor in either_way(negated)):
+        return None
+    if joined.settings["interleave"] or axes_of(norm) != (axis,) or op.output.shape != x.shape:
+        return None
+    if slice_bounds(op) != [range(size or 0) for size in x.shape]:
+        return None
+    return b.op("rms_norm", x, x=x, axis=axis, epsilon=norm.settings["epsilon"])
