@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -12,19 +12,35 @@ from ..mil.types import NUMPY, Array, StateType, TensorType
 from .registry import evaluators
 from .values import State, carried
 
-Watch: TypeAlias = Callable[[Value, Array], None]
+Watch: TypeAlias = Callable[[Value, Array], Array | None]
+
+
+class Tap(Protocol):
+    """Stands around every op, nested ones too. What it returns is used in place of what it was given."""
+
+    def operand(self, op: Op, array: Array) -> Array: ...
+
+    def result(self, op: Op, array: Array) -> Array: ...
+
 
 # Inside a loop, weights stay decoded up to this many bytes: a recurrent layer uses them on every trip.
 _LOOP_CACHE_BYTES = 256 << 20
 
 
 def run(
-    function: Function, inputs: Mapping[str, Array], *, watch: Watch | None = None, seed: int = 0
+    function: Function,
+    inputs: Mapping[str, Array],
+    *,
+    watch: Watch | None = None,
+    tap: Tap | None = None,
+    seed: int = 0,
+    rounded: bool = True,
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    """The outputs, and the states after the call, rounded to their declared types.
+    """The outputs, and the states after the call, rounded to their declared types unless `rounded` is false.
 
     `inputs` has every input and state, of the declared type and shape. `watch` sees each tensor result of each
-    top-level op; a compressed weight is shown when it is first used. `seed` decides what the random ops draw.
+    top-level op, and may return a replacement; a compressed weight is shown when it is first used. `seed` decides
+    what the random ops draw.
     """
     body = function.body
     given: list[Any] = []
@@ -34,23 +50,24 @@ def run(
             given.append(carried(inputs[value.name], value.dtype))
             if isinstance(value.type, StateType):
                 given[-1] = states[value] = State(given[-1])
-        results = Machine(body, watch, seed).block(body, given)
+        results = Machine(body, watch, tap, seed).block(body, given)
         named = zip(function.output_names, body.outputs, results, strict=True)
-        outputs = {name: _rounded(result, value) for name, value, result in named}
-        return outputs, {value.name: _rounded(state.value, value) for value, state in states.items()}
+        outputs = {name: _returned(result, value, rounded) for name, value, result in named}
+        return outputs, {value.name: _returned(state.value, value, rounded) for value, state in states.items()}
 
 
-def _rounded(result: Any, value: Value) -> Array:
+def _returned(result: Any, value: Value, rounded: bool) -> Array:
     if not isinstance(result, np.ndarray):
         raise UnsupportedError(f"the output '{value.name}' is a {value.type}, and only tensors can be returned")
-    return result.astype(NUMPY[value.dtype], order="C")  # always a copy: the caller may write to it
+    # Always a copy: the caller may write to it.
+    return result.astype(NUMPY[value.dtype] if rounded else result.dtype, order="C")
 
 
 class Machine:
     """One prediction in progress."""
 
-    def __init__(self, body: Block, watch: Watch | None, seed: int) -> None:
-        self._watch, self._seed = watch, seed
+    def __init__(self, body: Block, watch: Watch | None, tap: Tap | None, seed: int) -> None:
+        self._watch, self._tap, self._seed = watch, tap, seed
         self._unwatched = {value for op in body.ops for value in op.outputs} if watch else set()
         self._live: dict[Value, Any] = {}
         self._deferred = _constant_ops(body)
@@ -125,7 +142,9 @@ class Machine:
         for value, result in results.items():
             if self._watch and value in self._unwatched and isinstance(value.type, TensorType):
                 self._unwatched.remove(value)
-                self._watch(value, result)
+                replacement = self._watch(value, result)
+                if replacement is not None:
+                    results[value] = carried(replacement, value.dtype)
         return results
 
     def _call(self, op: Op) -> dict[Value, Any]:
@@ -133,17 +152,23 @@ class Machine:
         if evaluator is None:
             raise UnsupportedError("has no reference implementation")
         decoded: dict[Value, Array] = {}
+        tap = None if op in self._deferred else self._tap
+
+        def operand(value: Value) -> Any:
+            held = self._fetch(value, decoded)
+            return tap.operand(op, held) if tap and isinstance(held, np.ndarray) else held
+
         known = {**op.settings, "op": op, "machine": self}
         for name, given in op.inputs.items():
-            if isinstance(given, tuple):
-                known[name] = tuple(self._fetch(value, decoded) for value in given)
-            else:
-                known[name] = self._fetch(given, decoded)
+            known[name] = tuple(map(operand, given)) if isinstance(given, tuple) else operand(given)
         made = evaluator.function(**{name: known.get(name) for name in evaluator.parameters})
         results = [] if made is None else made if isinstance(made, tuple | list) else [made]
         if len(results) != len(op.outputs):
             raise InvalidModelError(f"has {len(results)} results, but declares {len(op.outputs)}")
-        return {value: _declared(result, value) for value, result in zip(op.outputs, results, strict=True)}
+        declared = {value: _declared(result, value) for value, result in zip(op.outputs, results, strict=True)}
+        if tap:
+            declared.update({v: tap.result(op, held) for v, held in declared.items() if isinstance(held, np.ndarray)})
+        return declared
 
 
 def _place(op: Op) -> str:

@@ -1,0 +1,136 @@
+"""Finds the op that a model computes wrongly.
+
+The reference is given the model's own value wherever one is known. An error then cannot travel: each value is
+compared with what the source makes of the very operands that the model used.
+"""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .. import reference
+from ..errors import RunError
+from ..mil.program import Function, Op, Value
+from ..mil.types import Array
+from ..runtime.providers import Provider
+from .compare import Difference, Tolerance, inner_difference, unmasked
+from .noise import noises, unexplained
+from .probes import Opened
+from .slices import Flow, principal
+from .trials import BUDGET, Sample, Trial
+from .undefined import settled
+
+_UNEXPLAINED = 0.3  # of an error; noise misses some elements by chance
+
+
+@dataclass
+class Finding:
+    """`part` computes `value` from `known` and the inputs, and the model's `got` is not what it gives."""
+
+    value: Value
+    part: Function
+    known: dict[Value, Array]
+    inputs: dict[str, Array]  # of `part`
+    difference: Difference
+
+    @property
+    def op(self) -> Op:
+        return principal(self.part)
+
+
+@dataclass
+class Locator:
+    flow: Flow
+    model: Opened
+    provider: Provider
+    tolerance: Tolerance
+    trial: Trial
+    unjudged: frozenset[Value] = frozenset()  # random results, which have no one right value
+    nbytes: dict[Value, int] = field(default_factory=dict)
+
+    def find(self, held: Mapping[Value, Array]) -> Finding | None:
+        """The first fault. `held` has the model's outputs and some of its inner values, from one run."""
+        return self._search(self.flow.function, held, {**self.trial.draws, **held})
+
+    def _inputs(self, part: Function, known: Mapping[Value, Array]) -> dict[str, Array]:
+        return {v.name: known[v] if v in known else self.trial.inputs[v.name] for v in part.body.inputs}
+
+    def _search(self, part: Function, held: Mapping[Value, Array], known: Mapping[Value, Array]) -> Finding | None:
+        usable = {v: a for v, a in known.items() if v in self.model.inner and v.tensor.admits(a.shape)}
+        for value in list(self._suspects(part, held, usable)):
+            before = {other: array for other, array in usable.items() if other is not value}
+            narrow = self.flow.cut(value, before)
+            inside = [v for op in narrow.body.ops[:-1] for v in op.outputs if v in self.model.inner and v not in known]
+            if inside:
+                sample = Sample(self.flow, BUDGET)
+                for other in inside:
+                    sample.offer(other, self.nbytes.get(other, 0), None)
+                tensor = self.model.probes[value].tensor
+                given = {v: a for v, a in before.items() if self.model.inner[v].tensor != tensor}
+                view = self.model.view([*sample.items(), value], given, self.provider)
+                closer = view.read(self.model.feeds(self.trial.inputs), given)
+                del view
+                finding = self._search(narrow, closer, {**known, **closer})
+            else:
+                finding = self._judge(value, narrow, before, held[value])
+            if finding:
+                return finding
+        return None
+
+    def _suspects(self, part: Function, held: Mapping[Value, Array], usable: Mapping[Value, Array]) -> Iterator[Value]:
+        found = []
+
+        def watch(value: Value, array: Array) -> Array | None:
+            self.nbytes[value] = array.nbytes
+            judged = value in held and value not in self.unjudged
+            if judged and not inner_difference(held[value], array).within(self.tolerance.local):
+                found.append(value)
+            return usable.get(value)
+
+        # A wrong value can make a later op impossible. It is among the suspects by then.
+        with contextlib.suppress(RunError):
+            reference.run(part, self._inputs(part, usable), watch=watch, seed=self.trial.seed, rounded=False)
+        yield from found
+
+    def _judge(self, value: Value, part: Function, known: dict[Value, Array], got: Array) -> Finding | None:
+        inputs = self._inputs(part, known)
+        difference = wrongness(part, inputs, known, got, self.tolerance)
+        return difference and Finding(value, part, known, inputs, difference)
+
+
+def wrongness(
+    part: Function, inputs: Mapping[str, Array], known: Mapping[Value, Array], got: Array, tolerance: Tolerance
+) -> Difference | None:
+    """How far `got` is from a slice's result, or None if rounding, a tie or something undefined accounts for it."""
+    op = principal(part)
+    operands = {
+        value: value.constant.array() for value in op.operands() if value.constant and value.tensor.size < 1 << 24
+    }
+    operands.update((value, inputs[value.name]) for value in part.body.inputs)
+
+    def watch(value: Value, array: Array) -> Array | None:
+        if value in op.operands():
+            operands.setdefault(value, known.get(value, array))
+        return known.get(value)
+
+    def result(tap: reference.interpreter.Tap | None) -> Array:
+        return reference.run(part, inputs, watch=watch, tap=tap, rounded=False)[0][part.output_names[0]]
+
+    want = result(None)
+    if all(value in operands for value in op.operands()):
+        got, settled_want = settled(op, operands, got, want)
+        if settled_want is not want and inner_difference(got, settled_want).within(tolerance.local):
+            return None
+    difference = inner_difference(got, want)
+    if difference.within(tolerance.local):
+        return None
+    noisy = []
+    for noise in noises(tolerance.rounding, 2 if want.size > 64 else 6):
+        with contextlib.suppress(RunError):
+            noisy.append(result(noise))
+    if got.shape == want.shape and want.dtype.kind == "f":
+        # What a mask made huge is left out of the error, so it must not count as explained either.
+        got = np.where(unmasked(got, want)[1] != want, want, got) if got.dtype == want.dtype else got
+    return difference if unexplained(got, want, noisy) > _UNEXPLAINED else None
