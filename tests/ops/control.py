@@ -57,11 +57,12 @@ _SWAP = """
     } -> (q, p);
 """
 _LIST = """
-    list<{0}, ?> empty = make_list(dtype = string("fp32"), dynamic_length = bool(true), elem_shape = {1}, init_length = int32(2));
-    list<{0}, ?> some = list_scatter(indices = tensor<int32, [2]>([2, 0]), ls = empty, value = x);
+    int32 n = const()[val = int32(2)];
+    list<{0}, ?> ls = make_list(dtype = string("fp32"), dynamic_length = bool(true), elem_shape = {1}, init_length = n);
+    list<{0}, ?> some = list_scatter(indices = tensor<int32, [2]>([2, 0]), ls = ls, value = x);
     {0} first = list_read(index = int32(0), ls = some);
     list<{0}, ?> more = list_write(index = at, ls = some, value = first);
-    int32 before = list_length(ls = empty);
+    int32 before = list_length(ls = ls);
     int32 after = list_length(ls = more);
     tensor<fp32, [3, ?]> y = list_gather(indices = tensor<int32, [3]>([4, 2, 1]), ls = more);
 """

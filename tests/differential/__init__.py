@@ -1,0 +1,1 @@
+"""Drawn programs, on which the interpreter and ONNX Runtime must agree."""

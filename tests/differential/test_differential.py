@@ -1,0 +1,66 @@
+"""The same draws on every run. MIL2ONNX_FUZZ=N makes N times as many, and new ones."""
+
+import os
+import tempfile
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, note, settings
+from hypothesis import strategies as st
+
+import mil2onnx
+
+from ..ops.engines import assert_same, converted
+from .programs import Program
+from .steps import STEPS
+
+_FUZZ = int(os.environ.get("MIL2ONNX_FUZZ", 0))
+_LARGEST = 2000
+# The steps that passes rewrite, or move a layout through.
+_REWRITTEN = (
+    "transpose transpose reshape pointwise pointwise parallel_pointwise linear matmul einsum attention softmax "
+    "layer_norm spelled_out_norm channel_norm branches join arithmetic activation squeeze_or_expand reduce"
+).split()
+
+
+def examples(count):
+    checks = list(HealthCheck)
+    return settings(
+        max_examples=count * (_FUZZ or 1),
+        derandomize=not _FUZZ,
+        database=None,
+        deadline=None,
+        suppress_health_check=checks,
+    )
+
+
+def check(case):
+    note(case.text)
+    with tempfile.TemporaryDirectory() as folder:
+        source = case.write(folder)
+        expected = mil2onnx.load(source, provider="reference").predict(case.inputs)
+        tolerance = 2e-5 * max(1, *(np.abs(values).max() for values in expected.values()))
+        for optimize in (False, True):
+            outputs = converted(source, optimize).predict(case.inputs)
+            assert_same(outputs, expected, f"ONNX Runtime, optimize={optimize}", tolerance)
+
+
+@pytest.mark.parametrize("name", STEPS)
+@examples(5)
+@given(data=st.data())
+def test_step(name, data):
+    p = Program(data.draw)
+    check(p.case([STEPS[name](p, p.input(p.shape()))]))
+
+
+@pytest.mark.parametrize("names", [list(STEPS), _REWRITTEN], ids=["any", "rewritten"])
+@examples(60)
+@given(data=st.data())
+def test_chain(names, data):
+    p = Program(data.draw)
+    x = p.input(p.shape(p.pick(4, 3, 2)))
+    for _ in range(p.number(2, 7)):
+        if x.size <= _LARGEST:
+            x = STEPS[p.pick(*names)](p, x)
+    # A second output keeps a value alive in the middle of whatever a pass would fuse.
+    check(p.case([x, *([p.pick(*(y for y in p.tensors if y.name[0] == "v"))] if p.flag() else [])]))
