@@ -1,5 +1,6 @@
 """The pytest plugin: samples Apple's parameter grids, and accounts for every case."""
 
+import gc
 import random
 import shutil
 import zlib
@@ -63,6 +64,9 @@ class Plugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        # coremltools collects garbage after each conversion, which otherwise takes nine tenths of the run.
+        gc.collect()
+        gc.freeze()
         self.judge.begin(_test_name(item), item.nodeid)
         mark = item.get_closest_marker("xfail")
         self._marked = mark.kwargs.get("reason", "") if mark else None

@@ -1,6 +1,7 @@
 """Gathers and scatters. ONNX counts negative indices from the end, as MIL does, and refuses those out of range."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from ...mil.program import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
 from .modes import choose
-from .sizes import product, shape_of, size_of, sizes_of, vector
+from .sizes import arange, product, shape_of, size_of, sizes_of, vector
 from .views import along, reshaped, transposed, unsqueezed
 
 _REDUCTIONS = {"update": None, "add": "add", "sub": "add", "mul": "mul", "div": "mul", "max": "max", "min": "min"}
@@ -87,9 +88,10 @@ def scatter_nd(g: Graph, data: Tensor, indices: Tensor, updates: Tensor, mode: s
         return _combined(g, g.ScatterND, data, wide, updates, mode)
     sizes = sizes_of(g, data)
     leading, block = sizes[:depth], sizes[depth:]
-    strides = vector(g, [product(leading[axis + 1 :]) for axis in range(depth)])
-    wrapped = g.Where(g.Less(wide, 0), g.Add(wide, vector(g, leading)), wide)
+    # Looked up rather than multiplied, so that an index beyond its own axis is refused and reaches no other row.
+    offsets = [g.Mul(arange(g, size), vector(g, [product(leading[axis + 1 :])])) for axis, size in enumerate(leading)]
+    terms = [g.Gather(offset, g.Gather(wide, axis, axis=indices.rank - 1)) for axis, offset in enumerate(offsets)]
     count = product(size_of(g, indices, axis) for axis in range(indices.rank - 1))
-    rows = reshaped(g, g.ReduceSum(g.Mul(wrapped, strides), [indices.rank - 1]), [count])
+    rows = reshaped(g, reduce(g.Add, terms), [count])
     table, updates = reshaped(g, data, [product(leading), *block]), reshaped(g, updates, [count, *block])
     return reshaped(g, scatter(g, table, rows, updates, 0, mode, validate_indices), sizes)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...errors import RunError
 from ...mil.program import Op
 from ...mil.types import Array
 from ..registry import evaluates
@@ -33,11 +34,19 @@ def unary(op: Op, x: Array) -> Array:
 
 @evaluates(*_BINARY)
 def binary(op: Op, x: Array, y: Array) -> Array:
+    if op.kind in ("real_div", "mod"):
+        _check_divisor(x, y)
     return _BINARY[op.kind](x, y)
+
+
+def _check_divisor(x: Array, y: Array) -> None:
+    if "f" not in (x.dtype.kind, y.dtype.kind) and x.size and not y.all():
+        raise RunError("divides an integer by zero")
 
 
 @evaluates("floor_div")
 def floor_div(x: Array, y: Array) -> Array:
+    _check_divisor(x, y)
     # The floor of the true quotient, as in PyTorch and coremltools: 1 // 0.1 is 9, though 1 / 0.1 rounds to 10.
     return np.where(np.isinf(x) | np.isinf(y), np.floor(x / y), x // y)
 
