@@ -71,8 +71,9 @@ class Stored(Packed):
     def _opened(self) -> BinaryIO:
         if is_missing(self.path):
             exists = self.path.is_file()
+            problem = "is a Git LFS pointer" if exists else "does not exist"
             raise MissingWeightsError(
-                f"const '{self.name}' is stored in {self.path}, which {'is a Git LFS pointer' if exists else 'does not exist'}",
+                f"const '{self.name}' is stored in {self.path}, which {problem}",
                 where=self.where,
                 hint=f"run 'git lfs pull' in its repository; or {_ELSEWHERE}" if exists else _ELSEWHERE,
             )

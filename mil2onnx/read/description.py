@@ -59,7 +59,9 @@ def from_proto(message: Any) -> Description:
 def _proto_signature(message: Any) -> Signature:
     inputs = {feature.name: _proto_feature(feature) for feature in (*message.inputs, *message.states)}
     outputs = {feature.name: _proto_feature(feature) for feature in message.outputs}
-    return Signature(inputs, outputs, message.label, message.scores)
+    # The name that a model gives for its probabilities can be stale; the output's type cannot.
+    scores = next((feature.name for feature in message.outputs if feature.type.HasField("dictionary")), message.scores)
+    return Signature(inputs, outputs, message.label, scores)
 
 
 def _proto_feature(feature: Any) -> Feature:

@@ -25,7 +25,7 @@ _MESSAGES = {
     "Metadata": "1 description string, 2 version string, 3 author string, 4 license string, 100 user *StringPair",
     "StringPair": "1 key string, 2 value string",
     "Feature": "1 name string, 2 description string, 3 type FeatureType",
-    "FeatureType": "4 image ImageType, 5 array ArrayType, 1000 isOptional bool",
+    "FeatureType": "4 image ImageType, 5 array ArrayType, 6 dictionary Empty, 1000 isOptional bool",
     "ImageType": "1 width int64, 2 height int64, 3 colorSpace int32, 21 enumerated ImageSizes, 31 range ImageRange",
     "ImageSizes": "1 sizes *ImageSize",
     "ImageSize": "1 width uint64, 2 height uint64",

@@ -25,7 +25,7 @@ _EXPECTED = {
 
 
 def read_text(text: str, name: str) -> list[Definition]:
-    text = text.removeprefix("\ufeff")
+    text = text.removeprefix("\ufeff").removesuffix("\x1a")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "//" in text or "/*" in text or "#" in text:

@@ -36,11 +36,13 @@ _PRODUCTS = {"conv", "conv_transpose", "linear", "matmul", "einsum"}
 _PIXELS = Estimate(128, 74)
 _MASKED = 100  # a constant this large hides elements rather than shifts them
 _SHARPEST = 1.5  # the spread of scores past which attention amplifies rounding from layer to layer
+# Near 1, gelu and silu shrink a small input more than a large one, so an error in size compounds from layer to layer.
+# Around this size they scale as relu does.
+_RECTIFIED = 3
 _NORMAL = np.array([NormalDist().inv_cdf((index + 0.5) / 32) for index in range(32)])
 _CURVES: dict[str, Callable[[Array], Array]] = {
     **dict.fromkeys(("relu", "leaky_relu", "prelu", "elu", "softplus"), lambda x: np.maximum(x, 0)),
-    # Taken exactly, these two would make a size that is a little too large grow with every layer.
-    **dict.fromkeys(("gelu", "silu"), lambda x: 0.93 * np.maximum(x, 0)),
+    **dict.fromkeys(("gelu", "silu"), lambda x: 0.98 * np.maximum(x, 0)),
     **dict.fromkeys(("sigmoid", "sigmoid_hard"), lambda x: 0.5 + 0.5 * np.tanh(x / 2)),
     **dict.fromkeys(("tanh", "erf", "softsign", "sin", "cos"), np.tanh),
     "relu6": lambda x: np.clip(x, 0, 6),
@@ -63,6 +65,11 @@ class Scaler:
         for value in function.body.inputs:
             if (feature := function.input_features.get(value.name)) and feature.image:
                 self._estimates[value] = _PIXELS
+        self._rectified: set[Value] = set()
+        for op in reversed(list(function.body.walk())):
+            passes_on = op.kind in ("add", "identity", "reshape", "transpose") and op.output in self._rectified
+            if passes_on or op.kind in ("gelu", "silu"):
+                self._rectified.update(op.operands())
         self._block(function.body, 1.0)
         for weight, factor in self._damping.items():
             self.wishes[weight] = self.wishes[weight]._replace(std=self.wishes[weight].std * factor)
@@ -108,7 +115,7 @@ class Scaler:
     def _op(self, op: Op, gain: float) -> Estimate:
         family = SCHEMAS[op.kind].family
         if op.kind in _PRODUCTS:
-            return self._product(op, gain)
+            return self._product(op, gain * _RECTIFIED if op.output in self._rectified else gain)
         for parameter in op.inputs:
             for value in op.many(parameter):
                 if value in self.unknown and is_float(value.dtype):

@@ -1,0 +1,1 @@
+"""Mutated models for every reader: `python -m tests.fuzz`."""

@@ -1,0 +1,103 @@
+"""For each reader: valid inputs, ways to damage them, and what must hold for the result."""
+
+import contextlib
+import random
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from mil2onnx import Error, read
+from tests.read import build as b
+from tests.read import models as m
+
+_TOKEN = re.compile(rb'"[^"\n]*"|-?\d+\b|\w+|\s+|.', re.DOTALL)
+_NUMBERS = [str(n).encode() for n in (-1, 0, 1, 2, 3, 5, -7, 65, 2**31 - 1, -(2**31), 2**63, 10**30)] + [b"?", b"nan"]
+_LARGEST_READ = 1 << 16
+
+
+def mutate_bytes(data: bytes, rng: random.Random) -> bytes:
+    at, length = rng.randrange(len(data) + 1), rng.choice([1, 1, 1, 2, 4, 8])
+    same_length = [rng.randbytes(length), bytes(length), b"\xff" * length, bytes([rng.randrange(40)]) * length]
+    if rng.random() < 0.8:  # most formats here count their bytes, so a shift is found out at once
+        return data[:at] + rng.choice(same_length) + data[at + length :]
+    return data[:at] + rng.choice([b"", data[at + length :], data[rng.randrange(at + 1) :]])
+
+
+def mutate_tokens(data: bytes, rng: random.Random) -> bytes:
+    """Mostly swaps a token for one of its own kind, which gets past the parser to the checks behind it."""
+    tokens = _TOKEN.findall(data)
+    kind = rng.choice([rb"-?\d", rb"-?\d", rb"[a-z]", rb'"', rb"\S"])
+    places = [place for place, token in enumerate(tokens) if re.match(kind, token)]
+    if not places or rng.random() < 0.1:
+        return mutate_bytes(data, rng)
+    others = _NUMBERS if kind == rb"-?\d" else [tokens[place] for place in places]
+    place, other = rng.choice(places), rng.choice(others)
+    everywhere = rng.random() < 0.2
+    return b"".join(other if n == place or (everywhere and t == tokens[place]) else t for n, t in enumerate(tokens))
+
+
+@dataclass(frozen=True)
+class Target:
+    """`file` is what gets mutated, among `others`. `opened` is the path that a user would give."""
+
+    seeds: list[bytes]
+    file: str
+    others: dict[str, bytes | str] = field(default_factory=dict)
+    opened: str = "."
+    mutate: Callable[[bytes, random.Random], bytes] = mutate_bytes
+
+    def read(self, folder: Path, data: bytes) -> bool:
+        """Whether the input was accepted. Anything raised but a refusal is a fault."""
+        b.write(folder, {self.file: data})
+        with contextlib.suppress(Error), np.errstate(all="ignore"):
+            for function in read.load(folder / self.opened, random_weights=True).functions.values():
+                for value in function.constants():
+                    count = min(value.tensor.size, _LARGEST_READ)
+                    assert value.constant.flat(0, count).size == count
+            return True
+        return False
+
+
+def _records() -> tuple[bytes, str]:
+    types = {"fp16": 80, "fp32": 160, "int4": 20, "uint1": 5, "int8": 40}
+    data, offsets = b.weight_file(*((dtype, bytes(range(size))) for dtype, size in types.items()))
+    lines = [
+        f"tensor<{dtype}, [5, 8]> {dtype}_c = const()[val = {b.blob(f'tensor<{dtype}, [5, 8]>', offset)}];"
+        for dtype, offset in zip(types, offsets, strict=True)
+    ]
+    return data, m.program_text("", "\n".join(lines), ", ".join(f"{dtype}_c" for dtype in types))
+
+
+def _protobuf(files: dict[str, bytes]) -> bytes:
+    return files["Data/com.apple.CoreML/model.mlmodel"]
+
+
+_WEIGHTS, _USES = _records()
+_CLASSIFIER = m.classifier("coremldata", ["a", "b", "c"])
+_DETECTOR = m.detector("compiled")
+TARGETS = {
+    "text": Target(
+        [text.encode() for text in (m.VARIED, m.linear_text(), m.compressed_text(8))], "model.mil", mutate=mutate_tokens
+    ),
+    "protobuf": Target(
+        [
+            *(m.LINEAR_PROTOBUF, m.MULTIFUNCTION, m.LOOP),
+            *map(_protobuf, (m.classifier("package", ["a", "b", "c"]), m.detector("package"))),
+        ],
+        "a.mlmodel",
+        opened="a.mlmodel",
+    ),
+    "weights": Target([_WEIGHTS], "weights/weight.bin", {"model.mil": _USES}),
+    "zip": Target([b.zipped(m.COMPILED, "a.mlmodelc/"), b.zipped(m.PACKAGE, method=0)], "a.zip", opened="a.zip"),
+    "coremldata": Target([_CLASSIFIER["coremldata.bin"]], "coremldata.bin", _CLASSIFIER),
+    "suppression": Target([_DETECTOR["model1/coremldata.bin"]], "model1/coremldata.bin", _DETECTOR),
+    "metadata": Target(
+        [m.classifier("json", [1, 2, 3])["metadata.json"].encode()],
+        "metadata.json",
+        {"model.mil": _CLASSIFIER["model.mil"]},
+        mutate=mutate_tokens,
+    ),
+}
