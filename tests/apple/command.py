@@ -41,7 +41,19 @@ def run(args: argparse.Namespace, judge, path: Path) -> Report:
     from .plugin import Plugin
 
     plugin = Plugin(judge, None if args.all else args.per_test, args.seed)
-    options = ["-q", "--tb=short", "--show-capture=no", "-W", "ignore", "-p", "no:cacheprovider", "-c", os.devnull]
+    options = [
+        "-q",
+        "--tb=short",
+        "--show-capture=no",
+        "--capture=sys",
+        "-rN",
+        "-W",
+        "ignore",
+        "-p",
+        "no:cacheprovider",
+        "-c",
+        os.devnull,
+    ]
     options += ["--rootdir", str(path if path.is_dir() else path.parent), *(["-k", args.k] if args.k else [])]
     with tempfile.TemporaryDirectory() as scratch:
         tempfile.tempdir = scratch  # coremltools keeps a package for each model until the process ends

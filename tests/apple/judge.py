@@ -9,10 +9,15 @@ import coremltools as ct
 import numpy as np
 import pytest
 from coremltools.converters.mil import testing_utils
+from coremltools.proto import MIL_pb2
 
 import mil2onnx
+from mil2onnx.errors import RunError
+
+from .excuses import excuse
 
 _MACOS = (26, 0)
+_FP16_LIMIT = 2e-3  # two of fp16's steps at 1
 
 
 class Judge:
@@ -36,15 +41,16 @@ class Judge:
         self.ops: set[str] = set()  # of every program that reached a prediction
         self.predicted_directly = False
         self.folders: list[Path] = []
-        self._comparing = False
+        self.raised = False  # a comparison failed, whether or not the test expected that
+        self._comparing = self._holds_fp16 = False
         self._states: list[object] = []
 
     def seed(self, seed: int) -> None:
         np.random.seed(seed)
 
-    def excuse(self, error: BaseException, marked: str | None) -> str | None:
+    def excuse(self, error: BaseException) -> str | None:
         """Why a case that ran and failed says nothing about our engines."""
-        return None
+        return excuse(self.case, error)
 
     def _note(self, model) -> None:
         spec = model.get_spec()
@@ -55,6 +61,7 @@ class Judge:
         while blocks:
             for op in blocks.pop().operations:
                 self.ops.add(op.type)
+                self._holds_fp16 |= any(out.type.tensorType.dataType == MIL_pb2.FLOAT16 for out in op.outputs)
                 blocks.extend(op.blocks)
 
     def _predict(self, model, data, state):
@@ -65,27 +72,38 @@ class Judge:
         loaded = mil2onnx.load(model.package_path, provider=self.provider)
         if state is not None and self.provider not in state:
             state[self.provider] = loaded.make_state()
-        return loaded.predict(data, state=None if state is None else state[self.provider])
+        try:
+            return loaded.predict(data, state=None if state is None else state[self.provider])
+        except RunError as error:  # in Core ML's words, for the tests that expect a refusal
+            raise RuntimeError(f"Unable to compute the prediction using ML Program: {error}") from error
 
     def _compare(self, *args, **kwargs):
         call = inspect.signature(self._apple_compare).bind(*args, **kwargs)
         call.apply_defaults()
         self._note(call.arguments["mlmodel"])
-        state = call.arguments["state"]
-        if self.save and not any(state is seen for seen in self._states):  # a replay starts from a fresh state
-            self._save(**call.arguments)
+        given = call.arguments
+        if given["dtype"] == "fp32" and self._holds_fp16:
+            # Apple's fp32 limits are finer than fp16's spacing, and its truth often comes from unrounded weights.
+            given["atol"], given["rtol"] = max(given["atol"], _FP16_LIMIT), max(given["rtol"], _FP16_LIMIT)
+        state = given["state"]
+        # A replay starts from a fresh state.
+        if self.save and given["expected_outputs"] and not any(state is seen for seen in self._states):
+            self._save(**given)
         if state is not None:
             self._states.append(state)
-        first, prediction, self._comparing = self.provider, None, True
-        try:
-            for provider in self.providers:
-                self.provider = provider
-                prediction = self._apple_compare(*args, **kwargs)
-        except Exception as error:
-            error.add_note(f"provider: {self.provider}")
-            raise
-        finally:
-            self.provider, self._comparing = first, False
+        first, prediction, errors, self._comparing = self.provider, None, [], True
+        for self.provider in self.providers:
+            try:
+                prediction = self._apple_compare(**given)
+            except Exception as error:
+                error.add_note(f"provider: {self.provider}")
+                errors.append(error)
+        self.provider, self._comparing = first, False
+        if errors:
+            self.raised = True
+            if len(errors) < len(self.providers):  # not an Exception, which a test that expects one would swallow
+                pytest.fail(f"only some engines fail: {errors[0]} {errors[0].__notes__}")
+            raise errors[0]
         return prediction
 
     def _save(self, mlmodel, input_key_values, expected_outputs, dtype, atol, rtol, **_) -> None:

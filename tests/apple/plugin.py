@@ -3,6 +3,7 @@
 import gc
 import random
 import shutil
+import sys
 import zlib
 from collections import defaultdict
 
@@ -100,16 +101,18 @@ class Plugin:
         elif reason := self._excuse(call.excinfo.value):
             report.left_out[item.nodeid] = reason
             outcome.outcome, outcome.longrepr = "skipped", (str(item.path), 0, reason)
-            for folder in judge.folders:
-                shutil.rmtree(folder)
         else:
             report.failed.append(item.nodeid)
             outcome.outcome = "failed"
             vars(outcome).pop("wasxfail", None)
+            print(f"\nFAILED {item.nodeid}\n  {' '.join(call.excinfo.exconly().split())[:400]}", file=sys.__stderr__)
+        if outcome.skipped or (judge.raised and call.excinfo is None):
+            for folder in judge.folders:
+                shutil.rmtree(folder)
         return outcome
 
     def _excuse(self, error: BaseException) -> str | None:
         """Why a failure says nothing about our engines."""
         if not self.judge.ops:
             return f"Apple's code raises {type(error).__name__} before there is a model to run"
-        return self.judge.excuse(error, self._marked)
+        return self.judge.excuse(error)

@@ -119,6 +119,10 @@ def _samples():
             settings = plain | {"coordinates_mode": units, "sampling_mode": mode, "align_corners": aligned}
             operands = {"x": rand(2, 2, 3, 4), "coordinates": rand(2, 3, 5, 2), "padding_mode": padding}
             yield op(f"resample-{padding}_{units}_{mode}", shaped(2, 2, 3, 5), **operands, **settings, flexible=False)
+    tie = {"coordinates": given([[[[3.5, 0]]]]), "padding_mode": "symmetric"}
+    yield op("resample-mirrored_tie", _row([4]), x=x, **tie, **plain | {"sampling_mode": "nearest"})
+    tie["coordinates"] = given([[[[4.5, 0]]]])
+    yield op("resample-mirrored_tie_far", _row([1]), x=x, **tie, **plain | {"sampling_mode": "nearest"})
     compiled = {"coordinates_format": "yx", "coordinates_type": "absolute", "padding_mode": "border"}
     yield op("resample-yx", _row([4]), x=x, coordinates=ints([[[[0, 2]]]]), **compiled, **plain)
     plain |= {"coordinates_mode": "normalized_minus_one_to_one", "padding_mode": "constant"}

@@ -28,4 +28,5 @@ def cases():
     plain = {"alpha": 2.0, "beta": 1.0, "k": 3.0}
     yield op("local_response_norm-even", want([[[0.25], [0.25]]]), x=given([[[1], [2]]]), size=2, **plain)
     yield op("local_response_norm-image", shaped(2, 5, 2, 3), x=rand(2, 5, 2, 3), size=3, **plain)
+    yield op("local_response_norm-volume", shaped(2, 4, 2, 3, 2), x=rand(2, 4, 2, 3, 2), size=3, **plain)
     yield op("local_response_norm-wide", shaped(1, 2, 2, 3), x=rand(1, 2, 2, 3), size=7, **plain)

@@ -17,6 +17,8 @@ REFUSED = [
     *op("scatter_along_axis", shaped(3), data=ROW, indices=ints([3]), updates=rand(1)),
     *op("scatter_nd-beyond", shaped(2, 2), data=rand(2, 2), indices=ints([[0, 2], [0, 0]]), updates=rand(2)),
     *op("scatter_nd-before", shaped(2, 2), data=rand(2, 2), indices=ints([[1, -3], [0, 0]]), updates=rand(2)),
+    *op("gather-validated", shaped(1), x=ROW, indices=ints([-1]), validate_indices=True),
+    *op("scatter_nd-validated", shaped(3), data=ROW, indices=[[-1], [0]], updates=rand(2), validate_indices=True),
     *op("floor_div-by_zero", shaped(1), x=ints([1]), y=ints([0])),
     *op("mod-by_zero", shaped(1), x=ints([1]), y=ints([0])),
     *op("real_div-by_zero", shaped(1), x=ints([1]), y=ints([0])),

@@ -15,9 +15,17 @@ from .views import along, reshaped, transposed, unsqueezed
 _REDUCTIONS = {"update": None, "add": "add", "sub": "add", "mul": "mul", "div": "mul", "max": "max", "min": "min"}
 
 
+def _checked(g: Graph, indices: Tensor, validate: bool) -> Tensor:
+    """Validation refuses a negative index too, so it is moved beyond every axis."""
+    known = indices.values() if validate else None
+    if not validate or (known is not None and (known >= 0).all()):
+        return indices
+    return g.Where(g.Less(indices, g.like(indices, 0)), g.like(indices, 2**31 - 1), indices).shaped(indices.shape)
+
+
 @lowers("gather")
 def gather(g: Graph, op: Op, x: Tensor, indices: Tensor, axis: int, batch_dims: int, validate_indices: bool) -> Tensor:
-    axis %= x.rank
+    axis, indices = axis % x.rank, _checked(g, indices, validate_indices)
     if batch_dims == 0:
         return g.Gather(x, indices, axis=axis)
     batch, between = range(batch_dims), range(batch_dims, axis)
@@ -30,12 +38,12 @@ def gather(g: Graph, op: Op, x: Tensor, indices: Tensor, axis: int, batch_dims: 
 
 @lowers("gather_along_axis")
 def gather_along_axis(g: Graph, x: Tensor, indices: Tensor, axis: int, validate_indices: bool) -> Tensor:
-    return g.GatherElements(x, indices, axis=axis % x.rank)
+    return g.GatherElements(x, _checked(g, indices, validate_indices), axis=axis % x.rank)
 
 
 @lowers("gather_nd")
 def gather_nd(g: Graph, x: Tensor, indices: Tensor, batch_dims: int, validate_indices: bool) -> Tensor:
-    return g.GatherND(x, g.cast(indices, "int64"), batch_dims=batch_dims or None)
+    return g.GatherND(x, g.cast(_checked(g, indices, validate_indices), "int64"), batch_dims=batch_dims or None)
 
 
 def _combined(
@@ -52,6 +60,7 @@ def _combined(
 def scatter_along_axis(
     g: Graph, data: Tensor, indices: Tensor, updates: Tensor, axis: int, mode: str, validate_indices: bool
 ) -> Tensor:
+    indices = _checked(g, indices, validate_indices)
     return _combined(g, g.ScatterElements, data, indices, updates, mode, axis=axis % data.rank)
 
 
@@ -69,7 +78,7 @@ def _are_distinct(indices: Tensor, depth: int) -> bool:
 def scatter(
     g: Graph, data: Tensor, indices: Tensor, updates: Tensor, axis: int, mode: str, validate_indices: bool
 ) -> Tensor:
-    axis %= data.rank
+    axis, indices = axis % data.rank, _checked(g, indices, validate_indices)
     if indices.rank != 1:
         count = product(sizes_of(g, indices))
         before, after = sizes_of(g, data, range(axis)), sizes_of(g, data, range(axis + 1, data.rank))
@@ -83,7 +92,7 @@ def scatter(
 @lowers("scatter_nd")
 def scatter_nd(g: Graph, data: Tensor, indices: Tensor, updates: Tensor, mode: str, validate_indices: bool) -> Tensor:
     depth = data.rank - (updates.rank - (indices.rank - 1))
-    wide = g.cast(indices, "int64")
+    wide = g.cast(_checked(g, indices, validate_indices), "int64")
     if _are_distinct(indices, depth):
         return _combined(g, g.ScatterND, data, wide, updates, mode)
     sizes = sizes_of(g, data)
@@ -94,4 +103,4 @@ def scatter_nd(g: Graph, data: Tensor, indices: Tensor, updates: Tensor, mode: s
     count = product(size_of(g, indices, axis) for axis in range(indices.rank - 1))
     rows = reshaped(g, reduce(g.Add, terms), [count])
     table, updates = reshaped(g, data, [product(leading), *block]), reshaped(g, updates, [count, *block])
-    return reshaped(g, scatter(g, table, rows, updates, 0, mode, validate_indices), sizes)
+    return reshaped(g, scatter(g, table, rows, updates, 0, mode, validate_indices=False), sizes)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from ..graph import Graph, Tensor
 from ..registry import lowers
 from .elementwise import scaled, shifted
-from .sizes import Size, size_of, sizes_of
-from .views import filled, inverse, normalized, reshaped, transposed, unsqueezed
+from .sizes import Size, product, size_of, sizes_of
+from .views import filled, inverse, normalized, reshaped, transposed
 
 
 def _or_filled(g: Graph, given: Tensor | None, sizes: Sequence[Size], value: float) -> Tensor:
@@ -53,11 +53,7 @@ def local_response_norm(g: Graph, x: Tensor, size: int, alpha: float, beta: floa
     # ONNX Runtime's LRN takes nothing else.
     if x.rank == 4 and size % 2 == 1 and alpha > 0 and beta > 0:
         return g.LRN(x, size=size, alpha=float(alpha), beta=float(beta), bias=float(k))
-    rest = [0] * (x.rank - 2)
-    means = g.AveragePool(
-        unsqueezed(g, g.Mul(x, x).shaped(x.shape), [1]),
-        kernel_shape=[size] + [1] * len(rest),
-        pads=[size // 2, *rest, (size - 1) // 2, *rest],
-        count_include_pad=1,
-    )
-    return g.Div(x, g.Pow(shifted(g, scaled(g, g.Squeeze(means, [1]), alpha), k), g.like(x, beta)))
+    batch, channels, *rest = sizes = sizes_of(g, x)
+    squares = reshaped(g, g.Mul(x, x), [batch, 1, channels, product(rest)])
+    means = g.AveragePool(squares, kernel_shape=[size, 1], pads=[size // 2, 0, (size - 1) // 2, 0], count_include_pad=1)
+    return g.Div(x, g.Pow(shifted(g, scaled(g, reshaped(g, means, sizes), alpha), k), g.like(x, beta)))

@@ -35,6 +35,14 @@ def _to_grid(g: Graph, pixels: Tensor, sizes: Tensor, aligned: bool) -> Tensor:
     return shifted(g, g.Div(shifted(g, scaled(g, pixels, 2), 1), sizes), -1)
 
 
+def _mirrored(g: Graph, pixels: Tensor, sizes: Tensor, aligned: bool) -> Tensor:
+    """Core ML and PyTorch mirror a point into the image and then round it. ONNX rounds first, which moves ties."""
+    margin = 0 if aligned else 0.5
+    period = g.Max(scaled(g, shifted(g, sizes, 2 * margin - 1), 2), g.like(sizes, 1))
+    phase = g.Mod(g.Abs(shifted(g, pixels, margin)), period, fmod=1)
+    return shifted(g, g.Min(phase, g.Sub(period, phase)), -margin)
+
+
 def _sampled(g: Graph, op: Op, x: Tensor, coordinates: Tensor) -> Tensor:
     """Read `x` at points (x, y), with the settings that resample and affine share."""
     mode = choose("sampling_mode", op.settings["sampling_mode"], {"bilinear": "linear", "nearest": "nearest"})
@@ -44,8 +52,11 @@ def _sampled(g: Graph, op: Op, x: Tensor, coordinates: Tensor) -> Tensor:
     aligned = given_aligned if needs_aligned is None else needs_aligned
     grid = shifted(g, scaled(g, coordinates, 2), -1) if units == "normalized_zero_to_one" else coordinates
     sizes = g.cast(vector(g, sizes_of(g, x, (3, 2))), "fp32")
-    if units == "unnormalized" or aligned != given_aligned:
+    mirrors_first = mode == "nearest" and padding == "reflection"
+    if units == "unnormalized" or aligned != given_aligned or mirrors_first:
         pixels = grid if units == "unnormalized" else _to_pixels(g, grid, sizes, given_aligned)
+        if mirrors_first:
+            pixels, padding = _mirrored(g, pixels, sizes, aligned), "border"
         # Rounding first keeps the change of units from deciding a tie.
         grid = _to_grid(g, g.Round(pixels) if mode == "nearest" else pixels, sizes, aligned)
     attributes = {"mode": mode, "padding_mode": padding, "align_corners": int(aligned)}

@@ -167,15 +167,13 @@ def _pixels(coordinates: Array, size: int, coordinates_mode: str, align_corners:
     return np.asarray(unit * (size - 1) if align_corners else unit * size - 0.5)
 
 
-def _folded(index: Array, size: int, padding_mode: str) -> Array:
-    """The pixel that the padding repeats at each index."""
-    if padding_mode == "reflection":
-        index = index % max(2 * size - 2, 1)
-        return np.asarray(np.minimum(index, 2 * size - 2 - index))
-    if padding_mode == "symmetric":
-        index = index % (2 * size)
-        return np.asarray(np.minimum(index, 2 * size - 1 - index))
-    return np.clip(index, 0, size - 1)
+def _mirrored(points: Array, size: int, padding_mode: str) -> Array:
+    """Where mirrors put each point. Apple's tests, like PyTorch, settle a tie after that."""
+    if padding_mode not in ("reflection", "symmetric"):
+        return points
+    low, high = (0, size - 1) if padding_mode == "reflection" else (-0.5, size - 0.5)
+    bounces, rest = np.divmod(np.abs(points - low), max(high - low, 1))
+    return np.clip(np.where(bounces % 2 == 0, low + rest, high - rest), 0, size - 1)
 
 
 def _taps(points: Array, sampling_mode: str) -> list[tuple[Array, Array]]:
@@ -205,13 +203,15 @@ def resample(
     padding_mode = one_of("padding_mode", padding_mode, "constant", "border", "reflection", "symmetric")
     batch, channels, height, width = x.shape
     coordinates = coordinates.astype(np.float32)
-    rows = _taps(_pixels(coordinates[..., down], height, coordinates_mode, align_corners), sampling_mode)
-    columns = _taps(_pixels(coordinates[..., across], width, coordinates_mode, align_corners), sampling_mode)
+    rows, columns = (
+        _taps(_mirrored(_pixels(along_axis, size, coordinates_mode, align_corners), size, padding_mode), sampling_mode)
+        for along_axis, size in ((coordinates[..., down], height), (coordinates[..., across], width))
+    )
     image = along(np.arange(batch), 0, 3)
     result = np.zeros((batch, *coordinates.shape[1:3], channels), np.float32)
     for row, row_weight in rows:
         for column, column_weight in columns:
-            i, j = _folded(row, height, padding_mode), _folded(column, width, padding_mode)
+            i, j = np.clip(row, 0, height - 1), np.clip(column, 0, width - 1)
             values = x[image, :, i, j]
             if padding_mode == "constant":
                 values = np.where(((i == row) & (j == column))[..., None], values, padding_value)
