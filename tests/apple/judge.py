@@ -92,7 +92,8 @@ class Judge:
         if state is not None:
             self._states.append(state)
         first, prediction, errors, self._comparing = self.provider, None, [], True
-        for self.provider in self.providers:
+        for provider in self.providers:
+            self.provider = provider
             try:
                 prediction = self._apple_compare(**given)
             except Exception as error:

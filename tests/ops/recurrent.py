@@ -37,6 +37,8 @@ def cases():
         activations = dict.fromkeys(("recurrent_activation", "cell_activation", "activation"), name)
         results = (shaped(1, 2, 5), shaped(2, 5), shaped(2, 5))
         yield op(f"lstm-{name}", results, **states, **_weights(20), **activations, flexible=False)
+    spare = {"x": rand(4, 2, 3), "initial_h": rand(4, 5), "initial_c": rand(4, 5)}
+    yield op("lstm-spare_state_rows", results, **spare, **_weights(20))[1:]  # coremltools allows it for unknown sizes
     both = {"initial_h": rand(2, 10), "initial_c": rand(2, 10), "direction": "bidirectional"}
     both |= _weights(20) | _weights(20, "_back") | {"peephole": weight(15), "peephole_back": weight(15)}
     last = (shaped(2, 10), shaped(2, 10))

@@ -8,7 +8,7 @@ from ...mil.program import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
 from .modes import choose, one_of
-from .sizes import scalar, size_of, sizes_of
+from .sizes import scalar, size_of, sizes_of, vector
 from .views import filled, flipped, reshaped, transposed, unsqueezed
 
 # ONNX's name, with its alpha and beta. Apple's tests have scaled_tanh leave both scales at 1.
@@ -59,6 +59,13 @@ def _in_order(g: Graph, x: Tensor, direction: str) -> Tensor:
     return flipped(g, x, [0]) if one_of("direction", direction, "forward", "reverse") == "reverse" else x
 
 
+def _initial(g: Graph, state: Tensor, x: Tensor) -> Tensor:
+    """For PyTorch's packed sequences coremltools makes states with too many rows, and Core ML uses the first."""
+    if state.sizes[0] is not None and state.sizes[0] == x.sizes[1]:
+        return state
+    return g.Slice(state, [0], vector(g, [size_of(g, x, 1)]), [0]).shaped((x.sizes[1], state.sizes[1]))
+
+
 def _one_way(g: Graph, op: Op, op_type: str, operands: Sequence[Tensor | None], **attributes: Any) -> list[Tensor]:
     steps, *states = g.node(op_type, operands, ["fp32"] * len(op.outputs), **attributes)
     first = g.Squeeze(steps, [1]) if op.settings["output_sequence"] else states[0]
@@ -79,7 +86,7 @@ def rnn(
 ) -> list[Tensor]:
     weights = (_gates(g, op, [weight], [0]) for weight in (weight_ih, weight_hh))
     biases = _biases(g, op, [bias], [None], [0])
-    operands = [_in_order(g, x, direction), *weights, biases, None, unsqueezed(g, initial_h, [0])]
+    operands = [_in_order(g, x, direction), *weights, biases, None, unsqueezed(g, _initial(g, initial_h, x), [0])]
     return _one_way(g, op, "RNN", operands, **_attributes(op, ["activation"]))
 
 
@@ -99,7 +106,7 @@ def gru(
 ) -> list[Tensor]:
     weights = (_gates(g, op, [weight], _GRU_GATES) for weight in (weight_ih, weight_hh))
     biases = _biases(g, op, [input_bias], [bias], _GRU_GATES)
-    operands = [_in_order(g, x, direction), *weights, biases, None, unsqueezed(g, initial_h, [0])]
+    operands = [_in_order(g, x, direction), *weights, biases, None, unsqueezed(g, _initial(g, initial_h, x), [0])]
     attributes = _attributes(op, ["recurrent_activation", "activation"])
     return _one_way(g, op, "GRU", operands, linear_before_reset=int(reset_after), **attributes)
 
@@ -114,6 +121,7 @@ def lstm(
     suffixes = ("", "_back") if both_ways else ("",)
     names = ("weight_ih", "weight_hh", "bias", "peephole")
     x = x if both_ways else _in_order(g, x, direction)
+    initial_h, initial_c = _initial(g, initial_h, x), _initial(g, initial_c, x)
     if clip is not None:
         return _clipped(g, op, x, initial_h, initial_c, [[given[name + end] for name in names] for end in suffixes])
     weight_ih, weight_hh, biases, peepholes = ([given[name + end] for end in suffixes] for name in names)

@@ -22,6 +22,8 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 def _unrolled(step: Callable[..., States], projected: Array, states: States, output_sequence: bool) -> list[Array]:
     """The hidden states in the order they were computed, then the last of each state."""
+    # For PyTorch's packed sequences coremltools makes states with too many rows, and Core ML uses the first.
+    states = tuple(state[: projected.shape[1]] for state in states)
     sequence = np.empty((len(projected), *states[0].shape), np.float32)
     for time, inputs in enumerate(projected):
         states = step(inputs, *states)
