@@ -91,10 +91,11 @@ def test_attention_is_not_sharp_when_its_scale_was_folded_into_a_weight(tmp_path
 
 
 def test_variances_divisors_indices_and_stored_settings_are_valid(tmp_path):
+    indices = b.blob("tensor<int32, [50]>", 256)
     body = f"""
         tensor<fp32, [1, 12, 1, 1, 1]> n = batch_norm(mean = {_weight(1, 12)}, variance = {_weight(2, 12)}, x = x);
         tensor<fp32, [1, 12, 1, 1, 1]> d = real_div(x = n, y = {_weight(3, 12, 1, 1, 1)});
-        tensor<fp32, [1, 50, 1, 1, 1]> g = gather(axis = int32(1), indices = {b.blob("tensor<int32, [50]>", 256)}, x = d);
+        tensor<fp32, [1, 50, 1, 1, 1]> g = gather(axis = int32(1), indices = {indices}, x = d);
         tensor<fp32, [1, 50, 1, 1, 4]> y = pad(pad = {b.blob("tensor<int32, [10]>", 320)}, x = g);
     """
     path = write_program(tmp_path, "tensor<fp32, [1, 12, 1, 1, 1]> x", body, "y")
