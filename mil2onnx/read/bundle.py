@@ -13,6 +13,7 @@ from .assemble import assemble
 from .blobs import WeightFiles
 from .coremldata import Archive, read_archive
 from .description import Description, Signature
+from .overlay import apply_overlays
 from .proto import read_program
 
 _INCOMPLETE = "copy or download the whole model again"
@@ -30,7 +31,10 @@ class Reader:
             stage = self._file(model)
         elif layout.is_package(model):
             self.files.append(model / "Manifest.json")
-            stage = self._file(layout.package_root(model))
+            stage = self._file(root := layout.package_root(model))
+            assert isinstance(stage, Program)
+            edits = (self._optional(root.parent, name) for name in ("Metadata.json", "FeatureDescriptions.json"))
+            apply_overlays(stage, *edits)
         else:
             stage = self._compiled(model, "", None)
         assert isinstance(stage, Program)

@@ -1,3 +1,4 @@
+import gc
 import os
 import stat
 import zipfile
@@ -64,6 +65,16 @@ def test_the_authors_order_and_words_survive(tmp_path, files):
     assert program.metadata == Metadata("Zoë", "MIT", "Adds up", "2.1", {"k": "v"})
     assert [value.name for value in program.functions["main"].body.inputs] == ["x", "offset"]
     assert program.functions["main"].input_features["x"].description == "about x"
+
+
+def test_descriptions_edited_in_xcode_replace_the_protobufs(tmp_path):
+    edits = {
+        "Metadata.json": '{"MLModelAuthorKey": "Kim", "MLModelLicenseKey": "", "MLModelCreatorDefinedKey": {"a": "b"}}',
+        "FeatureDescriptions.json": '{"Inputs": 3, "Outputs": {"y": {"MLFeatureShortDescription": "sums"}}}',
+    }
+    program = read.load(b.write(tmp_path, m.PACKAGE | within("Data/com.apple.CoreML/", edits)))
+    assert program.metadata == Metadata("Kim", "MIT", "Adds up", "2.1", {"k": "v", "a": "b"})
+    assert program.functions["main"].output_features["y"].description == "sums"
 
 
 @pytest.mark.parametrize("files", [m.COMPILED, m.PACKAGE], ids=["compiled", "package"])
@@ -163,8 +174,6 @@ def test_a_zip_that_expands_too_far_is_refused(tmp_path, monkeypatch):
 
 
 def test_an_unpacked_zip_goes_with_its_program(tmp_path, monkeypatch):
-    import gc
-
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
     program = read.load(b.write(tmp_path, {"a.zip": b.zipped(m.COMPILED)}) / "a.zip")

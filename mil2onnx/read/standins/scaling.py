@@ -39,6 +39,7 @@ _SHARPEST = 1.5  # the spread of scores past which attention amplifies rounding 
 # Near 1, gelu and silu shrink a small input more than a large one, so an error in size compounds from layer to layer.
 # Around this size they scale as relu does.
 _RECTIFIED = 3
+_BRANCH = 0.4  # of a residual sum: at full size, many branches drown the input
 _NORMAL = np.array([NormalDist().inv_cdf((index + 0.5) / 32) for index in range(32)])
 _CURVES: dict[str, Callable[[Array], Array]] = {
     **dict.fromkeys(("relu", "leaky_relu", "prelu", "elu", "softplus"), lambda x: np.maximum(x, 0)),
@@ -65,11 +66,7 @@ class Scaler:
         for value in function.body.inputs:
             if (feature := function.input_features.get(value.name)) and feature.image:
                 self._estimates[value] = _PIXELS
-        self._rectified: set[Value] = set()
-        for op in reversed(list(function.body.walk())):
-            passes_on = op.kind in ("add", "identity", "reshape", "transpose") and op.output in self._rectified
-            if passes_on or op.kind in ("gelu", "silu"):
-                self._rectified.update(op.operands())
+        self._sizes = _wanted_sizes(function)
         self._block(function.body, 1.0)
         for weight, factor in self._damping.items():
             self.wishes[weight] = self.wishes[weight]._replace(std=self.wishes[weight].std * factor)
@@ -115,7 +112,7 @@ class Scaler:
     def _op(self, op: Op, gain: float) -> Estimate:
         family = SCHEMAS[op.kind].family
         if op.kind in _PRODUCTS:
-            return self._product(op, gain * _RECTIFIED if op.output in self._rectified else gain)
+            return self._product(op, gain * self._sizes.get(op.output, 1))
         for parameter in op.inputs:
             for value in op.many(parameter):
                 if value in self.unknown and is_float(value.dtype):
@@ -182,6 +179,19 @@ class Scaler:
         # Exporters fold the scale of attention scores into the query's weight.
         for weight in weights if spread > _SHARPEST else ():
             self._damping[weight] = min(self._damping.get(weight, 1.0), max(_SHARPEST / spread, 0.02))
+
+
+def _wanted_sizes(function: Function) -> dict[Value, float]:
+    """The values that are better at a size other than 1."""
+    sizes: dict[Value, float] = {}
+    for op in reversed(list(function.body.walk())):
+        if op.kind in ("gelu", "silu"):
+            sizes[op["x"]] = _RECTIFIED
+        elif op.kind in ("add", "identity", "reshape", "transpose") and op.output in sizes:
+            sizes.update(dict.fromkeys(op.operands(), sizes[op.output]))
+        elif op.kind == "add" and not any(value.constant for value in op.operands()):
+            sizes.update(dict.fromkeys(op.operands(), _BRANCH))
+    return sizes
 
 
 def _bounded(size: float) -> float:
