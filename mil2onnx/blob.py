@@ -134,7 +134,7 @@ def decode(data: Array, dtype: str, count: int) -> Array:
         exponent, fraction = (data[:count] >> 3 & 15).astype(np.int32), (data[:count] & 7).astype(np.float32)
         size = np.ldexp(np.where(exponent > 0, 8 + fraction, fraction), np.maximum(exponent, 1) - 10)
         size[data[:count] & 127 == 127] = np.nan
-        return np.where(data[:count] > 127, -size, size)
+        return np.asarray(np.where(data[:count] > 127, -size, size))
     return np.asarray(data.view(NUMPY[dtype].newbyteorder("<"))[:count], NUMPY[dtype])
 
 

@@ -9,14 +9,14 @@ from .infer.rules import product, show
 from .program import Function, Op, Value
 from .schemas import SCHEMAS
 from .settings import conform
-from .types import NUMPY, ListType, Shape, StateType, TensorType, is_float, is_integer
+from .types import IOS15, NUMPY, ListType, Shape, StateType, TensorType, is_float, is_integer
 
 _HINT = "the program is damaged or was edited; correct the types, or export it again"
 _BOOLEAN = frozenset(
     "equal greater greater_equal less less_equal not_equal logical_and logical_not logical_or logical_xor".split()
 )
 _INTEGER = frozenset("argsort list_length non_zero reduce_argmax reduce_argmin shape".split())
-# The result has the element type of one of the data operands. Older exporters declare a division of integers as fp32.
+# The result has the element type of one of the data operands.
 _KEEPING = frozenset(
     {"activation", "conv", "elementwise", "gather", "image", "linear", "normalization", "pool", "reduction", "shape"}
 )
@@ -82,9 +82,16 @@ def _element_type(op: Op) -> str | None:
         return None if declared in (named, narrowed) and named in NUMPY else str(named)
     if op.kind in SCHEMAS and SCHEMAS[op.kind].family in _KEEPING:
         given = {value.dtype for parameter in op.inputs if parameter in _DATA for value in op.many(parameter)}
-        if declared not in given and not (op.kind == "real_div" and is_float(declared)):
+        if declared not in given and not (is_float(declared) and _has_loose_floats(op)):
             return " or ".join(sorted(given))
     return None
+
+
+def _has_loose_floats(op: Op) -> bool:
+    """Older exporters declare a division of integers as fp32. For ios15, coremltools widens an fp16 input to fp32
+    and leaves the ops that read it as they were."""
+    reads_input = any(not value.op and not value.constant and value.dtype == "fp32" for value in op.operands())
+    return op.kind == "real_div" or (op.opset == IOS15 and reads_input)
 
 
 def _check_blocks(op: Op) -> None:

@@ -83,9 +83,15 @@ def _proto_feature(feature: Any) -> Feature:
     )
 
 
+def parse_json(data: bytes) -> Any:
+    parsed = json.loads(data)
+    json.dumps(parsed, ensure_ascii=False).encode()  # JSON allows half a surrogate pair, and ONNX does not
+    return parsed
+
+
 def from_json(data: bytes, where: str) -> Description:
     try:
-        parsed = json.loads(data)
+        parsed = parse_json(data)
         top = parsed[0] if isinstance(parsed, list) else parsed
         texts = (str(top.get(key, "")) for key in ("author", "license", "shortDescription", "version"))
         author, license, summary, version = texts

@@ -1,11 +1,11 @@
 """The descriptions that Xcode saves beside a package's protobuf when they are edited. They replace the protobuf's."""
 
-import json
 from dataclasses import replace
 from typing import Any
 
 from ..mil.description import Feature
 from ..mil.program import Program
+from .description import parse_json
 
 _KEYS = {
     **{"author": "MLModelAuthorKey", "license": "MLModelLicenseKey"},
@@ -34,11 +34,9 @@ def apply_overlays(program: Program, metadata: bytes, features: bytes) -> None:
 
 def _parsed(data: bytes) -> dict[str, Any]:
     try:
-        parsed = json.loads(data)
-        json.dumps(parsed, ensure_ascii=False).encode()  # JSON allows half a surrogate pair, and ONNX does not
+        return _of_type(parse_json(data), object)
     except (ValueError, RecursionError):
         return {}
-    return _of_type(parsed, object)
 
 
 def _of_type(given: object, wanted: type) -> dict[str, Any]:

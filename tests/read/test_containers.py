@@ -198,6 +198,7 @@ REFUSED = {
     "zip is cut short": {"a": b.zipped(m.COMPILED)[:-30]},
     "manifest is damaged": within("a/", m.PACKAGE | {"Manifest.json": "{"}),
     "description cannot be read": within("a/", m.COMPILED | {"metadata.json": "[{"}),
+    "UnicodeEncodeError": within("a/", m.COMPILED | {"metadata.json": r'[{"author": "\ud800"}]'}),
     "is empty": {"a": ""},
     "not a Core ML model": {"a": b"\x89PNG\r\n\x1a\n\0\0\0\r"},
     "holds no Core ML model": {"a/notes.txt": "hello"},

@@ -104,6 +104,13 @@ def test_a_bad_statement_is_refused_at_its_line(said):
     assert caught.value.hint
 
 
+def test_only_ios15_may_read_a_widened_input_as_fp16():
+    parts = f"{_X} x", "tensor<fp16, [2, 3]> y = relu(x = x);", "y"
+    assert read.parse(program_text(*parts, opset="ios15")).functions["main"].body.outputs[0].dtype == "fp16"
+    with pytest.raises(mil2onnx.Error, match="gives fp32"):
+        read.parse(program_text(*parts, opset="ios16"))
+
+
 def test_text_cut_anywhere_is_refused():
     for end in range(10, len(VARIED), 53):
         with pytest.raises(mil2onnx.Error, match=r"^model\.mil:\d+: "):
