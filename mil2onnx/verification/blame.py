@@ -1,9 +1,11 @@
 """Says whose fault a located error is, by computing the faulty slice in other ways."""
 
+import bisect
 import contextlib
+import functools
 import math
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -63,11 +65,10 @@ def blame(finding: Finding, locator: Locator, converter: Converter) -> tuple[Fau
 
 def _is_right_on_cpu(finding: Finding, locator: Locator, optimize: bool) -> bool:
     model = locator.model
-    tensor = model.probes[finding.value].tensor
-    given = {value: array for value, array in finding.known.items() if model.inner[value].tensor != tensor}
+    given = model.without(finding.value, finding.known)
     try:
         view = model.view([finding.value], given, Provider(), optimize)
-        got = view.read(model.feeds(locator.trial.inputs), given)[finding.value]
+        got = view.read(locator.trial.inputs, given)[finding.value]
     except Error:
         return False
     return wrongness(finding.part, finding.inputs, finding.known, got, locator.tolerance) is None
@@ -98,7 +99,7 @@ def _converted_alone(
     try:
         converter.write(finding.part.copy(), path, optimize=optimize)
         model = Opened(function, path)
-        held = model.view(model.probes, {}, Provider()).read(model.feeds(trial.inputs), {})
+        held = model.view(model.probes, {}, Provider()).read(trial.inputs, {})
     except Error:
         return finding
     return Locator(Flow(function), model, Provider(), locator.tolerance, trial).find(held)
@@ -106,31 +107,34 @@ def _converted_alone(
 
 def _first_wrong_pass(finding: Finding, locator: Locator, converter: Converter) -> str | None:
     """Tries the slice, which is cheap, and then everything before it too, which a rule may need to see."""
-    whole = locator.flow.cut(finding.value, {})
-    attempts = [(finding.part, finding.inputs), (whole, locator.trial.inputs)]
-    attempts.append((locator.flow.function, locator.trial.inputs))
-    # Noise could explain a smaller error than half of the one that was seen.
-    limit = max(locator.tolerance.local, min(finding.difference.error, 1) / 2)
-    for function, inputs in attempts:
-        wanted = reference.run(function, inputs, seed=locator.trial.seed, rounded=False)[0]
-        if function is locator.flow.function:
-            limit = locator.tolerance.local
-
-        def is_wrong(stage: Function) -> bool:
-            try:
-                got = reference.run(stage, inputs, seed=locator.trial.seed, rounded=False)[0]  # noqa: B023
-            except Error:
-                return True
-            return not all(inner_difference(got[name], want).within(limit) for name, want in wanted.items())  # noqa: B023
-
-        stages = [(name, stage.copy()) for name, stage in converter.stages(function.copy())]
-        if stages and is_wrong(stages[-1][1]):
-            low, high = 0, len(stages) - 1
-            while low < high:
-                middle = (low + high) // 2
-                low, high = (low, middle) if is_wrong(stages[middle][1]) else (middle + 1, high)
-            return stages[low][0]
+    trial, local = locator.trial, locator.tolerance.local
+    # Rounding could explain an error much smaller than the one that was seen.
+    seen = max(local, min(finding.difference.error, 1) / 2)
+    attempts = [
+        (finding.part, finding.inputs, seen),
+        (locator.flow.cut(finding.value, {}), trial.inputs, seen),
+        (locator.flow.function, trial.inputs, local),
+    ]
+    for function, inputs, limit in attempts:
+        names, stages = [], []
+        for name, stage in converter.stages(function.copy()):
+            names.append(name)
+            stages.append(stage.copy())
+        wanted = reference.run(function, inputs, seed=trial.seed, rounded=False)[0]
+        is_wrong = functools.partial(_differs, inputs=inputs, wanted=wanted, limit=limit, seed=trial.seed)
+        if stages and is_wrong(stages[-1]):
+            return names[bisect.bisect_left(stages, True, hi=len(stages) - 1, key=is_wrong)]
     return None
+
+
+def _differs(
+    function: Function, inputs: Mapping[str, Array], wanted: Mapping[str, Array], limit: float, seed: int
+) -> bool:
+    try:
+        got = reference.run(function, inputs, seed=seed, rounded=False)[0]
+    except Error:
+        return True
+    return not all(inner_difference(got[name], want).within(limit) for name, want in wanted.items())
 
 
 def write_reproducer(finding: Finding, path: Path) -> Path | None:

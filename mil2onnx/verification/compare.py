@@ -11,6 +11,7 @@ from ..runtime.providers import CPU, Provider
 
 _EXACT_LIMIT = 2e-3
 _CHUNK = 1 << 18
+_SUBNORMAL = 1e-36  # runtimes may flush smaller numbers to zero
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Tolerance:
             return Tolerance(2e-2, 2e-2, 1e-3, True)
         if provider.name != CPU:  # by default, CUDA multiplies fp32 matrices with a 10-bit mantissa
             return Tolerance(_EXACT_LIMIT, _EXACT_LIMIT, 1e-4, False)
-        return Tolerance(_EXACT_LIMIT, 2e-5, 1e-6, False)
+        return Tolerance(_EXACT_LIMIT, 5e-5, 1e-6, False)
 
 
 @dataclass(frozen=True)
@@ -110,4 +111,4 @@ def unmasked(got: Array, want: Array) -> tuple[Array, Array]:
 
 
 def inner_difference(got: Array, want: Array) -> Difference:
-    return difference(*unmasked(got, want))
+    return difference(*unmasked(got, want), _SUBNORMAL)

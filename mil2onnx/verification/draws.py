@@ -1,7 +1,6 @@
 """Random ops. Each is judged by its distribution; the rest of the model is then given the reference's draws."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -9,10 +8,10 @@ from .. import reference
 from ..mil.program import Block, Op, Value
 from ..mil.types import Array
 from .compare import Difference
+from .cost import Meter
 from .locate import Finding, Locator
 from .probes import Opened
 from .slices import Flow, principal
-from .trials import Meter
 
 _FALSE_ALARMS = 1e-9  # the chance that one test fails a right model
 _SAMPLES = 20_000
@@ -41,11 +40,10 @@ def distance(got: Array, want: Array, slack: float) -> float:
     return gap / math.sqrt(-math.log(_FALSE_ALARMS / 2) / 2 * (1 / left.size + 1 / right.size))
 
 
-def judge_draws(locator: Locator, value: Value, known: Mapping[Value, Array]) -> tuple[Finding | None, bool]:
+def judge_draws(locator: Locator, value: Value) -> tuple[Finding | None, bool]:
     """A fault in the distribution of one value, and whether enough draws could be made to have shown one."""
     model, trial = locator.model, locator.trial
-    tensor = model.probes[value].tensor
-    known = {v: a for v, a in known.items() if v in model.inner and model.inner[v].tensor != tensor}
+    known = model.without(value, trial.draws)
     part = locator.flow.cut(value, known)
     inputs = {v.name: known[v] if v in known else trial.inputs[v.name] for v in part.body.inputs}
     meter = Meter()
@@ -55,8 +53,8 @@ def judge_draws(locator: Locator, value: Value, known: Mapping[Value, Array]) ->
     runs = math.ceil(_SAMPLES / max(wants[0].size, 1)) if is_draw else _MAX_RUNS
     runs = max(min(runs, _MAX_RUNS, int(_MAX_WORK / meter.work)), 1)
     wants += [reference.run(part, inputs, seed=trial.seed + run)[0][part.output_names[0]] for run in range(1, runs)]
-    view, feeds = model.view([value], known, locator.provider), model.feeds(trial.inputs)
-    gots = [view.read(feeds, known)[value] for _ in wants]
+    view = model.view([value], known, locator.provider)
+    gots = [view.read(trial.inputs, known)[value] for _ in wants]
     if wants[0].dtype.kind == "O":
         labels = {label: number for number, label in enumerate({x for a in gots + wants for x in a.flat})}
         gots, wants = ([np.array([labels[x] for x in a.flat]) for a in side] for side in (gots, wants))

@@ -19,17 +19,21 @@ class Style:
     reach: float = 1.0  # the share of its valid range that an index uses
     is_padded: bool = False  # masks and lengths leave out a tail
     has_history: bool = False  # states start filled
-    confidence: float | None = None  # a detector's threshold: noise holds nothing that passes the usual one
+    omits: bool = False  # optional inputs are left out
+    has_silence: bool = False  # a stretch of zeros, on which an epsilon decides the result
+    is_extreme: bool = False
+    confidence: float = 0.25  # a detector's threshold: noise seldom holds anything that passes the usual one
 
 
 STYLES = (
     Style("normal", is_padded=True, has_history=True, confidence=1e-3),
-    Style("small", scale=0.1, is_smooth=True),
+    Style("small", scale=0.1, is_smooth=True, omits=True),
     Style("positive", is_signed=False, reach=0.1, confidence=1e-5),
-    Style("large", scale=8.0, is_padded=True, has_history=True, confidence=1e-2),
-    Style("faint", scale=0.003, reach=0.0, confidence=0.0),
-    Style("large positive", scale=200.0, is_signed=False, is_smooth=True, reach=0.0, confidence=1e-4),
+    Style("faint", scale=0.003, reach=0.0, has_silence=True, omits=True, is_extreme=True),
+    Style("large", scale=8.0, is_padded=True, has_history=True, is_extreme=True, confidence=1e-2),
+    Style("large positive", scale=200.0, is_signed=False, reach=0.0, is_extreme=True, confidence=0.0),
 )
+COUNTING = frozenset({"index", "position", "size", "length"})
 
 
 def make(
@@ -95,7 +99,7 @@ def _kept(shape: tuple[int, ...], style: Style, random: np.random.Generator) -> 
 
 def _real(port: Port, use: Use, shape: tuple[int, ...], style: Style, random: np.random.Generator) -> Array:
     if "confidence" in use.roles:
-        return np.full(shape, port.feature.default_value or 0.25 if style.confidence is None else style.confidence)
+        return np.full(shape, style.confidence)
     if "overlap" in use.roles:
         return random.uniform(0.3, 0.7, shape)
     if "unit" in use.roles:
@@ -110,6 +114,8 @@ def _real(port: Port, use: Use, shape: tuple[int, ...], style: Style, random: np
         time = np.arange(shape[axis]).reshape(-1, *(1,) * (len(shape) - axis - 1))
         pitch = random.uniform(0.03, 0.2)
         values = values * 0.2 + sum(np.sin(time * pitch * n + random.uniform(0, 6)) / n for n in (1, 2, 3, 4))
+    if style.has_silence and shape:
+        np.moveaxis(values, shape.index(max(shape)), 0)[: max(shape) // 3] = 0
     return np.asarray(values * style.scale)
 
 
@@ -122,4 +128,4 @@ def _picture(shape: tuple[int, ...], style: Style, random: np.random.Generator) 
     for _ in range(24):
         (top, bottom), (left, right) = (np.sort(random.integers(0, size + 1, 2)) for size in shape[-2:])
         picture[..., top:bottom, left:right] = random.uniform(0, 255, (*shape[:-2], 1, 1))
-    return np.round(picture * 0.85 + noise * 0.15)
+    return np.asarray(np.round(picture * 0.85 + noise * 0.15))

@@ -5,7 +5,7 @@ compared with what the source makes of the very operands that the model used.
 """
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,11 +16,12 @@ from ..mil.program import Function, Op, Value
 from ..mil.types import Array
 from ..runtime.providers import Provider
 from .compare import Difference, Tolerance, inner_difference, unmasked
-from .noise import noises, unexplained
+from .cost import Sample
+from .noise import Noise, noises, unexplained
 from .probes import Opened
 from .slices import Flow, principal
-from .trials import BUDGET, Sample, Trial
-from .undefined import settled
+from .trials import Trial
+from .undefined import decides, holds_nan, settled
 
 _UNEXPLAINED = 0.3  # of an error; noise misses some elements by chance
 
@@ -50,54 +51,52 @@ class Locator:
     unjudged: frozenset[Value] = frozenset()  # random results, which have no one right value
     nbytes: dict[Value, int] = field(default_factory=dict)
 
-    def find(self, held: Mapping[Value, Array]) -> Finding | None:
-        """The first fault. `held` has the model's outputs and some of its inner values, from one run."""
-        return self._search(self.flow.function, held, {**self.trial.draws, **held})
+    def find(self, held: Mapping[Value, Array], most: int | None = None) -> Finding | None:
+        """The first fault. `held` has values from one run of the model. `most` limits the search to the worst."""
+        return self._search(self.flow.function, held, {**self.trial.draws, **held}, most)
 
     def _inputs(self, part: Function, known: Mapping[Value, Array]) -> dict[str, Array]:
         return {v.name: known[v] if v in known else self.trial.inputs[v.name] for v in part.body.inputs}
 
-    def _search(self, part: Function, held: Mapping[Value, Array], known: Mapping[Value, Array]) -> Finding | None:
+    def _search(
+        self, part: Function, held: Mapping[Value, Array], known: Mapping[Value, Array], most: int | None
+    ) -> Finding | None:
         usable = {v: a for v, a in known.items() if v in self.model.inner and v.tensor.admits(a.shape)}
-        for value in list(self._suspects(part, held, usable)):
-            before = {other: array for other, array in usable.items() if other is not value}
+        suspects = self._suspects(part, held, usable)
+        for value in suspects if most is None else sorted(suspects, key=lambda v: -suspects[v])[:most]:
+            before = self.model.without(value, usable)
             narrow = self.flow.cut(value, before)
-            inside = [v for op in narrow.body.ops[:-1] for v in op.outputs if v in self.model.inner and v not in known]
-            if inside:
-                sample = Sample(self.flow, BUDGET)
-                for other in inside:
+            sample: Sample[None] = Sample(self.flow)
+            for other in (result for op in narrow.body.ops[:-1] for result in op.outputs):
+                if other in self.model.inner and other not in known:
                     sample.offer(other, self.nbytes.get(other, 0), None)
-                tensor = self.model.probes[value].tensor
-                given = {v: a for v, a in before.items() if self.model.inner[v].tensor != tensor}
-                view = self.model.view([*sample.items(), value], given, self.provider)
-                closer = view.read(self.model.feeds(self.trial.inputs), given)
-                del view
-                finding = self._search(narrow, closer, {**known, **closer})
+            if sample.kept:
+                closer = self.model.view([*sample.kept, value], before, self.provider).read(self.trial.inputs, before)
+                if finding := self._search(narrow, closer, {**known, **closer}, most and 2):
+                    return finding
             else:
-                finding = self._judge(value, narrow, before, held[value])
-            if finding:
-                return finding
+                inputs = self._inputs(narrow, before)
+                if difference := wrongness(narrow, inputs, before, held[value], self.tolerance):
+                    return Finding(value, narrow, before, inputs, difference)
         return None
 
-    def _suspects(self, part: Function, held: Mapping[Value, Array], usable: Mapping[Value, Array]) -> Iterator[Value]:
-        found = []
+    def _suspects(
+        self, part: Function, held: Mapping[Value, Array], usable: Mapping[Value, Array]
+    ) -> dict[Value, float]:
+        found = {}
 
         def watch(value: Value, array: Array) -> Array | None:
             self.nbytes[value] = array.nbytes
-            judged = value in held and value not in self.unjudged
-            if judged and not inner_difference(held[value], array).within(self.tolerance.local):
-                found.append(value)
+            if value in held and value not in self.unjudged and not self.model.is_repeat(value, held):
+                difference = inner_difference(held[value], array)
+                if not difference.within(self.tolerance.local):
+                    found[value] = difference.error
             return usable.get(value)
 
         # A wrong value can make a later op impossible. It is among the suspects by then.
         with contextlib.suppress(RunError):
             reference.run(part, self._inputs(part, usable), watch=watch, seed=self.trial.seed, rounded=False)
-        yield from found
-
-    def _judge(self, value: Value, part: Function, known: dict[Value, Array], got: Array) -> Finding | None:
-        inputs = self._inputs(part, known)
-        difference = wrongness(part, inputs, known, got, self.tolerance)
-        return difference and Finding(value, part, known, inputs, difference)
+        return found
 
 
 def wrongness(
@@ -105,21 +104,21 @@ def wrongness(
 ) -> Difference | None:
     """How far `got` is from a slice's result, or None if rounding, a tie or something undefined accounts for it."""
     op = principal(part)
-    operands = {
-        value: value.constant.array() for value in op.operands() if value.constant and value.tensor.size < 1 << 24
-    }
-    operands.update((value, inputs[value.name]) for value in part.body.inputs)
+    operands = {value: inputs[value.name] for value in part.body.inputs}
+    operands.update((value, value.constant.array()) for value in op.operands() if value.constant and decides(op))
 
     def watch(value: Value, array: Array) -> Array | None:
         if value in op.operands():
             operands.setdefault(value, known.get(value, array))
         return known.get(value)
 
-    def result(tap: reference.interpreter.Tap | None) -> Array:
+    def result(tap: Noise | None) -> Array:
         return reference.run(part, inputs, watch=watch, tap=tap, rounded=False)[0][part.output_names[0]]
 
     want = result(None)
-    if all(value in operands for value in op.operands()):
+    if any(map(holds_nan, operands.values())):
+        return None
+    if decides(op) and all(value in operands for value in op.operands()):
         got, settled_want = settled(op, operands, got, want)
         if settled_want is not want and inner_difference(got, settled_want).within(tolerance.local):
             return None
@@ -132,5 +131,5 @@ def wrongness(
             noisy.append(result(noise))
     if got.shape == want.shape and want.dtype.kind == "f":
         # What a mask made huge is left out of the error, so it must not count as explained either.
-        got = np.where(unmasked(got, want)[1] != want, want, got) if got.dtype == want.dtype else got
+        got = np.where(unmasked(got, want)[1] != want, want.astype(got.dtype), got)
     return difference if unexplained(got, want, noisy) > _UNEXPLAINED else None

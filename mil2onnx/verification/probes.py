@@ -37,7 +37,8 @@ class Opened:
         self._reads = [list(_reads(node)) for node in graph.node]
         self.outputs = dict(zip(function.output_names, function.body.outputs, strict=True))
         # Names in a model from another tool promise nothing.
-        self.inner = self._find(function) if self.record.function is not None else {}
+        self.is_ours = self.record.function is not None
+        self.inner = self._find(function) if self.is_ours else {}
         self.probes = {**self.inner, **{value: Probe(name) for name, value in self.outputs.items()}}
         signature = self.record.signature
         self._input_types = {port.name: NUMPY[port.type.dtype] for port in (*signature.inputs, *signature.states)}
@@ -67,6 +68,20 @@ class Opened:
         """The source's inputs in the types that the model takes."""
         return {name: array.astype(self._input_types[name], copy=False) for name, array in inputs.items()}
 
+    def without(self, value: Value, known: Mapping[Value, Array]) -> dict[Value, Array]:
+        """What may be given to a view that is to compute `value`."""
+        tensor = self.probes[value].tensor
+        return {other: array for other, array in known.items() if self.inner[other].tensor != tensor}
+
+    def is_repeat(self, value: Value, among: Collection[Value]) -> bool:
+        """Whether an output is the same tensor as an inner value, and so is judged already."""
+        source = value.op.get("x") if value.op and value not in self.inner else None
+        return source is not None and source in among and self.inner.get(source) == self.probes[value]
+
+    def named(self, values: Mapping[Value, Array]) -> dict[str, Array]:
+        """The outputs among them."""
+        return {name: values[value] for name, value in self.outputs.items()}
+
     def view(
         self, wanted: Collection[Value], known: Mapping[Value, Array], provider: Provider, optimize: bool = True
     ) -> View:
@@ -74,8 +89,8 @@ class Opened:
         from onnx import ModelProto, helper
 
         graph = self.model.graph
-        given = {self.inner[value].tensor: value for value in known if value in self.inner}
         results = list(dict.fromkeys(self.probes[value].tensor for value in wanted))
+        given = {self.inner[value].tensor: value for value in known if value in self.inner}
         used, numbers, waiting = set(results), set(), list(results)
         while waiting:
             name = waiting.pop()
@@ -100,7 +115,7 @@ class Opened:
         declared = {info.name: info for info in (*graph.output, *part.graph.input)}
         part.graph.output.extend(declared.get(name) or helper.make_empty_tensor_value_info(name) for name in results)
         session = Session(self.path, provider, graph=part.SerializeToString(), optimize=optimize)
-        return View(session, {value: self.probes[value] for value in (*wanted, *given.values())}, wanted, inputs, given)
+        return View(self, session, list(wanted), inputs, given)
 
     def owner(self, node_name: str) -> Value | None:
         """The first of the source's values that a node goes into."""
@@ -117,20 +132,22 @@ class Opened:
 
 @dataclass
 class View:
+    model: Opened
     session: Session
-    probes: dict[Value, Probe]
-    wanted: Collection[Value]
+    wanted: list[Value]
     inputs: list[str]
     given: dict[str, Value]
 
-    def read(self, feeds: Mapping[str, Array], known: Mapping[Value, Array]) -> dict[Value, Array]:
-        fed = {name: feeds[name] for name in self.inputs if name in feeds}
+    def read(self, inputs: Mapping[str, Array], known: Mapping[Value, Array]) -> dict[Value, Array]:
+        fed = self.model.feeds({name: inputs[name] for name in self.inputs})
         for name, value in self.given.items():
-            fed[name] = np.asarray(known[value].transpose(self.probes[value].order or range(value.rank)), order="C")
+            fed[name] = np.asarray(
+                known[value].transpose(self.model.inner[value].order or range(value.rank)), order="C"
+            )
         tensors = self.session.run(fed)
         values = {}
         for value in self.wanted:
-            probe = self.probes[value]
+            probe = self.model.probes[value]
             array = np.asarray(tensors[probe.tensor])
             if probe.order and array.ndim == len(probe.order):
                 array = array.transpose(np.argsort(probe.order))

@@ -21,16 +21,27 @@ from .verdict import Row, Verdict
 _FP16_LIMIT = 2e-2
 
 
+def _outputs(signature: Signature) -> dict[str, str]:
+    """What a recording may call an output -> what the model calls it."""
+    names = {port.name: port.result or port.name for port in (*signature.states, *signature.outputs)}
+    return names | {port.result: port.result for port in signature.states}
+
+
+def check(expected: Mapping[str, Any], signature: Signature, has_inputs: bool) -> None:
+    names = _outputs(signature)
+    if not has_inputs:
+        raise UsageError("the expected outputs need the inputs that gave them", hint="give every input with --inputs")
+    if not expected or not set(expected) <= set(names):
+        problem = f"there is no output '{min(set(expected) - set(names))}'" if expected else "no outputs are given"
+        raise UsageError(f"{problem} to compare with", hint=f"the outputs are {', '.join(names)}")
+
+
 def compare(
     verdict: Verdict, against: str, given: Mapping[str, Any], got: Mapping[str, Array], source: Function
 ) -> None:
     """Add a row for each recorded output. A program in fp16 may have been recorded in fp16, so it gets that limit."""
     signature = Signature.of(source)
-    names = {port.name: port.result or port.name for port in (*signature.states, *signature.outputs)}
-    names |= {port.result: port.result for port in signature.states}
-    if not given or not set(given) <= set(names):
-        problem = f"there is no output '{min(set(given) - set(names))}'" if given else "no outputs are given"
-        raise UsageError(f"{problem} to compare with", hint=f"the outputs are {', '.join(names)}")
+    names = _outputs(signature)
     is_half = any(value.dtype == "fp16" for op in source.body.walk() for value in op.outputs)
     limit = max(verdict.limit, _FP16_LIMIT) if is_half else verdict.limit
     for name, value in given.items():
@@ -41,12 +52,9 @@ def compare(
         said = "all NaN" if is_blank else "ok" if found.within(limit) else "FAILED"
         verdict.outputs.append(Row(name, found.error, found.worst, 0.0 if found.is_exact else limit, said, against))
         if said != "ok" and verdict.verified:
-            verdict.verified, verdict.cause = False, "expected"
             how = "is all NaN there" if is_blank else f"has an error of {found.error:.1e}"
-            verdict.summary = (
-                f"The model agrees with the source, but not with the {against} outputs: '{name}' {how}. "
-                "Check that they came from this model and these inputs."
-            )
+            summary = f"The model agrees with the source, but not with the {against} outputs: '{name}' {how}."
+            verdict.failed("expected", f"{summary} Check that they came from this model and these inputs.")
 
 
 def _as_array(name: str, value: Any, like: Array, signature: Signature) -> Array:

@@ -2,71 +2,85 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from ..mil.signature import Port
 
 Shapes = dict[str, tuple[int, ...]]
-_Pick = Callable[[int, int, int], int]  # the default size, the axis and the rank -> the size to aim for
 
 _MAX_ELEMENTS = 1 << 22
 # From a short sentence to seconds of audio: a front end may need a whole window before it gives anything.
 _TARGETS = (16, 64, 256, 2048, 16384, 65536)
 
 
-def elements(shapes: Shapes) -> int:
+@dataclass(frozen=True)
+class _Axis:
+    default: int
+    is_batch: bool  # the first of several axes, where some input has a later one that is flexible too
+    order: int  # among its input's other flexible axes
+    is_last: bool  # of those
+
+
+_Pick = Callable[[_Axis], int]
+
+
+def _aiming_at(target: int) -> _Pick:
+    return lambda axis: axis.default if axis.is_batch else target
+
+
+# A program may tie sizes together, so each pick treats like axes of different inputs alike.
+_PICKS: tuple[_Pick, ...] = (
+    lambda axis: axis.default,
+    # Sizes that differ between axes show a swap, and odd ones show how a stride rounds.
+    lambda axis: axis.default + (1 if axis.is_batch else 7 + 2 * axis.order),
+    lambda axis: 2 * axis.default if axis.default > 4 else 5,
+    lambda axis: axis.default // 2,
+    lambda axis: axis.default + 11 * axis.is_last,
+    lambda axis: axis.default - 3,
+    *map(_aiming_at, _TARGETS),
+    lambda axis: axis.default + axis.is_batch,
+    lambda axis: 1,
+)
+
+
+def elements(shapes: Mapping[str, tuple[int, ...]]) -> int:
     return sum(math.prod(shape) for shape in shapes.values())
 
 
 def candidates(ports: Sequence[Port], fixed: Mapping[str, tuple[int, ...]]) -> list[Shapes]:
-    """Allowed shapes for every input, most telling first. Not all need run: a program may tie sizes together.
+    """Allowed shapes for every input, most telling first. The program need not run on all of them.
 
     `fixed` has the shapes of the inputs that the user gave.
     """
-    picks: list[_Pick] = [
-        lambda default, axis, rank: default,
-        # Sizes that differ between axes show a swap, and odd ones show how a stride rounds.
-        lambda default, axis, rank: default + (1 if axis == 0 and rank > 1 else 9 - 2 * min(rank - 1 - axis, 3)),
-        lambda default, axis, rank: 2 * default if default > 4 else 5,
-        lambda default, axis, rank: default // 2,
-        lambda default, axis, rank: default - 3,
-        *(_aiming_at(target) for target in _TARGETS),
-        lambda default, axis, rank: 1,
-    ]
-    listed = [port for port in ports if port.feature.enumerated and not port.type.is_static]
-    rows = _rows(listed, fixed)
+    has_batch = any(None in port.type.shape[1:] for port in ports)
+    given = [(p, fixed[p.name], _axes(p, has_batch)) for p in ports if p.name in fixed]
+    known = {(a.is_batch, a.order): shape[place] for _, shape, axes in given for place, a in axes.items()}
+    picks = (lambda axis: known.get((axis.is_batch, axis.order), axis.default), *_PICKS)
+    rows = _rows([port for port in ports if port.feature.enumerated and not port.type.is_static], fixed)
     found: list[Shapes] = []
-    if fixed:
-        picks.insert(0, lambda default, axis, rank: _like(fixed, ports, axis, rank) or default)
     for number in range(max(len(picks), len(rows))):
         row, pick = rows[number % len(rows)], picks[number % len(picks)]
-        shapes = {port.name: fixed.get(port.name) or row.get(port.name) or _shape(port, pick) for port in ports}
+        shapes = {p.name: fixed.get(p.name) or row.get(p.name) or _shape(p, pick, has_batch) for p in ports}
         if shapes not in found and (not found or elements(shapes) <= max(_MAX_ELEMENTS, 4 * elements(found[0]))):
             found.append(shapes)
     return found
 
 
-def _aiming_at(target: int) -> _Pick:
-    return lambda default, axis, rank: default if axis == 0 and rank > 1 and target > _TARGETS[0] else target
+def _axes(port: Port, has_batch: bool) -> dict[int, _Axis]:
+    flexible = [place for place, size in enumerate(port.type.shape) if size is None]
+    rest = [place for place in flexible if place or not has_batch]
+    return {
+        place: _Axis(port.default_shape[place], place not in rest, sum(p < place for p in rest), [place] == rest[-1:])
+        for place in flexible
+    }
 
 
-def _like(fixed: Mapping[str, tuple[int, ...]], ports: Sequence[Port], axis: int, rank: int) -> int | None:
-    """The size of a flexible axis of a given input that an axis most likely has to equal."""
-    sizes = [
-        (other != axis, -other, fixed[port.name][other])
-        for port in ports
-        if port.name in fixed
-        for other in range(port.type.rank)
-        if port.type.shape[other] is None and (other == 0) == (axis == 0)
-    ]
-    return min(sizes)[2] if sizes else None
-
-
-def _shape(port: Port, pick: _Pick) -> tuple[int, ...]:
-    ranges = port.feature.ranges or [(1, None)] * port.type.rank
-    shape = []
-    for axis, (size, default, (low, high)) in enumerate(zip(port.type.shape, port.default_shape, ranges, strict=False)):
-        aim = max(pick(default, axis, port.type.rank), low, 1)
-        shape.append(size if size is not None else aim if high is None else min(aim, high))
+def _shape(port: Port, pick: _Pick, has_batch: bool) -> tuple[int, ...]:
+    shape = list(port.default_shape)
+    for place, axis in _axes(port, has_batch).items():
+        low, high = port.feature.ranges[place] if port.feature.ranges else (1, None)
+        aim = max(pick(axis), low, 1)
+        shape[place] = aim if high is None else min(aim, high)
     return tuple(shape)
 
 

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from ..mil.program import Block, Function, Op, Value
 from ..mil.signature import Signature
-from ..mil.types import StateType
+from ..mil.types import StateType, is_float
 
-_PASSING = frozenset({"identity", "cast", "read_state"})
-_SHAPE_READERS = frozenset({"shape", "fill_like"})
+_SHAPE_READERS = frozenset({"shape", "fill", "fill_like"})
 
 
 def exposed(function: Function) -> Function:
@@ -90,18 +89,18 @@ class Flow:
 
 def principal(part: Function) -> Op:
     """The op that makes a slice's result, looking through those that only pass it on."""
-    ops = set(part.body.ops)
     op = part.body.ops[-1]
-    while op.kind in _PASSING or op.kind == "write_state":
-        source = op.operands()[0] if op.kind != "write_state" else op["data"]
-        earlier = [o for o in part.body.ops if o.kind == "write_state" and o["input"] is source] or [source.op]
-        if (
-            earlier[-1] is None
-            or earlier[-1] not in ops
-            or (op.kind == "cast" and source.dtype[:2] != op.output.dtype[:2])
-        ):
-            break
-        op = earlier[-1]
-    # The op that `exposed` adds has no line in the source.
-    made = op["x"].op if op.kind == "identity" and not op.where else None
-    return made or op
+    while (source := _source(op, part.body.ops)) is not None:
+        op = source
+    return op
+
+
+def _source(op: Op, ops: list[Op]) -> Op | None:
+    if op.kind == "read_state":
+        writes = [o for o in ops[: ops.index(op)] if o.kind == "write_state" and o["input"] is op["input"]]
+        return writes[-1] if writes else None
+    is_float_cast = op.kind == "cast" and is_float(op["x"].dtype) and is_float(op.output.dtype)
+    if op.kind not in ("identity", "write_state") and not is_float_cast:
+        return None
+    maker = op["data" if op.kind == "write_state" else "x"].op
+    return maker if maker in ops else None

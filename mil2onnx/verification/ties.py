@@ -1,7 +1,7 @@
 """Tells whether outputs differ only because a discontinuous op went the other way on a near tie."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from .. import reference
@@ -20,8 +20,18 @@ class Replay:
     """The source's outputs when it decides every near tie as the model did."""
 
     flipped: list[Op]
+    decided: set[str]  # the outputs that depend on a decision
     wanted: dict[str, Array]
     got: dict[str, Array]  # the model's, from the run that showed its decisions
+
+    def reaches(self, outputs: Iterable[str]) -> bool:
+        return self.decided.issuperset(outputs)
+
+    @property
+    def note(self) -> str:
+        ops = f"{self.flipped[0]!r} ({self.flipped[0].where})" if self.flipped else "A discontinuous op"
+        more = f" and {len(self.flipped) - 1:,} more" if len(self.flipped) > 1 else ""
+        return f"{ops}{more} went the other way on a near tie, which is not counted as an error."
 
 
 def replay(locator: Locator) -> Replay | None:
@@ -34,21 +44,18 @@ def replay(locator: Locator) -> Replay | None:
         return None
     operands = {value for part in parts.values() for value in part.body.inputs if value in model.inner}
     wanted = [value for value in model.probes if value in parts or value in operands or value not in model.inner]
-    held = model.view(wanted, trial.draws, locator.provider).read(model.feeds(trial.inputs), trial.draws)
+    held = model.view(wanted, trial.draws, locator.provider).read(trial.inputs, trial.draws)
     flipped: list[Value] = []
     far: set[Value] = set()
 
     def watch(value: Value, array: Array) -> Array | None:
-        if value in parts:
+        if value in operands and value not in parts and not difference(held[value], array).within(tolerance.limit):
+            far.add(value)
+        if value in parts and difference(held[value], array).error:
             if not difference(held[value], array).within(tolerance.local):
                 flipped.append(value)
-                return held[value] if value.tensor.admits(held[value].shape) else None
-            # Forcing an equal value too keeps one small step, such as a quantizer's, from being missed.
-            if difference(held[value], array).error and held[value].dtype == array.dtype:
-                flipped.append(value)
-                return held[value]
-        elif value in operands and not difference(held[value], array).within(tolerance.limit):
-            far.add(value)
+            # Even one small step, such as a quantizer's, is taken over: later ones would multiply it.
+            return held[value] if value.tensor.admits(held[value].shape) else None
         return trial.draws.get(value)
 
     try:
@@ -58,7 +65,9 @@ def replay(locator: Locator) -> Replay | None:
     if any(not far.isdisjoint(parts[value].body.inputs) for value in flipped):
         return None
     ops = [next((op for op in parts[v].body.ops if op in deciding), principal(parts[v])) for v in flipped]
-    return Replay(list(dict.fromkeys(ops)), outputs, {name: held[value] for name, value in model.outputs.items()})
+    reached = flow.descendants(parts)
+    decided = {name for name, value in model.outputs.items() if value in reached}
+    return Replay(list(dict.fromkeys(ops)), decided, outputs, model.named(held))
 
 
 def spread(locator: Locator, pairs: int) -> Mapping[str, float]:

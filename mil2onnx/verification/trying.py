@@ -1,9 +1,11 @@
 """Runs a converted model on trials, and decides what each one shows."""
 
+import contextlib
+import enum
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ..errors import RunError
 from ..mil.program import Value
@@ -11,30 +13,56 @@ from ..mil.types import Array
 from ..runtime.providers import CPU, Provider
 from ..runtime.session import Placement, Session
 from .compare import Difference, Tolerance, difference, inner_difference
+from .cost import CHEAP
 from .draws import judge_draws, random_values
+from .evidence import first_nan
 from .locate import Finding, Locator
 from .probes import Opened
 from .slices import Flow
 from .ties import replay, spread
 from .trials import Trial
+from .undefined import may_refuse
 
-CHEAP = 2e8  # work up to which the reference takes about a second
+_LARGE = 20 * CHEAP  # work beyond which another run of the reference needs more of a reason
 _SUSPICIOUS = 1e-4
+_SUSPECTS_OF_LARGE = 6
 _NEAR_ZERO = 1e-6  # what is left of a sum that should cancel
 _SPREAD_MARGIN = 4
 
 
+class Status(enum.Enum):
+    OK = enum.auto()
+    TIE = enum.auto()  # right, once near ties are decided as the model decided them
+    FAULT = enum.auto()  # located
+    CRASH = enum.auto()
+    ROUNDING = enum.auto()  # no op is wrong, and the outputs are past the limit
+    FUSION = enum.auto()  # right on the CPU with ONNX Runtime's optimiser off
+    MISMATCH = enum.auto()  # in a model that cannot be looked into
+    # These three say more about the inputs than about the model.
+    UNSTEADY = enum.auto()  # the source itself turns rounding into an error that large
+    NAN = enum.auto()  # the source makes a NaN on the way
+    TOO_SMALL = enum.auto()  # for a window that must fit
+
+
 @dataclass
 class Outcome:
-    """`status` is one of: ok, tie, fault, crash, rounding, optimiser, unsteady, mismatch."""
-
     trial: Trial
-    status: str = "ok"
+    status: Status = Status.OK
     got: dict[str, Array] = field(default_factory=dict)
     differences: dict[str, Difference] = field(default_factory=dict)
     depth: dict[Value, float] = field(default_factory=dict)
     finding: Finding | None = None
     note: str = ""
+
+    @property
+    def passes(self) -> bool:
+        return self.status in (Status.OK, Status.TIE)
+
+    @property
+    def condemns(self) -> bool:
+        """A trial that neither passes nor condemns is set aside, if inputs of our own making are to blame."""
+        excuses = [Status.UNSTEADY, Status.NAN, Status.TOO_SMALL] + [Status.ROUNDING] * self.trial.is_extreme
+        return not self.passes and (self.trial.is_users or self.status not in excuses)
 
 
 class Examiner:
@@ -46,7 +74,7 @@ class Examiner:
         self.chancy = [name for name, value in model.outputs.items() if value in self.random]
         self.untested: list[Value] = []  # random values that are too costly to draw often
         self.placement: Placement | None = None
-        self._has_judged_draws = False
+        self._has_judged_draws = self._has_searched = False
 
     def locator(self, trial: Trial) -> Locator:
         return Locator(self.flow, self.model, self.provider, self.tolerance, trial, frozenset(self.random))
@@ -54,20 +82,19 @@ class Examiner:
     def examine(self, trials: Sequence[Trial]) -> list[Outcome]:
         """Stops at the first fault."""
         outcomes = self._run(trials)
-        if outcomes[-1].status == "crash":
-            return outcomes
-        if self.random and not self._has_judged_draws:
-            self._has_judged_draws = True
-            for value in self.random:
-                finding, enough = judge_draws(self.locator(trials[0]), value, {})
-                self.untested += [] if enough else [value]
-                if finding:
-                    return [replace(outcomes[0], status="fault", finding=finding)]
-        held = self._look_inside(trials)
-        for number, outcome in enumerate(outcomes):
+        for outcome in outcomes:
+            if outcome.status is Status.CRASH:
+                self._locate_crash(outcome)
+                if outcome.condemns:
+                    return [outcome]
+        running = [outcome for outcome in outcomes if outcome.passes]
+        if running and not self._has_judged_draws and (finding := self._judge_draws(running[0].trial)):
+            return [Outcome(running[0].trial, Status.FAULT, finding=finding)]
+        held = self._look_inside([outcome.trial for outcome in running])
+        for outcome in running:
             self._decide(outcome, held.pop(0))
-            if outcome.status == "fault":
-                return outcomes[: number + 1]
+            if outcome.status is Status.FAULT:
+                return outcomes[: next(place for place, other in enumerate(outcomes, 1) if other is outcome)]
         return outcomes
 
     def _run(self, trials: Sequence[Trial]) -> list[Outcome]:
@@ -77,54 +104,63 @@ class Examiner:
         session = Session(self.model.path, self.provider, profile=profile)
         outcomes = []
         for trial in trials:
-            left_out = trial.omitted if self.model.record.function is not None else ()
+            left_out = trial.omitted if self.model.is_ours else ()
             feeds = self.model.feeds({name: array for name, array in trial.inputs.items() if name not in left_out})
             try:
                 outcomes.append(Outcome(trial, got=session.run(feeds)))
             except RunError as error:
-                return [*outcomes, self._crash(trial, error)]
+                outcomes.append(Outcome(trial, Status.CRASH, note=error.message))
+                continue
             if profile and self.placement is None:
                 self.placement = session.placement()
         del session
         if self.drawn:
             view = self.model.view(self.model.outputs.values(), trials[0].draws, self.provider)
             for outcome in outcomes:
-                values = view.read(self.model.feeds(outcome.trial.inputs), outcome.trial.draws)
-                outcome.got = {name: values[value] for name, value in self.model.outputs.items()}
+                if outcome.passes:
+                    outcome.got = self.model.named(view.read(outcome.trial.inputs, outcome.trial.draws))
         return outcomes
 
-    def _crash(self, trial: Trial, error: RunError) -> Outcome:
+    def _locate_crash(self, outcome: Outcome) -> None:
         """The node that stops may be the victim of an earlier one, so the values before it are judged too."""
-        named = re.search(r"Name:'(.*?)' Status Message", error.message)
-        value = self.model.owner(named[1]) if named else None
+        trial, named = outcome.trial, re.search(r"Name:'(.*?)' Status Message", outcome.note)
+        value = self.model.owner(named[1]) if named and self.model.is_ours else None
         if value is None:
-            return Outcome(trial, "crash", note=error.message)
+            return
         part = self.flow.cut(value, self.model.inner)
         before = [operand for operand in part.body.inputs if operand in self.model.inner]
-        try:
-            held = (
-                self.model.view(before, trial.draws, self.provider, False).read(
-                    self.model.feeds(trial.inputs), trial.draws
-                )
-                if before
-                else {}
-            )
-            if finding := self.locator(trial).find(held):
-                return Outcome(trial, "crash", finding=finding)
-        except RunError:
-            held = {}
-        inputs = {v.name: held[v] for v in held} | dict(trial.inputs)
-        finding = Finding(value, part, held, inputs, Difference(math.inf, error.message, False))
-        return Outcome(trial, "crash", finding=finding, note=error.message)
+        held: dict[Value, Array] = {}
+        with contextlib.suppress(RunError):
+            if before:
+                held = self.model.view(before, trial.draws, self.provider, False).read(trial.inputs, trial.draws)
+                outcome.finding = self.locator(trial).find(held)
+        if outcome.finding:
+            outcome.status = Status.FAULT
+            return
+        inputs = {**trial.inputs, **{operand.name: array for operand, array in held.items()}}
+        outcome.finding = Finding(value, part, held, inputs, Difference(math.inf, outcome.note, False))
+        if may_refuse(part, inputs):
+            outcome.status = Status.TOO_SMALL
+
+    def _judge_draws(self, trial: Trial) -> Finding | None:
+        self._has_judged_draws = True
+        for value in self.random:
+            finding, is_enough = judge_draws(self.locator(trial), value)
+            if finding:
+                return finding
+            if not is_enough:
+                self.untested.append(value)
+        return None
 
     def _look_inside(self, trials: Sequence[Trial]) -> list[dict[Value, Array]]:
-        chosen = {value for trial in trials[:1] for value in trial.inner}
+        """A second session, since asking for inner values changes what ONNX Runtime fuses."""
+        looked = [trial for trial in trials if trial.inner]
+        chosen = [value for value in self.model.inner if looked and all(value in trial.inner for trial in looked)]
         if not chosen:
             return [{} for _ in trials]
         self._progress(f"comparing {len(chosen):,} inner values")
-        wanted = [value for value in self.model.probes if value in chosen or value not in self.model.inner]
-        view = self.model.view(wanted, trials[0].draws, self.provider)
-        return [view.read(self.model.feeds(trial.inputs), trial.draws) for trial in trials]
+        view = self.model.view([*chosen, *self.model.outputs.values()], trials[0].draws, self.provider)
+        return [view.read(trial.inputs, trial.draws) if trial.inner else {} for trial in trials]
 
     def _differences(
         self, got: Mapping[str, Array], wanted: Mapping[str, Array], slack: float = 0
@@ -138,53 +174,54 @@ class Examiner:
         trial, tolerance, outputs = outcome.trial, self.tolerance, self.model.outputs
         outcome.differences = self._differences(outcome.got, trial.wanted)
         inner = {value: inner_difference(held[value], want) for value, want in trial.inner.items() if value in held}
-        inner |= {
-            outputs[name]: inner_difference(outcome.got[name], trial.wanted[name]) for name in outcome.differences
-        }
+        inner |= {outputs[n]: inner_difference(outcome.got[n], trial.wanted[n]) for n in outcome.differences}
         outcome.depth = {value: found.error for value, found in inner.items()}
         agrees = all(found.within(tolerance.limit) for found in outcome.differences.values())
-        # Looking closer costs another run of the reference, so a large model needs more of a reason.
-        suspicious = tolerance.local if trial.work < 20 * CHEAP else max(tolerance.local, _SUSPICIOUS)
-        if agrees and (tolerance.is_lossy or all(found.within(suspicious) for found in inner.values())):
+        is_large = trial.cost.work > _LARGE
+        if agrees and (tolerance.is_lossy or (is_large and self._has_searched)):
+            return
+        suspicious = max(tolerance.local, _SUSPICIOUS if is_large else 0)
+        if agrees and all(found.within(suspicious) for found in inner.values()):
             return
         locator = self.locator(trial)
-        if self.model.record.function is not None:
+        if self.model.is_ours:
             self._progress("looking for the cause of a difference")
+            self._has_searched = True
             held = held or {value: outcome.got[name] for name, value in outputs.items()}
-            outcome.finding = locator.find(held)
+            outcome.finding = locator.find(held, _SUSPECTS_OF_LARGE if agrees and trial.cost.work > CHEAP else None)
         if outcome.finding:
-            outcome.status = "fault"
+            outcome.status = Status.FAULT
         elif not agrees:
-            self._explain(outcome, locator, held)
+            outcome.status = self._explain(outcome, locator)
 
-    def _explain(self, outcome: Outcome, locator: Locator, held: Mapping[Value, Array]) -> None:
+    def _explain(self, outcome: Outcome, locator: Locator) -> Status:
         """The outputs are past the limit, though no op is wrong."""
-        trial, limit = outcome.trial, self.tolerance.limit
-        is_ours = self.model.record.function is not None
-        if is_ours and self._agree(outcome.got, trial.wanted, _NEAR_ZERO):
+        trial, tolerance, model = outcome.trial, self.tolerance, self.model
+        if model.is_ours and self._agree(outcome.got, trial.wanted, _NEAR_ZERO):
             outcome.differences = self._differences(outcome.got, trial.wanted, _NEAR_ZERO)
             outcome.note = f"An output that is nearly zero was allowed an absolute error of {_NEAR_ZERO:g}."
-            return
+            return Status.OK
         replayed = replay(locator)
-        if replayed and replayed.flipped:
-            op, more = replayed.flipped[0], len(replayed.flipped) - 1
-            outcome.note = f"{op!r} ({op.where}){f' and {more} more' if more else ''} went the other way on a near tie."
-            if self._agree(outcome.got, replayed.wanted):
-                outcome.status, outcome.differences = "tie", self._differences(outcome.got, replayed.wanted)
-                return
+        outcome.note = replayed.note if replayed else ""
+        if replayed and self._agree(outcome.got, replayed.wanted):
+            outcome.differences = self._differences(outcome.got, replayed.wanted)
+            return Status.TIE
         self._progress("measuring how the source amplifies rounding")
-        noise = spread(locator, 3 if trial.work < CHEAP else 1)
-        beyond = [name for name, found in outcome.differences.items() if not found.within(limit)]
-        is_noise = all(outcome.differences[name].error <= _SPREAD_MARGIN * noise[name] for name in beyond)
-        if is_noise and replayed and self._agree(replayed.got, replayed.wanted):
-            # Showing its decisions changed how the runtime fuses the model, and with that, how ties fell.
-            outcome.status, outcome.differences = "tie", self._differences(replayed.got, replayed.wanted)
-            outcome.note = outcome.note or "A discontinuous op went the other way on a near tie."
-        elif not is_ours:
-            outcome.status, outcome.note = "unsteady" if is_noise else "mismatch", ""
-        elif is_noise and not self.tolerance.is_lossy:
-            outcome.status, outcome.note = "unsteady", ""
-        else:
-            shown = {name: held[value] for name, value in self.model.outputs.items()}
-            is_fused_wrongly = self._agree(shown, trial.wanted) and not (self.tolerance.is_lossy and is_noise)
-            outcome.status, outcome.note = "optimiser" if is_fused_wrongly else "rounding", ""
+        noise = spread(locator, 3 if trial.cost.work < CHEAP else 1)
+        beyond = {name: found for name, found in outcome.differences.items() if not found.within(tolerance.limit)}
+        is_noise = all(found.error <= _SPREAD_MARGIN * noise[name] for name, found in beyond.items())
+        # Showing its decisions changes how the runtime fuses a model, and with that, how ties fall.
+        if is_noise and replayed and replayed.reaches(beyond) and self._agree(replayed.got, replayed.wanted):
+            outcome.differences = self._differences(replayed.got, replayed.wanted)
+            return Status.TIE
+        if tolerance.is_lossy:
+            return Status.ROUNDING
+        if is_noise:
+            return Status.UNSTEADY
+        if not model.is_ours:
+            return Status.MISMATCH
+        if origin := first_nan(self.flow.function, trial):
+            outcome.note = f"{origin!r} ({origin.where})"
+            return Status.NAN
+        unfused = model.view(model.outputs.values(), trial.draws, Provider(), False).read(trial.inputs, trial.draws)
+        return Status.FUSION if self._agree(model.named(unfused), trial.wanted) else Status.ROUNDING

@@ -1,10 +1,12 @@
 """Where two right answers can differ: what MIL leaves open, and ops that jump when an operand barely moves."""
 
+import contextlib
 from collections.abc import Mapping
 
 import numpy as np
 
 from .. import reference
+from ..errors import RunError
 from ..mil.program import Block, Function, Op, Value
 from ..mil.types import NUMPY, Array, TensorType, is_float, is_integer
 
@@ -16,6 +18,28 @@ _STEPS = frozenset(
     """equal not_equal greater greater_equal less less_equal floor ceil round sign floor_div mod thresholded_relu
     quantize round_fp16 non_zero classify""".split()
 )
+
+
+def holds_nan(array: Array) -> bool:
+    return array.dtype.kind == "f" and bool(np.isnan(array).any())
+
+
+def may_refuse(part: Function, inputs: Mapping[str, Array]) -> bool:
+    """Whether flexible sizes have left an op of a slice with nothing, or with less than it must mirror.
+
+    NumPy answers in such cases, though Core ML need not.
+    """
+    shapes = {value: inputs[value.name].shape for value in part.body.inputs if value.name in inputs}
+    if len(shapes) < len(part.body.inputs):
+        return False
+    with contextlib.suppress(RunError):
+        reference.run(part, inputs, watch=lambda value, array: shapes.__setitem__(value, array.shape))
+    for op in part.body.ops:
+        if op.kind == "pad" and op.settings["mode"] == "reflect" and op["x"] in shapes and op.output in shapes:
+            sizes = zip(op["x"].shape, shapes[op["x"]], shapes[op.output], strict=True)
+            if any(declared is None and after >= 2 * before for declared, before, after in sizes):
+                return True
+    return any(0 in shape and 0 not in value.shape for value, shape in shapes.items())
 
 
 def decides(op: Op) -> bool:

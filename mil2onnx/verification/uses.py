@@ -123,8 +123,8 @@ def _note(use: Use, op: Op, parameter: str, path: _Path, is_real: bool) -> None:
         if op.kind == "softmax" and path.scale == 1:
             use.roles.add("bias")
     elif parameter == "indices" and op.kind == "one_hot":
-        size = _constant(op["one_hot_vector_size"])
-        _bound(use, "index", path, None if size is None else int(size.max()))
+        depth = _constant(op["one_hot_vector_size"])
+        _bound(use, "index", path, None if depth is None else int(depth.max()))
     elif parameter == "indices" and op.kind.startswith(("gather", "scatter")):
         shape = op["x" if "x" in op.inputs else "data"].shape
         first = op.settings.get("batch_dims") or 0

@@ -8,7 +8,7 @@ from ..mil.types import Array
 from ..runtime.session import Placement
 
 _SHOWN_OUTPUTS = 12
-_REPORT = "Please report it, with the program that reproduces it."
+_REPORT = "Please report this fault of mil2onnx."
 _CAUSES = {
     "lowering": f"Its lowering is wrong{{comma}}. {_REPORT}",
     "pass": f"The pass '{{detail}}' is at fault: convert with --no-optimize. {_REPORT}",
@@ -16,6 +16,7 @@ _CAUSES = {
     "model": "Converting this op anew gives the right result, so the model was changed, damaged or made from "
     "another source: convert it again.",
     "rounding": "Rounding is the cause, as {detail}: convert with --precision fp32.",
+    "draws": f"Its draws have the wrong distribution. {_REPORT}",
     "run": "ONNX Runtime cannot run it on inputs that the source accepts: convert again, or try --no-optimize.",
 }
 
@@ -39,7 +40,8 @@ class Fault:
 
     def __str__(self) -> str:
         place = f"{self.kind} '{self.name}'" + (f" ({self.where})" if self.where else "")
-        size = f"has an error of {self.error:.1e}" if math.isfinite(self.error) else f"is wrong: {self.worst}"
+        is_measured = math.isfinite(self.error) and self.cause != "draws"
+        size = f"has an error of {self.error:.1e}" if is_measured else f"is wrong: {self.worst.rstrip('.')}"
         cause = _CAUSES[self.cause].format(detail=self.detail, comma=self.detail and f", {self.detail}")
         return f"{place} {size}. {cause}"
 
@@ -52,7 +54,7 @@ class Row:
     error: float
     worst: str
     limit: float
-    verdict: str  # ok, FAILED, near tie, random, or why it proves nothing
+    verdict: str  # ok, FAILED, random, or why it proves nothing
     against: str = "reference"
 
 
@@ -68,12 +70,11 @@ class Depth:
 
 @dataclass
 class Verdict:
-    verified: bool
-    summary: str
     provider: str
     limit: float
-    # For a failure: that of the fault, or rounding, mismatch, expected, unproved.
-    cause: str | None = None
+    verified: bool = False
+    summary: str = ""
+    cause: str | None = None  # of a failure: that of its fault, or rounding, mismatch, expected or unproved
     outputs: list[Row] = field(default_factory=list)
     trials: list[str] = field(default_factory=list)
     depth: list[Depth] = field(default_factory=list)
@@ -82,6 +83,10 @@ class Verdict:
     placement: Placement | None = None
     # Inputs, and the reference's outputs, that any device can be held to.
     cases: list[tuple[dict[str, Array], dict[str, Array]]] = field(default_factory=list, repr=False)
+
+    def failed(self, cause: str, summary: str) -> "Verdict":
+        self.verified, self.cause, self.summary = False, cause, summary
+        return self
 
     def to_json(self) -> dict[str, Any]:
         """An error that is infinite or NaN, which JSON cannot write, is null."""
