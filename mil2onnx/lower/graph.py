@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from ..mil.constants import Constant, Immediate
 from ..mil.program import Block, Value
 from ..mil.types import NUMPY, Array, Shape, is_float
 from ..options import Options
+
+Made = TypeVar("Made")
 
 _RESULT_TYPES = {
     **dict.fromkeys(("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "IsInf", "IsNaN"), "bool"),
@@ -117,6 +119,7 @@ class Model:
     taken: dict[str, int] = field(default_factory=dict)
     small: dict[tuple[str, Shape, bytes], Tensor] = field(default_factory=dict)
     stored: dict[tuple[Constant, str], Tensor] = field(default_factory=dict)
+    made: dict[Hashable, Any] = field(default_factory=dict)
     results: dict[str, Value] = field(default_factory=dict)  # the names that are MIL values
     scope: str = "value"  # the MIL name that new nodes are named after
 
@@ -212,6 +215,12 @@ class Graph:
     def weight(self, constant: Constant) -> Tensor:
         """A constant of any size, in its carrier type, stored as `--weights` asks."""
         return self.model.lowerer.constant(self.root, constant, f"{self.model.scope}/weight")
+
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """What `make` returned the first time that it was called for this key."""
+        if key not in self.model.made:
+            self.model.made[key] = make()
+        return self.model.made[key]  # type: ignore[no-any-return]
 
     def cast(self, tensor: Tensor, dtype: str) -> Tensor:
         if tensor.dtype == dtype:

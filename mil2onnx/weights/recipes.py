@@ -204,7 +204,9 @@ class Transposed(Recipe):
         if self.perm[0] == 0:
             return widened(self.source.rows(start, stop).transpose(self.perm))
         # Every row draws on all of the source, so that is kept until the last row has been read.
-        whole = self.source.array() if self._whole is None else self._whole
+        whole = self._whole
+        if whole is None:
+            whole = np.concatenate([self.source.rows(*rows) for rows in row_ranges(self.source)])
         self._whole = whole if stop < self.type.dims[0] else None
         return widened(whole.transpose(self.perm)[start:stop])
 

@@ -1,8 +1,18 @@
 """`linear`: where nearly all of a large model's time goes, so it has a kernel for each `--weights` mode."""
 
+import os
+
+from ...mil.constants import Constant
 from ...mil.types import is_float
+from ...weights import algebra, integers
+from ...weights.recipes import Affine
+from ..encodings import dequantize_linear
 from ..graph import Graph, Tensor
 from ..registry import lowers
+
+# A smaller layer costs too little to be worth any loss of accuracy.
+_LEAST_FOR_INTEGERS = 1 << 12
+_SMALLEST_SCALE = 1e-30
 
 
 @lowers("linear")
@@ -10,8 +20,21 @@ def linear(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if not is_float(x.dtype):
         product = g.MatMul(x, g.Transpose(g.cast(weight, x.dtype)))
         return product if bias is None else g.Add(product, g.cast(bias, x.dtype))
-    weight, bias = g.cast(weight, x.dtype), bias and g.cast(bias, x.dtype)
-    # Gemm takes the weight as MIL stores it. For MatMul it would be transposed at every load.
+    constant, bias = weight.constant, bias and g.cast(bias, x.dtype)
+    if constant is not None and is_float(constant.type.dtype):
+        if g.options.weights == "int8" and constant.type.size >= _LEAST_FOR_INTEGERS:
+            return _in_integers(g, x, constant, bias)
+        if g.options.weights == "qdq" and (columns := _dequantized_columns(g, constant)):
+            return _biased(g, g.MatMul(x, columns), bias)
+    return _gemm(g, x, g.cast(weight, x.dtype), bias)
+
+
+def _biased(g: Graph, product: Tensor, bias: Tensor | None) -> Tensor:
+    return product if bias is None else g.Add(product, bias)
+
+
+def _gemm(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Gemm takes the weight as MIL stores it. For MatMul it would be transposed at every load."""
     if x.rank == 2:
         return g.Gemm(x, weight, bias, transB=1)
     outputs, inputs = weight.sizes
@@ -21,3 +44,59 @@ def linear(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if leading.count(None) <= 1 and 0 not in leading:
         return g.Reshape(product, [-1 if size is None else size for size in leading] + [outputs])
     return g.Reshape(product, g.Concat(g.Shape(x, end=-1), [outputs], axis=0), allowzero=1)
+
+
+def _dequantized_columns(g: Graph, weight: Constant) -> Tensor | None:
+    """Providers fuse DequantizeLinear only when it feeds a MatMul directly, so the integers are stored transposed."""
+    if not isinstance(weight, Affine):
+        return None
+
+    def make() -> Tensor | None:
+        data, scale = algebra.transpose(weight.data, (1, 0)), algebra.transpose(weight.scale, (1, 0))
+        columns = Affine(data, scale, weight.offset and algebra.transpose(weight.offset, (1, 0)))
+        return dequantize_linear(g.root, columns, f"{g.model.scope}/weight")
+
+    return g.once((weight, "columns"), make)
+
+
+def _in_integers(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
+    if g.options.target == "cpu":
+        return _by_blocks(g, x, weight, bias)
+    return _by_rows(g, x, weight, bias)
+
+
+def _by_blocks(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
+    """ONNX Runtime's own kernel, which rounds the activations with a scale for each block."""
+
+    def make() -> tuple[integers.Blocks, list[Tensor | None]]:
+        blocks = integers.exact_blocks(weight) or integers.rounded_blocks(weight)
+        parts = {"data": blocks.data, "scale": blocks.scales, "offset": blocks.zeros}
+        return blocks, [part and g.initializer(part, f"{g.model.scope}/weight/{name}") for name, part in parts.items()]
+
+    (blocks, operands), (outputs, inputs) = g.once((weight, "blocks"), make), weight.type.dims
+    settings = {"K": inputs, "N": outputs, "bits": blocks.bits, "block_size": blocks.size, "accuracy_level": 4}
+    return g.node("MatMulNBits", [x, *operands, None, bias], [x.dtype], "com.microsoft", **settings)[0]
+
+
+def _by_rows(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
+    """Standard ops, which ONNX Runtime fuses into one integer kernel."""
+
+    def make() -> tuple[Tensor, Tensor]:
+        rows, name = integers.per_row(weight), f"{g.model.scope}/weight"
+        return g.root.cast(g.initializer(rows.data, f"{name}/data"), "int8"), g.initializer(
+            rows.scales, f"{name}/scale"
+        )
+
+    def quantize() -> tuple[Tensor | None, list[Tensor]]:
+        # DynamicQuantizeLinear has one scale for the whole tensor, so the rows are first brought to one size.
+        size = None
+        if any(size != 1 for size in x.sizes[:-1]) and not os.environ.get("NOROW"):
+            size = g.Max(g.ReduceMax(g.Abs(x), [-1], keepdims=1), g.like(x, _SMALLEST_SCALE))
+        return size, g.node(
+            "DynamicQuantizeLinear", [x if size is None else g.Div(x, size)], ["uint8", "fp32", "uint8"]
+        )
+
+    data, scales = g.once((weight, "rows"), make)
+    size, (quantized, scale, zero) = g.once((g, x.name), quantize)
+    product = g.Mul(g.cast(g.MatMulInteger(quantized, data, zero), "fp32"), g.Mul(scale, scales))
+    return _biased(g, product if size is None else g.Mul(product, size), bias)
