@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import command
 
-_CASES_PER_TEST = 20
+_CASES_PER_TEST = 16
 _FEWEST_CASES = 3000
 
 

@@ -20,6 +20,10 @@ _MACOS = (26, 0)
 _FP16_LIMIT = 2e-3  # two of fp16's steps at 1
 
 
+def _is_fp16(value) -> bool:
+    return value.type.tensorType.dataType == MIL_pb2.FLOAT16
+
+
 class Judge:
     def __init__(self, providers: list[str], save: Path | None) -> None:
         self.providers, self.save = providers, save
@@ -58,10 +62,12 @@ class Judge:
             pytest.skip("builds a NeuralNetwork model, which is not an ML Program")
         blocks = [b for function in spec.mlProgram.functions.values() for b in function.block_specializations.values()]
         self.ops.add("const")
+        inputs = [given for function in spec.mlProgram.functions.values() for given in function.inputs]
+        self._holds_fp16 |= any(map(_is_fp16, inputs))
         while blocks:
             for op in blocks.pop().operations:
                 self.ops.add(op.type)
-                self._holds_fp16 |= any(out.type.tensorType.dataType == MIL_pb2.FLOAT16 for out in op.outputs)
+                self._holds_fp16 |= any(map(_is_fp16, op.outputs))
                 blocks.extend(op.blocks)
 
     def _predict(self, model, data, state):

@@ -6,12 +6,15 @@ import shutil
 import sys
 import zlib
 from collections import defaultdict
+from collections.abc import Callable
 
 import pytest
 
 from .judge import Judge
 from .report import Report
 
+_POOL = 500  # points of a grid that a sample is chosen from
+_STRETCH = 3  # how many times its size a sample may grow to show every value
 _NO_PREDICTION = "checks coremltools' own inference or errors, and runs no model"
 
 
@@ -39,7 +42,10 @@ class Plugin:
             grid = self._grids.setdefault(id(argvalues), list(argvalues))
             test = metafunc.definition.nodeid
             self._grid_sizes[test] = self._grid_sizes.get(test, 1) * len(grid)
-            return parametrize(metafunc, argnames, self._sample(grid, f"{test} {argnames}"), *args, **kwargs)
+            sample = self._sample(
+                grid, f"{test} {argnames}", lambda point: point if isinstance(point, tuple) else [point]
+            )
+            return parametrize(metafunc, argnames, sample, *args, **kwargs)
 
         # Sampling before pytest builds its items keeps collection to seconds.
         self._patches.setattr(pytest.Metafunc, "parametrize", sampled)
@@ -47,17 +53,28 @@ class Plugin:
     def pytest_unconfigure(self) -> None:
         self._patches.undo()
 
-    def _sample(self, population: list, key: str) -> list:
+    def _sample(self, population: list, key: str, parameters: Callable) -> list:
+        """First the points that show each value of each parameter, since one of them often names the op."""
         if self.per_test is None or len(population) <= self.per_test:
             return population
-        return random.Random(f"{self.seed} {key}").sample(population, self.per_test)
+        pool = random.Random(f"{self.seed} {key}").sample(population, min(len(population), _POOL))
+        unseen = [{(place, repr(value)) for place, value in enumerate(parameters(point))} for point in pool]
+        chosen = []
+        while pool and len(chosen) < _STRETCH * self.per_test and (len(chosen) < self.per_test or any(unseen)):
+            best = max(range(len(pool)), key=lambda n: len(unseen[n]))
+            chosen.append(pool.pop(best))
+            shown = unseen.pop(best)
+            unseen = [values - shown for values in unseen]
+        return chosen
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         tests = defaultdict(list)
         for item in items:
             tests[item.nodeid.partition("[")[0]].append(item)
-        samples = {test: self._sample(cases, test) for test, cases in tests.items()}
+        samples = {
+            test: self._sample(cases, test, lambda item: item.callspec.params.values()) for test, cases in tests.items()
+        }
         self.report.not_sampled = sum(max(0, self._grid_sizes.get(t, 1) - len(s)) for t, s in samples.items())
         # One case of each test first, so that a broken op shows within the first minute.
         turns = [(turn, item) for sample in samples.values() for turn, item in enumerate(sample)]
