@@ -89,6 +89,7 @@ REFUSED = {
     "cannot broadcast [2, 3] with [2]": f"{_X} y = add(x = x, y = tensor<fp32, [2]>([1, 2]));",
     "inner sizes to agree, but they are 3 and 2": f"{_X} y = matmul(x = x, y = x);",
     "cannot turn [2, 3] into [4]": "tensor<fp32, [4]> y = reshape(shape = tensor<int32, [1]>([4]), x = x);",
+    "needs 2 values for 'begin', not 0": f"{_X} y = slice_by_size(begin = tensor<int32, [0]>([]), size = x, x = x);",
     "the axis 2": f"{_X} y = softmax(axis = int32(2), x = x);",
     "needs an integer for 'axis'": f'{_X} y = softmax(axis = string("last"), x = x);',
     "cannot take tensor<fp32, [2, 3]> x as 'input'": f"{_X} y = read_state(input = x);",

@@ -101,7 +101,9 @@ def transpose(op: Op) -> Shape:
 
 def _per_axis(op: Op, parameter: str) -> list[Dim]:
     rank = op["x"].rank
-    given = entries(op[parameter]) or [None] * rank
+    given = entries(op[parameter])
+    if given is None:
+        return [None] * rank
     need(len(given) >= rank, f"needs {rank} values for '{parameter}', not {len(given)}")
     return given[:rank]
 
