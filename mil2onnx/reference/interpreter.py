@@ -18,7 +18,7 @@ Watch: TypeAlias = Callable[[Value, Array], Array | None]
 class Tap(Protocol):
     """Stands around every op, nested ones too. What it returns is used in place of what it was given."""
 
-    def operand(self, op: Op, array: Array) -> Array: ...
+    def operand(self, op: Op, parameter: str, array: Array) -> Array: ...
 
     def result(self, op: Op, array: Array) -> Array: ...
 
@@ -154,13 +154,13 @@ class Machine:
         decoded: dict[Value, Array] = {}
         tap = None if op in self._deferred else self._tap
 
-        def operand(value: Value) -> Any:
+        def operand(parameter: str, value: Value) -> Any:
             held = self._fetch(value, decoded)
-            return tap.operand(op, held) if tap and isinstance(held, np.ndarray) else held
+            return tap.operand(op, parameter, held) if tap and isinstance(held, np.ndarray) else held
 
         known = {**op.settings, "op": op, "machine": self}
         for name, given in op.inputs.items():
-            known[name] = tuple(map(operand, given)) if isinstance(given, tuple) else operand(given)
+            known[name] = tuple(operand(name, v) for v in given) if isinstance(given, tuple) else operand(name, given)
         made = evaluator.function(**{name: known.get(name) for name in evaluator.parameters})
         results = [] if made is None else made if isinstance(made, tuple | list) else [made]
         if len(results) != len(op.outputs):

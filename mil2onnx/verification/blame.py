@@ -68,7 +68,7 @@ def _is_right_on_cpu(finding: Finding, locator: Locator, optimize: bool) -> bool
     given = model.without(finding.value, finding.known)
     try:
         view = model.view([finding.value], given, Provider(), optimize)
-        got = view.read(locator.trial.inputs, given)[finding.value]
+        got = view.read(locator.trial, given)[finding.value]
     except Error:
         return False
     return wrongness(finding.part, finding.inputs, finding.known, got, locator.tolerance) is None
@@ -99,7 +99,7 @@ def _converted_alone(
     try:
         converter.write(finding.part.copy(), path, optimize=optimize)
         model = Opened(function, path)
-        held = model.view(model.probes, {}, Provider()).read(trial.inputs, {})
+        held = model.view(model.probes, {}, Provider()).read(trial, {})
     except Error:
         return finding
     return Locator(Flow(function), model, Provider(), locator.tolerance, trial).find(held)

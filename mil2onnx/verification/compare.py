@@ -9,6 +9,7 @@ from ..mil.types import Array
 from ..options import Options
 from ..runtime.providers import CPU, Provider
 
+FP32_ROUNDING = 1e-6  # a few units in the last place, as a sum or a library function is off by
 _EXACT_LIMIT = 2e-3
 _CHUNK = 1 << 18
 _SUBNORMAL = 1e-36  # runtimes may flush smaller numbers to zero
@@ -31,7 +32,7 @@ class Tolerance:
             return Tolerance(2e-2, 2e-2, 1e-3, True)
         if provider.name != CPU:  # by default, CUDA multiplies fp32 matrices with a 10-bit mantissa
             return Tolerance(_EXACT_LIMIT, _EXACT_LIMIT, 1e-4, False)
-        return Tolerance(_EXACT_LIMIT, 5e-5, 1e-6, False)
+        return Tolerance(_EXACT_LIMIT, 5e-5, FP32_ROUNDING, False)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Meter:
         self.work = 0
         self.growing = 0  # the part that grows with the inputs, as reading the weights does not
 
-    def operand(self, op: Op, array: Array) -> Array:
+    def operand(self, op: Op, parameter: str, array: Array) -> Array:
         self.work += array.size
         return array
 

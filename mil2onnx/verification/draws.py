@@ -54,7 +54,7 @@ def judge_draws(locator: Locator, value: Value) -> tuple[Finding | None, bool]:
     runs = max(min(runs, _MAX_RUNS, int(_MAX_WORK / meter.work)), 1)
     wants += [reference.run(part, inputs, seed=trial.seed + run)[0][part.output_names[0]] for run in range(1, runs)]
     view = model.view([value], known, locator.provider)
-    gots = [view.read(trial.inputs, known)[value] for _ in wants]
+    gots = [view.read(trial, known)[value] for _ in wants]
     if wants[0].dtype.kind == "O":
         labels = {label: number for number, label in enumerate({x for a in gots + wants for x in a.flat})}
         gots, wants = ([np.array([labels[x] for x in a.flat]) for a in side] for side in (gots, wants))

@@ -71,7 +71,7 @@ class Locator:
                 if other in self.model.inner and other not in known:
                     sample.offer(other, self.nbytes.get(other, 0), None)
             if sample.kept:
-                closer = self.model.view([*sample.kept, value], before, self.provider).read(self.trial.inputs, before)
+                closer = self.model.view([*sample.kept, value], before, self.provider).read(self.trial, before)
                 if finding := self._search(narrow, closer, {**known, **closer}, most and 2):
                     return finding
             else:

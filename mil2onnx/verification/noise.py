@@ -7,7 +7,8 @@ import numpy as np
 
 from ..mil.program import Op
 from ..mil.types import Array
-from .compare import gaps, norm, ratio
+from .compare import FP32_ROUNDING, gaps, norm, ratio
+from .undefined import DETECTORS
 
 # These move or pick elements, and so give the same bits in any engine.
 _EXACT = frozenset(
@@ -36,18 +37,21 @@ class Noise:
 
     def __init__(self, size: float, seed: int) -> None:
         self._size, self._random = size, np.random.default_rng(seed)
-        self._x = np.empty(0)  # the first operand of the op that is running
-        self._op: Op | None = None
+        self._x: Array = np.empty(0)  # of the op that is running
 
     def _draw(self, array: Array, size: float) -> Array:
         noise = np.asarray(self._random.random(array.shape, np.float32)) - np.float32(0.5)
         return np.asarray((noise + np.copysign(np.float32(0.25), noise)) * np.float32(2 * size))
 
-    def operand(self, op: Op, array: Array) -> Array:
-        if op is not self._op or array.size > self._x.size:
-            self._op, self._x = op, array
-        # A negative base needs its whole exponent.
-        if op.kind in _EXACT or array.dtype.kind != "f" or (op.kind == "pow" and array.size == 1 and array % 1 == 0):
+    def operand(self, op: Op, parameter: str, array: Array) -> Array:
+        if parameter == "x":
+            self._x = array
+        if op.kind in _EXACT or array.dtype.kind != "f":
+            return array
+        if op.kind == "pow" and parameter == "y" and (array % 1 == 0).all():  # a negative base needs a whole exponent
+            return array
+        # Scores are only sorted. On the CPU, both engines put equal ones in the same order.
+        if op.kind in DETECTORS and parameter not in ("boxes", "coordinates") and abs(self._size) <= FP32_ROUNDING:
             return array
         return np.asarray(array * (1 + self._draw(array, self._size)))
 

@@ -15,6 +15,7 @@ from ..mil.types import NUMPY, Array, TensorType
 from ..runtime.providers import Provider
 from ..runtime.record import open_model
 from ..runtime.session import Session
+from .trials import Trial
 
 if TYPE_CHECKING:
     import onnx
@@ -64,9 +65,11 @@ class Opened:
                 found.setdefault(value, Probe(tensor, order))
         return {value: found[value] for value in values if value in found}
 
-    def feeds(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The source's inputs in the types that the model takes."""
-        return {name: array.astype(self._input_types[name], copy=False) for name, array in inputs.items()}
+    def feeds(self, trial: Trial) -> dict[str, Array]:
+        """In the types that the model takes, and without the optional inputs that it is to fill in itself."""
+        left_out = trial.omitted if self.is_ours else ()
+        given = {name: array for name, array in trial.inputs.items() if name not in left_out}
+        return {name: array.astype(self._input_types[name], copy=False) for name, array in given.items()}
 
     def without(self, value: Value, known: Mapping[Value, Array]) -> dict[Value, Array]:
         """What may be given to a view that is to compute `value`."""
@@ -138,8 +141,8 @@ class View:
     inputs: list[str]
     given: dict[str, Value]
 
-    def read(self, inputs: Mapping[str, Array], known: Mapping[Value, Array]) -> dict[Value, Array]:
-        fed = self.model.feeds({name: inputs[name] for name in self.inputs})
+    def read(self, trial: Trial, known: Mapping[Value, Array]) -> dict[Value, Array]:
+        fed = {name: array for name, array in self.model.feeds(trial).items() if name in self.inputs}
         for name, value in self.given.items():
             fed[name] = np.asarray(
                 known[value].transpose(self.model.inner[value].order or range(value.rank)), order="C"

@@ -44,7 +44,7 @@ def replay(locator: Locator) -> Replay | None:
         return None
     operands = {value for part in parts.values() for value in part.body.inputs if value in model.inner}
     wanted = [value for value in model.probes if value in parts or value in operands or value not in model.inner]
-    held = model.view(wanted, trial.draws, locator.provider).read(trial.inputs, trial.draws)
+    held = model.view(wanted, trial.draws, locator.provider).read(trial, trial.draws)
     flipped: list[Value] = []
     far: set[Value] = set()
 

@@ -117,7 +117,7 @@ class Trials:
             return True
         old = {name: self._largest.inputs[name].shape for name in self._flexible}
         new = {name: shapes[name] for name in self._flexible}
-        lengths = [max(_SHORT, *(size for shape in side.values() for size in shape)) for side in (old, new)]
+        lengths = [max([_SHORT, *(size for shape in side.values() for size in shape)]) for side in (old, new)]
         growth = elements(new) / max(elements(old), 1) * max(lengths[1] / lengths[0], 1)
         return self._largest.cost.growing * growth <= max(10 * CHEAP, 3 * self._largest.cost.work)
 

@@ -104,10 +104,8 @@ class Examiner:
         session = Session(self.model.path, self.provider, profile=profile)
         outcomes = []
         for trial in trials:
-            left_out = trial.omitted if self.model.is_ours else ()
-            feeds = self.model.feeds({name: array for name, array in trial.inputs.items() if name not in left_out})
             try:
-                outcomes.append(Outcome(trial, got=session.run(feeds)))
+                outcomes.append(Outcome(trial, got=session.run(self.model.feeds(trial))))
             except RunError as error:
                 outcomes.append(Outcome(trial, Status.CRASH, note=error.message))
                 continue
@@ -118,7 +116,7 @@ class Examiner:
             view = self.model.view(self.model.outputs.values(), trials[0].draws, self.provider)
             for outcome in outcomes:
                 if outcome.passes:
-                    outcome.got = self.model.named(view.read(outcome.trial.inputs, outcome.trial.draws))
+                    outcome.got = self.model.named(view.read(outcome.trial, outcome.trial.draws))
         return outcomes
 
     def _locate_crash(self, outcome: Outcome) -> None:
@@ -132,7 +130,7 @@ class Examiner:
         held: dict[Value, Array] = {}
         with contextlib.suppress(RunError):
             if before:
-                held = self.model.view(before, trial.draws, self.provider, False).read(trial.inputs, trial.draws)
+                held = self.model.view(before, trial.draws, self.provider, False).read(trial, trial.draws)
                 outcome.finding = self.locator(trial).find(held)
         if outcome.finding:
             outcome.status = Status.FAULT
@@ -160,7 +158,7 @@ class Examiner:
             return [{} for _ in trials]
         self._progress(f"comparing {len(chosen):,} inner values")
         view = self.model.view([*chosen, *self.model.outputs.values()], trials[0].draws, self.provider)
-        return [view.read(trial.inputs, trial.draws) if trial.inner else {} for trial in trials]
+        return [view.read(trial, trial.draws) if trial.inner else {} for trial in trials]
 
     def _differences(
         self, got: Mapping[str, Array], wanted: Mapping[str, Array], slack: float = 0
@@ -223,5 +221,5 @@ class Examiner:
         if origin := first_nan(self.flow.function, trial):
             outcome.note = f"{origin!r} ({origin.where})"
             return Status.NAN
-        unfused = model.view(model.outputs.values(), trial.draws, Provider(), False).read(trial.inputs, trial.draws)
+        unfused = model.view(model.outputs.values(), trial.draws, Provider(), False).read(trial, trial.draws)
         return Status.FUSION if self._agree(model.named(unfused), trial.wanted) else Status.ROUNDING
