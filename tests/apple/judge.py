@@ -88,9 +88,8 @@ class Judge:
         call.apply_defaults()
         self._note(call.arguments["mlmodel"])
         given = call.arguments
-        if given["dtype"] == "fp32" and self._holds_fp16:
-            # Apple's fp32 limits are finer than fp16's spacing, and its truth often comes from unrounded weights.
-            given["atol"], given["rtol"] = max(given["atol"], _FP16_LIMIT), max(given["rtol"], _FP16_LIMIT)
+        if given["dtype"] == "fp32":
+            given["atol"], given["rtol"] = self._limits("fp32", given["atol"], given["rtol"])
         state = given["state"]
         # A replay starts from a fresh state.
         if self.save and given["expected_outputs"] and not any(state is seen for seen in self._states):
@@ -113,13 +112,18 @@ class Judge:
             raise errors[0]
         return prediction
 
+    def _limits(self, precision: str, atol: float, rtol: float) -> tuple[float, float]:
+        if precision == "fp16":  # as Apple's comparison widens them
+            return max(100 * atol, 0.5), max(100 * rtol, 0.05)
+        if self._holds_fp16:  # its fp32 limits are finer than fp16's spacing
+            return max(atol, _FP16_LIMIT), max(rtol, _FP16_LIMIT)
+        return atol, rtol
+
     def _save(self, mlmodel, input_key_values, expected_outputs, dtype, atol, rtol, **_) -> None:
-        if dtype == "fp16":  # the limits that Apple's comparison applies
-            atol, rtol = max(100 * atol, 0.5), max(100 * rtol, 0.05)
         names = {output.name: output.name for output in mlmodel.get_spec().description.output}
         expected = {testing_utils._get_coreml_out_from_dict(names, name): v for name, v in expected_outputs.items()}
         inputs = {name: np.atleast_1d(value).astype(np.float32) for name, value in input_key_values.items()}
-        self._write(mlmodel, inputs, expected, atol, rtol)
+        self._write(mlmodel, inputs, expected, *self._limits(dtype, atol, rtol))
 
     def _write(self, mlmodel, inputs, expected, atol, rtol) -> None:
         self._saved[self.test] += 1

@@ -79,9 +79,7 @@ class TorchJudge(Judge):
 
     def _check(self, model, inputs, given: dict, label: str):
         self._note(model)
-        atol, rtol = given["atol"], given["rtol"]
-        if given["backend"][1] == "fp16":  # the limits that Apple's comparison applies
-            atol, rtol = max(100 * atol, 0.5), max(100 * rtol, 0.05)
+        atol, rtol = self._limits(given["backend"][1], given["atol"], given["rtol"])
         names = [output.name for output in model.get_spec().description.output]
         results = torch_utils.flatten_and_detach_torch_results(given["expected_results"])
         expected = {name: np.atleast_1d(result) for name, result in zip(names, results, strict=False)}
