@@ -18,7 +18,7 @@ from ..mil.program import Function, Value
 from ..mil.types import NUMPY, Array
 from ..runtime.feeds import write_arrays
 from ..runtime.providers import CPU, Provider
-from .compare import inner_difference
+from .compare import FP16_MAX, inner_difference
 from .locate import Finding, Locator, wrongness
 from .probes import Opened
 from .slices import Flow, exposed
@@ -26,7 +26,6 @@ from .trials import Trial
 from .verdict import Fault
 
 _MAX_REPRODUCER_ELEMENTS = 1 << 23
-_FP16_MAX = 65504
 
 
 class Converter(Protocol):
@@ -51,7 +50,7 @@ def blame(finding: Finding, locator: Locator, converter: Converter) -> tuple[Fau
         return describe(finding, "provider", "ONNX Runtime's graph optimiser"), finding
     options = locator.model.record.options
     if options.precision == "fp16" and _leaves_fp16(finding):
-        return describe(finding, "rounding", "its values are beyond the range of fp16"), finding
+        return describe(finding, "rounding"), finding
     with tempfile.TemporaryDirectory(prefix="mil2onnx-", ignore_cleanup_errors=True) as folder:
         if narrower := _converted_alone(finding, locator, converter, Path(folder, "plain.onnx"), optimize=False):
             return describe(narrower, "lowering"), narrower
@@ -82,7 +81,7 @@ def _leaves_fp16(finding: Finding) -> bool:
             sizes.append(float(np.abs(array[np.isfinite(array)]).max(initial=0)))
 
     reference.run(finding.part, finding.inputs, watch=watch)
-    return any(size > _FP16_MAX or 0 < size < 2.0**-14 for size in sizes)
+    return any(size > FP16_MAX or 0 < size < 2.0**-14 for size in sizes)
 
 
 def _declared_inputs(finding: Finding) -> dict[str, Array]:

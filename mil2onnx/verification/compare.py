@@ -10,6 +10,7 @@ from ..options import Options
 from ..runtime.providers import CPU, Provider
 
 FP32_ROUNDING = 1e-6  # a few units in the last place, as a sum or a library function is off by
+FP16_MAX = 65504
 _EXACT_LIMIT = 2e-3
 _CHUNK = 1 << 18
 _SUBNORMAL = 1e-36  # runtimes may flush smaller numbers to zero

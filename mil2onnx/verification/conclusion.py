@@ -67,7 +67,7 @@ def _fail(
     finding, label = failed.finding, failed.trial.label
     if finding is not None:
         if failed.status is not Status.FAULT:
-            fault = describe(finding, "run")
+            fault = describe(finding, "rounding" if failed.status is Status.OVERFLOW else "run")
         elif finding.value in examiner.random:
             fault = describe(finding, "draws")
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,6 +81,22 @@ class Opened:
         """Whether an output is the same tensor as an inner value, and so is judged already."""
         source = value.op.get("x") if value.op and value not in self.inner else None
         return source is not None and source in among and self.inner.get(source) == self.probes[value]
+
+    def is_half(self, value: Value, held: Array) -> bool:
+        """Whether the model computes a value in fp16, though it may then widen it."""
+        node = self.model.graph.node[self._makers[self.inner[value].tensor]]
+        is_widened = node.op_type == "Cast" and value.op is not None and value.op.kind != "cast"
+        return held.dtype == np.float16 or (is_widened and node.input[0] in self._halves)
+
+    @functools.cached_property
+    def _halves(self) -> set[str]:
+        """The tensors that follow a cast to fp16 with no other cast between."""
+        found: set[str] = set()
+        for node in self.model.graph.node:
+            to = next((a.i for a in node.attribute if a.name == "to"), None) if node.op_type == "Cast" else None
+            if to == _FP16 or (to is None and not found.isdisjoint(node.input)):
+                found.update(node.output)
+        return found
 
     def named(self, values: Mapping[Value, Array]) -> dict[str, Array]:
         """The outputs among them."""
@@ -160,6 +177,7 @@ class View:
 
 # TensorProto's FLOAT, INT32, INT64, STRING and BOOL. Later ops do not read an output of a narrower type.
 _UNROUNDED = (1, 6, 7, 8, 9)
+_FP16 = 10
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:

@@ -12,7 +12,7 @@ from ..mil.program import Value
 from ..mil.types import Array
 from ..runtime.providers import CPU, Provider
 from ..runtime.session import Placement, Session
-from .compare import Difference, Tolerance, difference, inner_difference
+from .compare import FP16_MAX, Difference, Tolerance, difference, inner_difference
 from .cost import CHEAP
 from .draws import judge_draws, random_values
 from .evidence import first_nan
@@ -35,6 +35,7 @@ class Status(enum.Enum):
     TIE = enum.auto()  # right, once near ties are decided as the model decided them
     FAULT = enum.auto()  # located
     CRASH = enum.auto()
+    OVERFLOW = enum.auto()  # of fp16
     ROUNDING = enum.auto()  # no op is wrong, and the outputs are past the limit
     FUSION = enum.auto()  # right on the CPU with ONNX Runtime's optimiser off
     MISMATCH = enum.auto()  # in a model that cannot be looked into
@@ -175,6 +176,9 @@ class Examiner:
         inner |= {outputs[n]: inner_difference(outcome.got[n], trial.wanted[n]) for n in outcome.differences}
         outcome.depth = {value: found.error for value, found in inner.items()}
         agrees = all(found.within(tolerance.limit) for found in outcome.differences.values())
+        if agrees and not trial.is_extreme and (overflow := self._overflow(trial, held)):
+            outcome.status, outcome.finding = Status.OVERFLOW, overflow
+            return
         is_large = trial.cost.work > _LARGE
         if agrees and (tolerance.is_lossy or (is_large and self._has_searched)):
             return
@@ -191,6 +195,21 @@ class Examiner:
             outcome.status = Status.FAULT
         elif not agrees:
             outcome.status = self._explain(outcome, locator)
+
+    def _overflow(self, trial: Trial, held: Mapping[Value, Array]) -> Finding | None:
+        """The CPU provider computes fp16 ops in fp32, so its outputs can be right where a GPU's would be infinite.
+
+        Where the source itself has fp16, the inputs are at fault. And minus infinity is how a mask works.
+        """
+        if self.model.record.options.precision != "fp16":
+            return None
+        for value, want in trial.inner.items():
+            if value.dtype == "fp32" and value in held and self.model.is_half(value, held[value]):
+                largest = want[want < math.inf].max(initial=0)
+                if largest > FP16_MAX:
+                    part = self.flow.cut(value, self.model.without(value, trial.inner))
+                    return Finding(value, part, {}, {}, Difference(math.inf, f"it reaches {largest:.3g}", False))
+        return None
 
     def _explain(self, outcome: Outcome, locator: Locator) -> Status:
         """The outputs are past the limit, though no op is wrong."""

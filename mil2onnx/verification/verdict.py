@@ -15,7 +15,7 @@ _CAUSES = {
     "provider": "The model is right and {detail} is at fault: try another provider or version, or --no-optimize.",
     "model": "Converting this op anew gives the right result, so the model was changed, damaged or made from "
     "another source: convert it again.",
-    "rounding": "Rounding is the cause, as {detail}: convert with --precision fp32.",
+    "rounding": "Rounding is the cause, as its values leave the range of fp16: convert with --precision fp32.",
     "draws": f"Its draws have the wrong distribution. {_REPORT}",
     "run": "ONNX Runtime cannot run it on inputs that the source accepts: convert again, or try --no-optimize.",
 }

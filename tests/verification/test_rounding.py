@@ -130,7 +130,10 @@ def test_quantised_activations_may_flip_by_one_step(tmp_path):
 
 def _chaotic(folder):
     body = "".join(
-        f"{VECTOR} m{i} = mul(x = x{i}, y = fp32(20));\n{VECTOR} s{i} = sin(x = m{i});\n{VECTOR} x{i + 1} = tanh(x = s{i});\n"
+        f"""
+        {VECTOR} m{i} = mul(x = x{i}, y = fp32(20));
+        {VECTOR} s{i} = sin(x = m{i});
+        {VECTOR} x{i + 1} = tanh(x = s{i});"""
         for i in range(14)
     )
     return write_program(folder, f"{VECTOR} x0", body, "x14")
