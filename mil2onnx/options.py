@@ -8,7 +8,7 @@ CHOICES = {
     "weights": ("compact", "dense", "qdq", "int8"),
     "precision": ("fp32", "fp16"),
     "io": ("source", "fp32"),
-    "target": ("portable", "cpu"),
+    "target": ("portable", "cpu", "avx2"),
 }
 
 

@@ -93,10 +93,11 @@ def _source(path: Path, name: str | None, shape: Shapes) -> dict[str, Any]:
     refused = collections.defaultdict(list)
     for op in unsupported(function):
         refused[op.kind].append(op)
+    sized = function
     if shape and not refused:
         from ..passes.shapes import propagated
 
-        function = propagated(pipeline.choose(program, name, shape))
+        sized = propagated(pipeline.choose(program, name, shape))
     ops, schemes = list(function.body.walk()), compression(function)
     weights = _weights(function)
     return {
@@ -106,13 +107,13 @@ def _source(path: Path, name: str | None, shape: Shapes) -> dict[str, Any]:
         "function": function.name,
         "functions": list(program.functions),
         "metadata": asdict(program.metadata),
-        "signature": Signature.of(function).to_json(),
+        "signature": Signature.of(sized).to_json(),
         "ops": dict(collections.Counter(op.kind for op in ops).most_common()),
         "parameters": sum(elements(value.shape) for value in weights),
         "compression": schemes,
         "bytes": sum(schemes.values()),
-        "flops": 2 * sum(map(multiplications, ops)),
-        "static": all(value.tensor.is_static for value in function.body.inputs),
+        "flops": 2 * sum(map(multiplications, sized.body.walk())),
+        "static": all(value.tensor.is_static for value in sized.body.inputs),
         "memory": _memory(weights),
         "unsupported": [{"op": kind, "count": len(found), "where": found[0].where} for kind, found in refused.items()],
     }

@@ -109,7 +109,7 @@ def write_models(
             signature = Signature.of(function)
             signature = signatures[name] = signature.widened() if options.io == "fp32" else signature
             progress(f"lowering {name}")
-            lowered = lower(function, signature, options)
+            lowered = lower(function, signature, options, shares_data=shared)
             size = sum(constant.type.nbytes for constant in lowered.initializers.values())
             if storage.single_file and size > _PROTOBUF_LIMIT:
                 problem = f"{name} has {size:,} bytes of tensors, and one ONNX file holds at most 2 GiB"

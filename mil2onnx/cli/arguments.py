@@ -67,7 +67,11 @@ def _conversion(add: Callable[..., Any]) -> None:
     add("--weights", choices=CHOICES["weights"], help="compact (default) and dense are exact; int8 is fastest")
     add("--precision", choices=CHOICES["precision"], help="the type that floats are computed in; fp16 is for GPUs")
     add("--io", choices=CHOICES["io"], help="fp32 turns fp16 inputs, outputs and states into fp32")
-    add("--target", choices=CHOICES["target"], help="portable (default) uses standard ONNX ops alone")
+    add(
+        "--target",
+        choices=CHOICES["target"],
+        help="portable (default) uses standard ONNX ops alone; the others tune --weights int8",
+    )
     add("--no-optimize", dest="optimize", action="store_false", help="one MIL op at a time, with no pass")
 
 

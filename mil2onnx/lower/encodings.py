@@ -11,6 +11,7 @@ import numpy as np
 from ..mil.constants import Constant, Immediate
 from ..mil.types import BITS, NUMPY, TensorType, is_float
 from ..weights import algebra
+from ..weights.bundles import WORD, Bundle
 from ..weights.recipes import (
     Affine,
     Masked,
@@ -118,11 +119,13 @@ def _from_bit_planes(g: Graph, constant: Constant, name: str) -> Tensor:
 def _palette(g: Graph, palette: Palette, name: str) -> Tensor:
     shape, groups = palette.indices.type.dims, palette.groups
     count = math.prod(groups)
-    indices = g.cast(expand(g, palette.indices, f"{name}/indices"), "int32")
 
     def table(*dims: int) -> Tensor:
         return encode(g, algebra.reshape(palette.table, dims), f"{name}/table")
 
+    if palette.indices in g.model.bundles:
+        return _from_bundle(g, table(palette.entries), *g.model.bundles[palette.indices], name)
+    indices = g.cast(expand(g, palette.indices, f"{name}/indices"), "int32")
     if palette.vector == 1 and count == 1:
         return g.Gather(table(palette.entries), indices)
     if palette.vector == 1 and count == groups[0] and len(shape) > 1:
@@ -143,6 +146,15 @@ def _palette(g: Graph, palette: Palette, name: str) -> Tensor:
     if palette.vector > 1 and perm != sorted(perm):
         values = g.Transpose(values, perm=perm)
     return g.Reshape(values, palette.type.dims)
+
+
+def _from_bundle(g: Graph, table: Tensor, bundle: Bundle, place: int, name: str) -> Tensor:
+    def field_of_each_word() -> Tensor:
+        words = g.Range(*(g.const(n, "int32") for n in (0, 1 << WORD, 1)))
+        return g.Mod(g.Div(words, g.like(words, 1 << (bundle.bits * place))), g.like(words, 1 << bundle.bits))
+
+    words = g.once(bundle, lambda: g.cast(g.initializer(bundle, f"{name}/indices"), "int32"))
+    return g.Gather(g.Gather(table, g.once(("field", bundle.bits, place), field_of_each_word)), words)
 
 
 def blocked_shapes(shape: tuple[int, ...], blocks: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:

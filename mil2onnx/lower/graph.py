@@ -14,6 +14,7 @@ from ..mil.constants import Constant, Immediate
 from ..mil.program import Block, Value
 from ..mil.types import NUMPY, Array, Shape, is_float
 from ..options import Options
+from ..weights.bundles import Bundle
 
 Made = TypeVar("Made")
 
@@ -119,6 +120,7 @@ class Model:
     taken: dict[str, int] = field(default_factory=dict)
     small: dict[tuple[str, Shape, bytes], Tensor] = field(default_factory=dict)
     stored: dict[tuple[Constant, str], Tensor] = field(default_factory=dict)
+    bundles: dict[Constant, tuple[Bundle, int]] = field(default_factory=dict)
     made: dict[Hashable, Any] = field(default_factory=dict)
     results: dict[str, Value] = field(default_factory=dict)  # the names that are MIL values
     scope: str = "value"  # the MIL name that new nodes are named after

@@ -9,6 +9,8 @@ from ..mil.program import Function
 from ..mil.signature import Port, Signature
 from ..mil.types import NUMPY
 from ..options import Options
+from ..weights import algebra
+from ..weights.bundles import bundle
 from .driver import Driver
 from .graph import Graph, Model, Node, Tensor, carrier
 from .tidy import name_after_source, prune
@@ -22,8 +24,13 @@ class Lowered:
     outputs: list[Port]
 
 
-def lower(function: Function, signature: Signature, options: Options) -> Lowered:
+def lower(function: Function, signature: Signature, options: Options, *, shares_data: bool = False) -> Lowered:
+    """With `shares_data`, weights are stored as the source has them, so that other functions find the same bytes."""
     g = Graph(Model(options, Driver()))
+    if options.weights in ("compact", "qdq") and not shares_data:
+        picked = {op["x"] for op in function.body.walk() if op.kind == "embedding"}
+        expanded = (value.constant for value in function.constants() if value.constant and value not in picked)
+        g.model.bundles = bundle(expanded, algebra.used_once(function.body))
     inputs = [*signature.inputs, *signature.states]
     outputs = [*signature.outputs, *(Port(state.result, state.type) for state in signature.states)]
     reserved = {port.name for port in inputs + outputs}

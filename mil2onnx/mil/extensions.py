@@ -13,6 +13,8 @@ EXTENSIONS = {
     for schema in (
         # x / sqrt(mean(x * x) + epsilon) * gamma, along one axis.
         _schema("extensions", "rms_norm", "x", optional("gamma"), const("axis"), const("epsilon")),
+        # Rows of a large constant matrix: a gather along its first axis.
+        _schema("extensions", "embedding", "x", "indices"),
         # The nearest fp16 value, where rounding decides a result.
         _schema("extensions", "round_fp16", "x"),
         # The likeliest of `classes`, with shape [1], and the probabilities unchanged.

@@ -5,17 +5,21 @@ from collections.abc import Callable, Iterator
 from ..mil.program import Block, Function, Op, Value
 from ..mil.types import TensorType
 from ..options import Options
-from . import chains, cleanup, heads, layout, linear, norms
+from . import attention, chains, cleanup, heads, layout, linear, norms, shapes, tables
 from .editor import remove_dead
 
 PASSES: tuple[tuple[str, Callable[[Block, Options], None]], ...] = (
+    ("shapes", shapes.rules.apply),
     ("cleanup", cleanup.rules.apply),
     ("norms", norms.rules.apply),
     ("linear", linear.rules.apply),
     ("heads", heads.rules.apply),
+    ("groups", attention.spell_out.apply),
     ("layout", layout.choose_layout),
     ("chains", chains.rules.apply),
+    ("attention", attention.rules.apply),
     ("final cleanup", cleanup.rules.apply),
+    ("tables", tables.mark_embeddings),
 )
 
 

@@ -1,12 +1,14 @@
 """Ways to combine recipes without reading them. Each keeps the compressed form on the outside where it can."""
 
+import collections
 import math
 
 import numpy as np
 
 from ..blob import Packed
 from ..mil.constants import Constant, Immediate
-from ..mil.types import NUMPY, Array, TensorType, is_float
+from ..mil.program import Block
+from ..mil.types import BITS, NUMPY, Array, TensorType, is_float
 from .recipes import (
     Affine,
     Converted,
@@ -48,8 +50,16 @@ def leaves(constant: Constant) -> list[Constant]:
     return [leaf for part in parts(constant) for leaf in leaves(part)] or [constant]
 
 
-def stored_bytes(constant: Constant) -> int:
-    return sum(leaf.type.nbytes for leaf in dict.fromkeys(leaves(constant)))
+def used_once(body: Block) -> set[Constant]:
+    """The stored tensors that one operand of one op draws on, and nothing else."""
+    values = [value for op in body.ops for value in op.reads()] + body.outputs
+    counts = collections.Counter(leaf for value in values if value.constant for leaf in leaves(value.constant))
+    return {leaf for leaf, count in counts.items() if count == 1}
+
+
+def in_whole_bytes(constant: Constant) -> Constant:
+    dtype = constant.type.dtype
+    return constant if BITS[dtype] >= 8 else converted(constant, NUMPY[dtype].name)
 
 
 def is_quantized(constant: Constant) -> bool:

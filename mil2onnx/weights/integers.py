@@ -14,8 +14,9 @@ from .recipes import Affine, Palette, Recipe, Reinterpreted, Transposed, row_ran
 # Without VNNI, x86 adds each two neighbouring products of 0..255 and a weight in 16 bits, which saturate. So
 # neighbouring weights may not add up to more than this.
 PAIR_LIMIT = 128
-_BLOCK_SIZES = (256, 128, 64, 32, 16)  # that MatMulNBits takes
-_OWN_BLOCK = 64
+# The kernel takes longer blocks too, but rounds the activations in blocks of the same size, and so loses accuracy.
+_BLOCK_SIZES = (64, 32, 16)
+_SHORT_TABLE = 16
 
 
 class _Rows(Recipe):
@@ -45,10 +46,10 @@ def per_row(weight: Constant) -> PerRow:
     def scales() -> Array:
         return np.concatenate([_row_scales(weight, start, stop) for start, stop in row_ranges(weight)])
 
-    def rounded(start: int, stop: int) -> Array:
+    def whole(start: int, stop: int) -> Array:
         return _divided(widened(weight.rows(start, stop)), scales()[start:stop, None]).astype(np.int8)
 
-    data = _Rows(TensorType("int8", (outputs, inputs)), rounded)
+    data = _Rows(TensorType("int8", (outputs, inputs)), whole)
     return PerRow(Transposed(data, (1, 0)), _Rows(TensorType("fp32", (outputs,)), lambda a, b: scales()[a:b]))
 
 
@@ -65,15 +66,18 @@ def _row_scales(weight: Constant, start: int, stop: int) -> Array:
     even = values.shape[1] // 2 * 2
     pairs = np.abs(values[:, 0:even:2] + values[:, 1:even:2]).max(axis=1, initial=0)
     least: Array = np.maximum(pairs, np.abs(values).max(axis=1)) / np.float32(PAIR_LIMIT - 1)
-    if isinstance(weight, Palette) and weight.table.type.size <= 64 and np.isfinite(least).all() and least.any():
-        # A slightly coarser step can put every entry of a short table close to a whole number.
-        table = algebra.numbers(weight.table).reshape(-1, 1)
-        counts = np.array([np.count_nonzero(values[0] == entry) + 1 for entry in table])
-        steps = least.max() * np.linspace(1, 1.5, 400, dtype=np.float32)
-        errors = counts @ np.square(np.rint(table / steps) * steps - table)
-        if errors.min() / counts.sum() < np.mean(np.square(least)) / 12:
-            return np.full_like(least, steps[errors.argmin()])
-    return least
+    step = _step_for_table(weight, float(least.max()))
+    return least if step is None else np.full_like(least, step)
+
+
+def _step_for_table(weight: Constant, least: float) -> float | None:
+    """A step a little above `least` that puts every entry of a short palette close to a whole number."""
+    if not isinstance(weight, Palette) or weight.table.type.size > _SHORT_TABLE or not 0 < least < np.inf:
+        return None
+    table, sample = algebra.numbers(weight.table).reshape(-1, 1), weight.rows(0, 1)
+    counts = np.count_nonzero(table == sample, axis=1) + 1
+    steps = np.linspace(least, 2 * least, 2000, dtype=np.float32)
+    return float(steps[np.argmin(counts @ np.square(np.rint(table / steps) * steps - table))])
 
 
 @dataclass(frozen=True)
@@ -95,9 +99,7 @@ def exact_blocks(weight: Constant) -> Blocks | None:
     if weight.offset is not None and weight.offset.type.dtype != dtype:
         return None
     span = inputs // weight.scale.type.dims[1]
-    size = next(
-        (size for size in _BLOCK_SIZES if span % size == 0 and size <= max(_OWN_BLOCK, 128 * (span < inputs))), None
-    )
+    size = next((size for size in _BLOCK_SIZES if span % size == 0), None)
     if size is None:
         return None
     bits, count, is_signed = int(dtype[-1]), inputs // size, dtype.startswith("int")
@@ -125,26 +127,38 @@ def exact_blocks(weight: Constant) -> Blocks | None:
     return Blocks(bits, size, data, scales, packed((outputs, width), zeros, outputs, width * bits // 8))
 
 
-def rounded_blocks(weight: Constant) -> Blocks:
-    """Any weight, rounded to 8 bits with a scale for each block."""
+def rounded(weight: Constant) -> Affine | None:
+    """Any weight as int8, with a scale for each block of a row. None if its rows do not divide into blocks."""
     outputs, inputs = weight.type.dims
-    count = -(-inputs // _OWN_BLOCK)
+    size = next((size for size in _BLOCK_SIZES if inputs % size == 0), None)
+    if size is None:
+        return None
+    largest = float(np.abs(algebra.numbers(weight.table)).max()) if isinstance(weight, Palette) else 0.0
+    step = _step_for_table(weight, largest / 127)
 
-    def blocked(start: int, stop: int) -> tuple[Array, Array]:
-        values = widened(weight.rows(start, stop))
-        if inputs % _OWN_BLOCK:
-            values = np.pad(values, [(0, 0), (0, -inputs % _OWN_BLOCK)])
-        values = values.reshape(stop - start, count, _OWN_BLOCK)
-        return values, np.abs(values).max(axis=2, keepdims=True) / np.float32(127)
+    def blocked(start: int, stop: int) -> Array:
+        return widened(weight.rows(start, stop)).reshape(stop - start, -1, size)
+
+    def scales_of(values: Array) -> Array:
+        found: Array = (
+            np.abs(values).max(axis=2, keepdims=True) / np.float32(127) if step is None else np.array(step, np.float32)
+        )
+        return found
 
     def data(start: int, stop: int) -> Array:
-        return (_divided(*blocked(start, stop)) + 128).astype(np.uint8)
+        values = blocked(start, stop)
+        return _divided(values, scales_of(values)).astype(np.int8).reshape(stop - start, inputs)
 
     def scales(start: int, stop: int) -> Array:
-        step = next(row_ranges(weight))[1]
-        return np.concatenate([blocked(at, min(at + step, stop))[1][:, :, 0] for at in range(start, stop, step)])
+        if step is not None:
+            return np.full((stop - start, inputs // size), step, np.float32)
+        rows = next(row_ranges(weight))[1]
+        return np.concatenate(
+            [scales_of(blocked(at, min(at + rows, stop)))[:, :, 0] for at in range(start, stop, rows)]
+        )
 
-    shape = (outputs, count, _OWN_BLOCK)
-    return Blocks(
-        8, _OWN_BLOCK, _Rows(TensorType("uint8", shape), data), _Rows(TensorType("fp32", shape[:2]), scales), None
+    return Affine(
+        _Rows(TensorType("int8", (outputs, inputs)), data),
+        _Rows(TensorType("fp32", (outputs, inputs // size)), scales),
+        None,
     )

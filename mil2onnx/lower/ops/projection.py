@@ -1,18 +1,17 @@
 """`linear`: where nearly all of a large model's time goes, so it has a kernel for each `--weights` mode."""
 
-import os
-
 from ...mil.constants import Constant
 from ...mil.types import is_float
 from ...weights import algebra, integers
 from ...weights.recipes import Affine
-from ..encodings import dequantize_linear
+from ..encodings import dequantize_linear, expand
 from ..graph import Graph, Tensor
 from ..registry import lowers
 
 # A smaller layer costs too little to be worth any loss of accuracy.
 _LEAST_FOR_INTEGERS = 1 << 12
-_SMALLEST_SCALE = 1e-30
+_LARGE = 1 << 20
+_SMALLEST_SCALE = 1e-20
 
 
 @lowers("linear")
@@ -20,13 +19,16 @@ def linear(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if not is_float(x.dtype):
         product = g.MatMul(x, g.Transpose(g.cast(weight, x.dtype)))
         return product if bias is None else g.Add(product, g.cast(bias, x.dtype))
-    constant, bias = weight.constant, bias and g.cast(bias, x.dtype)
+    constant, bias, mode = weight.constant, bias and g.cast(bias, x.dtype), g.options.weights
+    result = None
     if constant is not None and is_float(constant.type.dtype):
-        if g.options.weights == "int8" and constant.type.size >= _LEAST_FOR_INTEGERS:
-            return _in_integers(g, x, constant, bias)
-        if g.options.weights == "qdq" and (columns := _dequantized_columns(g, constant)):
-            return _biased(g, g.MatMul(x, columns), bias)
-    return _gemm(g, x, g.cast(weight, x.dtype), bias)
+        if mode == "int8" and constant.type.size >= _LEAST_FOR_INTEGERS:
+            result = _INTEGER_KERNELS[g.options.target](g, x, constant, bias)
+        elif mode == "qdq":
+            result = _dequantized(g, x, constant, bias)
+        elif mode == "compact" and g.options.precision == "fp32":
+            result = _scaled_after(g, x, constant, bias)
+    return result or _gemm(g, x, g.cast(weight, x.dtype), bias)
 
 
 def _biased(g: Graph, product: Tensor, bias: Tensor | None) -> Tensor:
@@ -46,7 +48,20 @@ def _gemm(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return g.Reshape(product, g.Concat(g.Shape(x, end=-1), [outputs], axis=0), allowzero=1)
 
 
-def _dequantized_columns(g: Graph, weight: Constant) -> Tensor | None:
+def _scaled_after(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor | None:
+    """A scale for each row goes on the result. Applied to a large weight, it would double the memory at load."""
+    if not isinstance(weight, Affine) or weight.offset or weight.scale.type.dims[1] != 1 or weight.type.size < _LARGE:
+        return None
+    scale, shift = algebra.numbers(weight.scale).reshape(-1), None if bias is None else bias.values()
+    if not (np.abs(scale) > _SMALLEST_SCALE).all() or (bias is not None and shift is None):
+        return None
+    name = f"{g.model.scope}/weight"
+    data = g.once((weight.data, "fp32"), lambda: g.root.cast(expand(g.root, weight.data, f"{name}/data"), "fp32"))
+    product = _gemm(g, x, data.shaped(weight.type.shape), None if shift is None else g.const(shift / scale))
+    return g.Mul(product, g.weight(algebra.reshape(weight.scale, scale.shape)))
+
+
+def _dequantized(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor | None:
     """Providers fuse DequantizeLinear only when it feeds a MatMul directly, so the integers are stored transposed."""
     if not isinstance(weight, Affine):
         return None
@@ -56,30 +71,38 @@ def _dequantized_columns(g: Graph, weight: Constant) -> Tensor | None:
         columns = Affine(data, scale, weight.offset and algebra.transpose(weight.offset, (1, 0)))
         return dequantize_linear(g.root, columns, f"{g.model.scope}/weight")
 
-    return g.once((weight, "columns"), make)
+    columns = g.once((weight, "columns"), make)
+    return columns and _biased(g, g.MatMul(x, columns), bias)
 
 
-def _in_integers(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
-    if g.options.target == "cpu":
-        return _by_blocks(g, x, weight, bias)
-    return _by_rows(g, x, weight, bias)
+def _as_integers(g: Graph, weight: Constant) -> Constant | None:
+    return g.once((weight, "integers"), lambda: weight if integers.exact_blocks(weight) else integers.rounded(weight))
 
 
-def _by_blocks(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
+def _for_fusing(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor | None:
+    """Standard ops, which ONNX Runtime and OpenVINO turn into their own integer kernels."""
+    whole = _as_integers(g, weight)
+    return whole and _dequantized(g, x, whole, bias)
+
+
+def _by_blocks(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor | None:
     """ONNX Runtime's own kernel, which rounds the activations with a scale for each block."""
+    whole = _as_integers(g, weight)
+    blocks = whole and integers.exact_blocks(whole)
+    if blocks is None:
+        return None
 
-    def make() -> tuple[integers.Blocks, list[Tensor | None]]:
-        blocks = integers.exact_blocks(weight) or integers.rounded_blocks(weight)
+    def make() -> list[Tensor | None]:
         parts = {"data": blocks.data, "scale": blocks.scales, "offset": blocks.zeros}
-        return blocks, [part and g.initializer(part, f"{g.model.scope}/weight/{name}") for name, part in parts.items()]
+        return [part and g.initializer(part, f"{g.model.scope}/weight/{name}") for name, part in parts.items()]
 
-    (blocks, operands), (outputs, inputs) = g.once((weight, "blocks"), make), weight.type.dims
+    operands, (outputs, inputs) = g.once((weight, "blocks"), make), weight.type.dims
     settings = {"K": inputs, "N": outputs, "bits": blocks.bits, "block_size": blocks.size, "accuracy_level": 4}
     return g.node("MatMulNBits", [x, *operands, None, bias], [x.dtype], "com.microsoft", **settings)[0]
 
 
 def _by_rows(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
-    """Standard ops, which ONNX Runtime fuses into one integer kernel."""
+    """One scale for each row of either operand. Less accurate than blocks, but the only fast kernel without VNNI."""
 
     def make() -> tuple[Tensor, Tensor]:
         rows, name = integers.per_row(weight), f"{g.model.scope}/weight"
@@ -90,7 +113,7 @@ def _by_rows(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tens
     def quantize() -> tuple[Tensor | None, list[Tensor]]:
         # DynamicQuantizeLinear has one scale for the whole tensor, so the rows are first brought to one size.
         size = None
-        if any(size != 1 for size in x.sizes[:-1]) and not os.environ.get("NOROW"):
+        if any(size != 1 for size in x.sizes[:-1]):
             size = g.Max(g.ReduceMax(g.Abs(x), [-1], keepdims=1), g.like(x, _SMALLEST_SCALE))
         return size, g.node(
             "DynamicQuantizeLinear", [x if size is None else g.Div(x, size)], ["uint8", "fp32", "uint8"]
@@ -100,3 +123,6 @@ def _by_rows(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tens
     size, (quantized, scale, zero) = g.once((g, x.name), quantize)
     product = g.Mul(g.cast(g.MatMulInteger(quantized, data, zero), "fp32"), g.Mul(scale, scales))
     return _biased(g, product if size is None else g.Mul(product, size), bias)
+
+
+_INTEGER_KERNELS = {"portable": _for_fusing, "cpu": _by_blocks, "avx2": _by_rows}

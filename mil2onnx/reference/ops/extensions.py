@@ -16,3 +16,8 @@ def rms_norm(x: Array, gamma: Array | None, axis: int, epsilon: float) -> Array:
 @evaluates("round_fp16")
 def round_fp16(x: Array) -> Array:
     return x.astype(np.float16)
+
+
+@evaluates("embedding")
+def embedding(x: Array, indices: Array) -> Array:
+    return np.take(x, indices, axis=0)

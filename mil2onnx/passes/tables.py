@@ -1,0 +1,39 @@
+"""Marks the large tables that are only ever read by rows, so that they need not be expanded."""
+
+from ..mil.constants import Constant
+from ..mil.program import Block
+from ..mil.types import BITS, is_float
+from ..options import Options
+from ..weights import algebra
+from ..weights.recipes import Affine, Palette, Reinterpreted
+
+LEAST = 1 << 20  # elements: a smaller table is cheap to expand, and then quicker to read
+
+
+def _has_rows(table: Constant) -> bool:
+    """Whether each row is a run of whole bytes in every tensor that the table is made from."""
+    count, width = table.type.dims
+    if isinstance(table, Palette):
+        return table.table.type.size == table.entries and _has_rows(table.indices)
+    if isinstance(table, Affine):
+        plain = not any(isinstance(part, Affine | Palette) for part in algebra.parts(table))
+        return plain and table.scale.type.dims[0] in (1, count) and _has_rows(table.data) and _has_rows(table.scale)
+    bits = BITS[table.type.dtype]
+    is_stored = isinstance(table, Reinterpreted) or not algebra.parts(table)
+    return is_stored and bits in (1, 2, 4, 8, 16, 32) and width * bits % 8 == 0
+
+
+def mark_embeddings(body: Block, options: Options) -> None:
+    """gather(table, indices, axis=0)  ->  embedding(table, indices)"""
+    if options.weights == "dense":
+        return
+    alone = algebra.used_once(body)
+    for op in body.walk():
+        table = op["x"].constant if op.kind == "gather" else None
+        if table is None or table.type.rank != 2 or table.type.size < LEAST or not is_float(table.type.dtype):
+            continue
+        # A table that a matrix product shares is expanded anyway, unless that product is made in integers.
+        is_free = alone.issuperset(leaf for leaf in algebra.leaves(table) if leaf.type.size >= LEAST // 16)
+        by_rows = op.settings["axis"] % 2 == 0 and not op.settings["batch_dims"] and table.type.dims[0] > 1
+        if by_rows and (is_free or options.weights == "int8") and _has_rows(table):
+            op.kind, op.settings = "embedding", {}
