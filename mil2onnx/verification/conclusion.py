@@ -49,6 +49,8 @@ def conclude(
     verdict.notes = notes[:_MAX_NOTES]
     if examiner.random:
         verdict.notes.append("Random ops were compared by distribution, and later ops were given the same draws.")
+    if examiner.is_opaque:
+        verdict.notes.append(f"{examiner.provider.name} would not give inner values, so only outputs were compared.")
     if examiner.untested:
         verdict.notes.append(f"'{_name(examiner.untested[0])}' was drawn too rarely to judge its distribution.")
     if not examiner.random:

@@ -45,15 +45,15 @@ def _error(error: float | None) -> str:
     return "infinite" if error is None else f"{error:.1e}"
 
 
-def html_report(report: dict[str, Any]) -> str:
-    """`report` is the JSON of `convert` or `verify`."""
+def _status(report: Mapping[str, Any]) -> tuple[str, str]:
+    tones = {True: ("Verified", "good"), False: ("Not verified", "bad"), None: ("Verification skipped", "faint")}
+    return tones[report.get("verified")]
+
+
+def _sections(report: Mapping[str, Any]) -> list[str]:
     verification = report.get("verification") or {}
-    status, tone = {
-        True: ("Verified", "good"),
-        False: ("Not verified", "bad"),
-        None: ("Verification skipped", "faint"),
-    }[report.get("verified")]
-    parts = [
+    status, tone = _status(report)
+    return [
         f'<h1>{_text(report.get("model", ""))}: <span class="{tone}">{status}</span></h1>',
         f'<p class="faint">From {_text(report.get("source", ""))}</p>',
         *(f"<p>{_text(line)}</p>" for line in (verification.get("summary"), *verification.get("notes", ())) if line),
@@ -62,6 +62,12 @@ def html_report(report: dict[str, Any]) -> str:
         *_signature(report.get("signature") or {}),
         *_compression(report.get("compression") or {}),
     ]
+
+
+def html_report(report: dict[str, Any]) -> str:
+    """`report` is the JSON of `convert` or `verify`, for one model or a folder of them."""
+    parts = [part for one in report.get("models") or [report] for part in _sections(one)]
+    status = _status(report)[0]
     policy = "default-src 'none'; style-src 'unsafe-inline'"
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'

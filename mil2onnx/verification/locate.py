@@ -70,14 +70,16 @@ class Locator:
             for other in (result for op in narrow.body.ops[:-1] for result in op.outputs):
                 if other in self.model.inner and other not in known:
                     sample.offer(other, self.nbytes.get(other, 0), None)
-            if sample.kept:
-                closer = self.model.view([*sample.kept, value], before, self.provider).read(self.trial, before)
-                if finding := self._search(narrow, closer, {**known, **closer}, most and 2):
-                    return finding
-            else:
+            closer = None
+            with contextlib.suppress(RunError):  # then the slice is judged as a whole
+                if sample.kept:
+                    closer = self.model.view([*sample.kept, value], before, self.provider).read(self.trial, before)
+            if closer is None:
                 inputs = self._inputs(narrow, before)
                 if difference := wrongness(narrow, inputs, before, held[value], self.tolerance):
                     return Finding(value, narrow, before, inputs, difference)
+            elif finding := self._search(narrow, closer, {**known, **closer}, most and 2):
+                return finding
         return None
 
     def _suspects(

@@ -1,7 +1,6 @@
-"""Outputs that come from elsewhere or go elsewhere: a recording, Core ML itself, and test data for a device."""
+"""Outputs that come from elsewhere: a recording, or Core ML itself."""
 
 import importlib
-import json
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,8 +11,7 @@ import numpy as np
 from ..errors import RunError, UsageError
 from ..mil.program import Function
 from ..mil.signature import Port, Signature
-from ..mil.types import NUMPY, Array
-from ..runtime.record import open_model
+from ..mil.types import Array
 from .compare import difference
 from .trials import Trial
 from .verdict import Row, Verdict
@@ -80,9 +78,6 @@ class CoreML:
     def __init__(self, source: Path, function: Function) -> None:
         if sys.platform != "darwin":
             raise UsageError("Core ML runs only on macOS", hint="record its outputs there, and give them as --expected")
-        self._start(source, function)
-
-    def _start(self, source: Path, function: Function) -> None:
         try:
             self._tools = importlib.import_module("coremltools")
         except ImportError:
@@ -118,39 +113,3 @@ def _for_coreml(port: Port, array: Array) -> Any:
     if colorspace.startswith("Grayscale"):
         return Image.fromarray(pixels[0].astype(np.uint8 if colorspace == "Grayscale" else np.float32))
     return Image.fromarray((pixels[::-1] if colorspace == "BGR" else pixels).transpose(1, 2, 0).astype(np.uint8))
-
-
-def write_test_data(verdict: Verdict, model: Path, folder: Path) -> None:
-    """Each trial as `test_data_set_N`, and the limits as `data.json` and `config.txt`."""
-    from onnx import numpy_helper
-
-    if not verdict.cases:
-        raise UsageError(
-            "there is no test data to save: the outputs are random, or no trial matched the reference outright",
-            hint="give other inputs with --inputs, or leave the test data out",
-        )
-    signature = open_model(model)[1].signature
-    inputs = {port.name: port for port in (*signature.inputs, *signature.states)}
-    outputs = {port.result or port.name: port for port in (*signature.outputs, *signature.states)}
-    largest = 0.0
-    for number, (given, wanted) in enumerate(verdict.cases):
-        place = folder / f"test_data_set_{number}"
-        place.mkdir(parents=True, exist_ok=True)
-        for kind, ports, arrays in (("input", inputs, given), ("output", outputs, wanted)):
-            for index, (name, port) in enumerate(ports.items()):
-                with np.errstate(over="ignore"):
-                    array = arrays[name].astype(NUMPY[port.type.dtype])
-                (place / f"{kind}_{index}.pb").write_bytes(numpy_helper.from_array(array, name).SerializeToString())
-        for array in wanted.values():
-            if array.dtype.kind == "f" and (finite := array[np.isfinite(array)].astype(np.float64)).size:
-                largest = max(largest, float(np.sqrt(np.mean(finite**2))))
-    # Test runners compare element by element, with one pair of tolerances for all outputs.
-    rtol, atol = verdict.limit, verdict.limit * largest
-    limits = {
-        "rtol": rtol,
-        "atol": atol,
-        "relative_l2": {row.name: row.limit for row in verdict.outputs if row.against == "reference"},
-    }
-    (folder / "data.json").write_text(json.dumps(limits, indent=1) + "\n", encoding="utf-8")
-    config = f"per_sample_tolerance:{atol:g}\nrelative_per_sample_tolerance:{rtol:g}\n"
-    (folder / "config.txt").write_text(config, encoding="utf-8")

@@ -44,7 +44,7 @@ def replay(locator: Locator) -> Replay | None:
         return None
     operands = {value for part in parts.values() for value in part.body.inputs if value in model.inner}
     wanted = [value for value in model.probes if value in parts or value in operands or value not in model.inner]
-    held = model.view(wanted, trial.draws, locator.provider).read(trial, trial.draws)
+    held: dict[Value, Array] = {}
     flipped: list[Value] = []
     far: set[Value] = set()
 
@@ -59,6 +59,7 @@ def replay(locator: Locator) -> Replay | None:
         return trial.draws.get(value)
 
     try:
+        held.update(model.view(wanted, trial.draws, locator.provider).read(trial, trial.draws))
         outputs = reference.run(flow.function, trial.inputs, watch=watch, seed=trial.seed, rounded=False)[0]
     except RunError:
         return None

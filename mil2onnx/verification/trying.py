@@ -74,6 +74,7 @@ class Examiner:
         self.drawn = [value for value in self.random if value in model.inner]
         self.chancy = [name for name, value in model.outputs.items() if value in self.random]
         self.untested: list[Value] = []  # random values that are too costly to draw often
+        self.is_opaque = False  # the runtime would not give its inner values
         self.placement: Placement | None = None
         self._has_judged_draws = self._has_searched = False
 
@@ -138,7 +139,7 @@ class Examiner:
             return
         inputs = {**trial.inputs, **{operand.name: array for operand, array in held.items()}}
         outcome.finding = Finding(value, part, held, inputs, Difference(math.inf, outcome.note, False))
-        if may_refuse(part, inputs):
+        if may_refuse(self.flow, part, inputs):
             outcome.status = Status.TOO_SMALL
 
     def _judge_draws(self, trial: Trial) -> Finding | None:
@@ -158,8 +159,15 @@ class Examiner:
         if not chosen:
             return [{} for _ in trials]
         self._progress(f"comparing {len(chosen):,} inner values")
-        view = self.model.view([*chosen, *self.model.outputs.values()], trials[0].draws, self.provider)
-        return [view.read(trial, trial.draws) if trial.inner else {} for trial in trials]
+        # Those changes can bring out a bug of the runtime that the model as written does not meet.
+        for optimize in (True, False):
+            with contextlib.suppress(RunError):
+                view = self.model.view(
+                    [*chosen, *self.model.outputs.values()], trials[0].draws, self.provider, optimize
+                )
+                return [view.read(trial, trial.draws) if trial.inner else {} for trial in trials]
+        self.is_opaque = True
+        return [{} for _ in trials]
 
     def _differences(
         self, got: Mapping[str, Array], wanted: Mapping[str, Array], slack: float = 0

@@ -9,6 +9,7 @@ from .. import reference
 from ..errors import RunError
 from ..mil.program import Block, Function, Op, Value
 from ..mil.types import NUMPY, Array, TensorType, is_float, is_integer
+from .slices import Flow
 
 DETECTORS = frozenset({"non_maximum_suppression", "suppress_detections"})
 _RANKING = frozenset({"reduce_argmax", "reduce_argmin", "argsort", "topk"})
@@ -24,7 +25,7 @@ def holds_nan(array: Array) -> bool:
     return array.dtype.kind == "f" and bool(np.isnan(array).any())
 
 
-def may_refuse(part: Function, inputs: Mapping[str, Array]) -> bool:
+def may_refuse(flow: Flow, part: Function, inputs: Mapping[str, Array]) -> bool:
     """Whether flexible sizes have left an op of a slice with nothing, or with less than it must mirror.
 
     NumPy answers in such cases, though Core ML need not.
@@ -39,7 +40,10 @@ def may_refuse(part: Function, inputs: Mapping[str, Array]) -> bool:
             sizes = zip(op["x"].shape, shapes[op["x"]], shapes[op.output], strict=True)
             if any(declared is None and after >= 2 * before for declared, before, after in sizes):
                 return True
-    return any(0 in shape and 0 not in value.shape for value, shape in shapes.items())
+    # Finding nothing is an ordinary result, which a model must survive.
+    finders = [op for op in flow.function.body.ops if op.kind in DETECTORS or op.kind == "non_zero"]
+    found = flow.descendants(value for op in finders for value in op.outputs)
+    return any(0 in shape and 0 not in value.shape and value not in found for value, shape in shapes.items())
 
 
 def decides(op: Op) -> bool:

@@ -85,6 +85,15 @@ def test_saved_test_data_checks_the_model_in_plain_onnx_runtime(tmp_path, io):
             np.testing.assert_allclose(result, want, rtol=limits["rtol"], atol=limits["atol"])
 
 
+def test_new_test_data_replaces_only_what_was_saved_before(tmp_path):
+    model, folder = tmp_path / "model.onnx", tmp_path / "check"
+    mil2onnx.convert(cached_attention(tmp_path), model, test_data=folder)
+    (folder / "test_data_set_2" / "input_9.pb").write_text("mine")
+    mil2onnx.convert(residual_network(tmp_path), model, inputs={"x0": np.eye(6, 16)}, test_data=folder)
+    left = {path.relative_to(folder).as_posix() for path in folder.glob("*/*")}
+    assert left == {"test_data_set_0/input_0.pb", "test_data_set_0/output_0.pb", "test_data_set_2/input_9.pb"}
+
+
 def test_expected_outputs_are_compared_too(tmp_path):
     source = residual_network(tmp_path)
     inputs = {"x0": np.random.default_rng(0).standard_normal((6, 16))}
