@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from ..mil.program import Block, Function, Op, Value
 from ..mil.types import TensorType
 from ..options import Options
-from . import attention, chains, cleanup, heads, layout, linear, norms, shapes, tables
+from . import attention, chains, cleanup, heads, layout, linear, norms, recurrences, shapes, tables
 from .editor import remove_dead
 
 PASSES: tuple[tuple[str, Callable[[Block, Options], None]], ...] = (
@@ -13,6 +13,8 @@ PASSES: tuple[tuple[str, Callable[[Block, Options], None]], ...] = (
     ("cleanup", cleanup.rules.apply),
     ("norms", norms.rules.apply),
     ("linear", linear.rules.apply),
+    ("loops", recurrences.rules.apply),
+    ("steps", recurrences.join_steps),
     ("heads", heads.rules.apply),
     ("groups", attention.spell_out.apply),
     ("layout", layout.choose_layout),

@@ -1,6 +1,6 @@
 """Makes ops for a rewrite. Each method adds nothing when there is nothing to do, and works out the result's type."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from ..mil.extensions import EXTENSIONS
 from ..mil.program import Op, Value
 from ..mil.schema import REQUIRED
 from ..mil.schemas import SCHEMAS
-from ..mil.types import IOS18, Shape, TensorType
+from ..mil.types import IOS18, Shape, TensorType, Type
 from ..options import Options
 from ..weights import algebra
 from .axes import broadcast, perm_of, swapped_order
@@ -21,7 +21,7 @@ class Builder:
         self.options = options
         self.made: list[Op] = []
         self.at = Op("", {}, {}, [], IOS18)  # the op being rewritten, which new ops take their place and name from
-        self._small: dict[tuple[TensorType, bytes], Value] = {}
+        self._shared: dict[Hashable, Value] = {}
 
     def _name(self, kind: str) -> str:
         return f"{self.at.name.partition('/')[0]}/{kind}"
@@ -35,10 +35,10 @@ class Builder:
     def interned(self, value: Value) -> Value:
         constant = value.constant
         if isinstance(constant, Immediate) and constant.values.size <= 16 and constant.type.dtype != "string":
-            return self._small.setdefault((constant.type, constant.values.tobytes()), value)
-        return value
+            return self._shared.setdefault((constant.type, constant.values.tobytes()), value)
+        return self._shared.setdefault(constant, value)
 
-    def ops(self, kind: str, types: Sequence[TensorType], **arguments: Any) -> list[Value]:
+    def ops(self, kind: str, types: Sequence[Type], **arguments: Any) -> list[Value]:
         """An op with several results. An operand may be given as numbers, and None leaves it out."""
         inputs: dict[str, Any] = {}
         settings = {}

@@ -23,7 +23,10 @@ def share_constants(body: Block, options: Options) -> None:
 
 @rules(*MAKERS)
 def decode(b: Editor, op: Op) -> Sequence[Value] | None:
-    made = recipes(op, {name: op[name].constant for name in op.inputs})
+    key = (op.kind, *op.inputs.items(), *op.settings.values())
+    if key not in b.notes:
+        b.notes[key] = recipes(op, {name: op[name].constant for name in op.inputs})
+    made = b.notes[key]
     return [b.const(recipe, value.name) for recipe, value in zip(made, op.outputs, strict=True)]
 
 

@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ..mil.program import Block, Op, Value
 from ..mil.types import TensorType
@@ -71,7 +71,7 @@ class Editor(Builder):
         self.uses.update(body.outputs)
         self._seen: dict[Hashable, Op] = {}
         self._kept: dict[Op, None] = {}  # the current block's ops so far
-        self.notes: dict[Hashable, object] = {}  # for a pass to remember things during its sweep
+        self.notes: dict[Hashable, Any] = {}  # for a pass to remember things during its sweep
 
     def run(self) -> None:
         self._sweep(self._body)

@@ -74,3 +74,25 @@ def slice_bounds(op: Op) -> list[range] | None:
         if np.prod([len(taken) for taken in bounds]) == np.prod([size or 0 for size in op.output.shape])
         else None
     )
+
+
+def cut_along_last(value: Value) -> int | None:
+    """Where a value starts in its operand, if it is a run of that operand's last axis and whole along the others."""
+    op, width = value.op, value.shape[-1]
+    if op is None or op.kind not in ("split", "slice_by_index") or op["x"].shape[:-1] != value.shape[:-1] or not width:
+        return None
+    if op.kind == "split":
+        earlier = [output.shape[-1] for output in op.outputs[: op.outputs.index(value)]]
+        return (
+            None
+            if op.settings["axis"] % value.rank != value.rank - 1 or None in earlier
+            else sum(filter(None, earlier))
+        )
+    begin, size = integers(op["begin"]), op["x"].shape[-1]
+    first, last = (op.settings[name] or (False,) * value.rank for name in ("begin_mask", "end_mask"))
+    if begin is None or not size or set(op.settings["stride"] or ()) - {1}:
+        return None
+    for axis in range(value.rank - 1):
+        if value.shape[axis] is None and not (last[axis] and (first[axis] or begin[axis] == 0)):
+            return None
+    return 0 if first[-1] else range(size)[begin[-1] :].start

@@ -1,5 +1,7 @@
 """`linear`: where nearly all of a large model's time goes, so it has a kernel for each `--weights` mode."""
 
+import numpy as np
+
 from ...mil.constants import Constant
 from ...mil.types import is_float
 from ...weights import algebra, integers
