@@ -1,0 +1,51 @@
+"""Measure speed, load time, memory and size. docs/performance.md gives the method."""
+
+import argparse
+import functools
+import tempfile
+from pathlib import Path
+
+from . import page, peers, programs, scaling
+
+ROOT = Path(__file__).resolve().parent.parent
+SECTIONS = ("programs", "peers", "conversion", "scaling")
+
+
+def jobs(section, shared, zoo):
+    """Name -> a function of a scratch folder and the number of rounds."""
+    if section == "peers":
+        return {case[0]: functools.partial(peers.measure, case=case) for case in peers.cases(shared, zoo)}
+    if section == "scaling":
+        return {"scaling": scaling.measure}
+    measure = programs.measure if section == "programs" else programs.conversion
+    return {name: functools.partial(measure, shared, name=name) for name in programs.NEEDED}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; default all")
+    parser.add_argument("--only", action="append", metavar="NAME", help="one model; repeatable")
+    parser.add_argument("--rounds", type=int, help="default: 3, and 15 for the peers")
+    parser.add_argument("--zoo", type=Path, default=ROOT / ".zoo", help="the cache of `tox -e zoo -- --peers`")
+    parser.add_argument("--write", action="store_true", help="put the results into docs/performance.md")
+    args, shared = parser.parse_args(), ROOT.parent / "shared"
+    if set(args.sections) - set(SECTIONS) or (args.write and args.only):
+        parser.error(f"the sections are {', '.join(SECTIONS)}, and --write takes whole ones")
+    if not shared.is_dir():
+        parser.error("the real models in ../shared are not here")
+    for section in args.sections or SECTIONS:
+        rows = []
+        if section == "peers" and not (args.zoo / "peers").is_dir():
+            print("The zoo's peers are left out: build them with `tox -e zoo -- --peers`.")
+        for name, job in jobs(section, shared, args.zoo).items():
+            if not args.only or name in args.only:
+                with tempfile.TemporaryDirectory() as folder:
+                    rows += job(folder=Path(folder), rounds=args.rounds or (15 if section == "peers" else 3))
+        if rows:
+            print(f"\n{page.table(section, rows)}", flush=True)
+        if args.write:
+            page.update(section, rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+"""Writes the measured tables and the chart into docs/performance.md."""
+
+import re
+import statistics
+from math import log2
+from pathlib import Path
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+
+_TIME = ("Time", lambda row: f"{row['seconds']:.3g} s" if row["seconds"] >= 1 else f"{1000 * row['seconds']:.3g} ms")
+
+
+def _times(title, key):
+    return title, lambda row: f"{row[key]:.2f}"
+
+
+def _text(title, key):
+    return title, lambda row: row[key]
+
+
+_COLUMNS = {
+    "programs": [
+        *(_text("Program", "program"), _text("Mode", "mode"), _TIME, _times("Of the limit", "of_limit")),
+        *(_times("Speed", "speed"), _times("Speed / default", "speed_of_default"), _times("Load time", "load")),
+        *(_times("Peak memory", "memory"), _times("File", "size"), ("Error", lambda row: f"{row['error']:.1e}")),
+    ],
+    "peers": [
+        _text("Model", "model"),
+        _text("Fastest peer", "peer"),
+        _TIME,
+        _times("Speed", "speed"),
+        _times("File", "size"),
+    ],
+    "conversion": [_text("Program", "program"), _TIME, _times("`convert`", "convert"), _times("`inspect`", "inspect")],
+    "scaling": [
+        _text("Grown", "grown"),
+        *(_times(key.capitalize(), key) for key in ("ops", "weights", "time", "memory")),
+    ],
+}
+_COLOURS = {"default": "#0072b2", "int8 cpu": "#e69f00", "int8 avx2": "#009e73"}
+
+
+def table(section, rows):
+    columns = _COLUMNS[section]
+    lines = [
+        [title for title, _ in columns],
+        ["---"] * len(columns),
+        *([cell(row) for _, cell in columns] for row in rows),
+    ]
+    text = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    if section == "peers":
+        text += f"\n\nGeometric mean of the speeds: {statistics.geometric_mean(row['speed'] for row in rows):.2f}."
+    if section == "programs":
+        text += f"\n\nThe MatMul rate was {statistics.median(row['limit_gflops'] for row in rows):.0f} GFLOP/s."
+    return text
+
+
+def chart(rows):
+    """Each mode's speed over the baseline's, on a log scale."""
+
+    def x(speed):
+        return round(260 + 70 * log2(speed), 1)
+
+    parts, y = [], 40
+    for program in dict.fromkeys(row["program"] for row in rows):
+        parts.append(f'<text x="8" y="{y + 26}">{program}</text>')
+        for row in (row for row in rows if row["program"] == program and row["mode"] in _COLOURS):
+            left, right = sorted((x(1), x(row["speed"])))
+            parts.append(
+                f'<rect x="{left}" y="{y}" width="{right - left:.1f}" height="13" fill="{_COLOURS[row["mode"]]}"/>'
+            )
+            parts.append(f'<text x="{right + 4:.1f}" y="{y + 11}">{row["speed"]:.2f} {row["mode"]}</text>')
+            y += 15
+        y += 12
+    parts.append(f'<path d="M{x(1)} 34V{y - 8}" stroke="#222"/>')
+    title = '<text x="8" y="20" font-weight="bold">Speed over the op-for-op baseline (log scale)</text>'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 {y}" font-family="sans-serif" font-size="12">'
+    return "\n".join([head, '<rect width="100%" height="100%" fill="#fff"/>', title, *parts, "</svg>\n"])
+
+
+def update(section, rows):
+    path = DOCS / "performance.md"
+    marked = re.compile(f"(<!-- {section} -->\n).*?(<!-- end -->)", re.DOTALL)
+    path.write_text(marked.sub(lambda found: f"{found[1]}{table(section, rows)}\n{found[2]}", path.read_text()))
+    if section == "programs":
+        (DOCS / "performance.svg").write_text(chart(rows))
