@@ -71,6 +71,9 @@ class Plugin:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         tests = defaultdict(list)
         for item in items:
+            for node, mark in list(item.iter_markers_with_node("skipif")):
+                if "x86_64" in mark.kwargs.get("reason", ""):  # meant for the old PyTorch of Intel Macs
+                    node.own_markers.remove(mark)
             tests[item.nodeid.partition("[")[0]].append(item)
         samples = {
             test: self._sample(cases, test, lambda item: item.callspec.params.values()) for test, cases in tests.items()
@@ -131,5 +134,5 @@ class Plugin:
     def _excuse(self, error: BaseException) -> str | None:
         """Why a failure says nothing about our engines."""
         if not self.judge.ops:
-            return f"Apple's code raises {type(error).__name__} before there is a model to run"
+            return f"Apple's code fails before there is a model: {' '.join(repr(error).split())[:70]}"
         return self.judge.excuse(error)

@@ -15,7 +15,7 @@ from .programs import Program
 from .steps import STEPS
 
 _FUZZ = int(os.environ.get("MIL2ONNX_FUZZ", 0))
-_LARGEST = 2000
+_LARGEST = 2500
 # The steps that passes rewrite, or move a layout through.
 _REWRITTEN = (
     "transpose transpose reshape pointwise pointwise parallel_pointwise linear matmul einsum attention softmax "

@@ -12,7 +12,9 @@ from coremltools.converters.mil.frontend.torch.utils import TORCH_DTYPE_TO_MIL_D
 
 import mil2onnx
 
+from ..apple.excuses import excuse
 from ..apple.judge import Judge
+from .excuses import EXCUSES
 
 _TARGETS = (ct.target.iOS16, ct.target.iOS17, ct.target.iOS18, ct.target.iOS26)
 
@@ -33,6 +35,9 @@ class TorchJudge(Judge):
         super().seed(seed)
         torch.manual_seed(seed)
         self._random = random.Random(seed)
+
+    def excuse(self, error: BaseException) -> str | None:
+        return excuse(self.case, error, EXCUSES)
 
     def _convert_and_compare(self, *args, **kwargs):
         call = inspect.signature(self._convert).bind(*args, **kwargs)
@@ -68,8 +73,8 @@ class TorchJudge(Judge):
         self.flexible += flexible
 
     def _flexible_types(self, tensors) -> list[ct.TensorType]:
-        """Some sizes become ranges. Equal sizes share one, as they often must."""
-        sizes = sorted({size for tensor in tensors for size in tensor.shape if size})
+        """Some sizes become ranges. Equal sizes share one, as they often must. A 1 stays, as `squeeze` counts on it."""
+        sizes = sorted({size for tensor in tensors for size in tensor.shape if size > 1})
         chosen = self._random.sample(sizes, self._random.randint(1, len(sizes))) if sizes else []
         ranges = {size: ct.RangeDim(1, 2 * size + 1, size) for size in chosen}
         return [
