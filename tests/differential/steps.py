@@ -39,7 +39,9 @@ def _maybe(p, value):
 
 @step
 def activation(p, x):
-    kind = p.pick("relu", "gelu", "silu", "sigmoid", "tanh", "softplus", "abs", "erf", "leaky_relu", "identity")
+    kind = p.pick(
+        "relu", "gelu", "silu", "sigmoid", "tanh", "softplus", "abs", "erf", "leaky_relu", "relu6", "identity"
+    )
     return p.op(kind, x.shape, x=x)
 
 
@@ -287,7 +289,7 @@ def conv(p, x):
     x = _of_rank(p, x, 3, 4, 5)
     groups = p.pick(*(n for n in (1, 2, x.shape[1]) if x.shape[1] % n == 0))
     kernel, dilations, settings, sizes = _window(p, x, 2)
-    width = groups * p.number(1, 2)
+    width = groups * p.pick(1, 2, max(16 // groups, 1))
     operands = {"x": x, "weight": p.weight(width, x.shape[1] // groups, *kernel), "bias": _maybe(p, p.weight(width))}
     return p.op("conv", (x.shape[0], width, *sizes), **operands, dilations=dilations, groups=groups, **settings)
 

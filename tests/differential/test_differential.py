@@ -21,6 +21,7 @@ _REWRITTEN = (
     "transpose transpose reshape pointwise pointwise parallel_pointwise linear matmul einsum attention softmax "
     "layer_norm spelled_out_norm channel_norm branches join arithmetic activation squeeze_or_expand reduce"
 ).split()
+_IMAGE = "pad pad pool pool conv conv pointwise activation arithmetic channel_norm upsample resize join".split()
 
 
 def examples(count):
@@ -64,3 +65,15 @@ def test_chain(names, data):
             x = STEPS[p.pick(*names)](p, x)
     # A second output keeps a value alive in the middle of whatever a pass would fuse.
     check(p.case([x, *([p.pick(*(y for y in p.tensors if y.name[0] == "v"))] if p.flag() else [])]))
+
+
+@examples(40)
+@given(data=st.data())
+def test_image_chain(data):
+    """ONNX Runtime has rewrites of its own around convolutions and pools, some only for 16 channels."""
+    p = Program(data.draw)
+    x = p.input((p.pick(1, 2), p.pick(16, 3), *p.shape(2)))
+    for _ in range(p.number(2, 5)):
+        if x.size <= _LARGEST:
+            x = STEPS[p.pick(*_IMAGE)](p, x)
+    check(p.case([x]))

@@ -7,6 +7,5 @@ from mil2onnx.mil.schemas import SCHEMAS
 from .case import Case
 
 FAMILIES = sorted({schema.family for schema in SCHEMAS.values()})
-CASES: list[Case] = [
-    case for family in FAMILIES for group in importlib.import_module(f"{__name__}.{family}").cases() for case in group
-]
+_MODULES = [importlib.import_module(f"{__name__}.{name}") for name in (*FAMILIES, "neighbours")]
+CASES: list[Case] = [case for module in _MODULES for group in module.cases() for case in group]

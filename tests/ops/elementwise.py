@@ -119,6 +119,8 @@ def _integers():
     yield op("abs-wraps_int8", want([-128]), x=ints([-128], "int8"))
     yield op("floor_div-large", want([715827882, -715827883]), x=ints([2**31 - 1, -(2**31)]), y=3)
     yield op("real_div-large", want([715827882]), x=ints([2**31 - 1]), y=3)
+    for kind, result in {"floor_div": -(2**31), "real_div": -(2**31), "mod": 0}.items():
+        yield op(f"{kind}-wraps", want([result]), x=ints([-(2**31)]), y=ints([-1]))
     yield op("pow-int32", want([8, -27, 1, 3**19]), x=ints([2, -3, 0, 3]), y=ints([3, 3, 0, 19]))
     yield op("pow-wraps", want([3**21 - 2**33]), x=ints([3]), y=ints([21]))
     yield op("pow-negative", want([0, 1, -1]), x=ints([2, 1, -1]), y=ints([-1, -2, -3]))

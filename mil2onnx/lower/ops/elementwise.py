@@ -13,7 +13,7 @@ _UNARY = {
     "logical_not": "Not",
 }
 _BINARY = {
-    **{"add": "Add", "sub": "Sub", "mul": "Mul", "real_div": "Div", "maximum": "Max", "minimum": "Min"},
+    **{"add": "Add", "sub": "Sub", "mul": "Mul", "maximum": "Max", "minimum": "Min"},
     **{"equal": "Equal", "greater": "Greater", "greater_equal": "GreaterOrEqual"},
     **{"less": "Less", "less_equal": "LessOrEqual", "logical_and": "And", "logical_or": "Or", "logical_xor": "Xor"},
 }
@@ -30,6 +30,12 @@ def shifted(g: Graph, x: Tensor, amount: float) -> Tensor:
 def promoted(g: Graph, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     dtype = max(x.dtype, y.dtype, key=("string", "bool", "int32", "int64", "fp32").index)
     return g.cast(x, dtype), g.cast(y, dtype)
+
+
+def _for_division(g: Graph, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """In int32, dividing the lowest number by -1 traps, and ONNX Runtime turns (1 / x) * y into y / x."""
+    x, y = promoted(g, x, y)
+    return (x, y) if is_float(x.dtype) else (g.cast(x, "int64"), g.cast(y, "int64"))
 
 
 def _single_number(x: Tensor) -> float | None:
@@ -69,10 +75,8 @@ def exp2(g: Graph, x: Tensor) -> Tensor:
 
 @lowers("floor_div")
 def floor_div(g: Graph, x: Tensor, y: Tensor) -> Tensor:
-    x, y = promoted(g, x, y)
+    x, y = _for_division(g, x, y)
     if not is_float(x.dtype):
-        # Widened, since taking off the remainder can pass the lowest int32.
-        x, y = g.cast(x, "int64"), g.cast(y, "int64")
         return g.Div(g.Sub(x, g.Mod(x, y)), y)
     rough = g.Floor(g.Div(x, y))
     divisor = _single_number(y)
@@ -95,7 +99,7 @@ def log(g: Graph, x: Tensor, epsilon: float) -> Tensor:
 
 @lowers("mod")
 def mod(g: Graph, x: Tensor, y: Tensor) -> Tensor:
-    x, y = promoted(g, x, y)
+    x, y = _for_division(g, x, y)
     if not is_float(x.dtype):
         return g.Mod(x, y)
     # For floats ONNX has only C's remainder, whose sign is the dividend's. MIL's is the divisor's.
@@ -123,6 +127,11 @@ def power(g: Graph, x: Tensor, y: Tensor) -> Tensor:
         # Pow goes through doubles, and a result beyond its type does not wrap.
         return g.Pow(g.cast(x, "int64"), g.cast(y, "int64"))
     return g.Pow(x, y)
+
+
+@lowers("real_div")
+def real_div(g: Graph, x: Tensor, y: Tensor) -> Tensor:
+    return g.Div(*_for_division(g, x, y))
 
 
 @lowers("rsqrt")
