@@ -25,6 +25,11 @@ class Tolerance:
     rounding: float  # the relative size of the noise that stands in for the mode's rounding
     is_lossy: bool
 
+    @property
+    def trace(self) -> float:
+        """What is left of a local fault some ops later, where it has mixed with values that are right."""
+        return self.local / 5
+
     @staticmethod
     def of(options: Options, provider: Provider) -> "Tolerance":
         if options.weights in ("qdq", "int8"):

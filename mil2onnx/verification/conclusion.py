@@ -91,7 +91,9 @@ def _fail(
 def _reason(failed: Outcome, examiner: Examiner) -> tuple[str, str]:
     advice = f"Try {'other' if failed.trial.is_users else 'real'} --inputs, or accept the model with --no-verify."
     if failed.status is Status.ROUNDING:
-        advice = "Use --weights compact and --precision fp32." if examiner.tolerance.is_lossy else advice
+        if examiner.tolerance.is_lossy:
+            advice = "Use --weights compact and --precision fp32" + ", or real --inputs" * (not failed.trial.is_users)
+            advice += "."
         return "rounding", f"No op is wrong: accumulated rounding is the cause. {advice}"
     if failed.status is Status.UNSTEADY:
         return "rounding", f"The source itself amplifies rounding that much, so rounding is the cause. {advice}"

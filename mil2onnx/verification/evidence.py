@@ -70,8 +70,13 @@ class Evidence:
             listed = ", ".join(f"'{name}'" for name in broken[:3]) + (", ..." if len(broken) > 3 else "")
             return f"{said} NaN is stored in {len(broken)} of its constants ({listed}): export the model again."
         origin = first_nan(self._function, trials[0])
-        place = f" The first NaN comes from {origin!r} ({origin.where})." if origin else ""
-        return f"{said}{place} Give real inputs with --inputs."
+        if origin is None:
+            return f"{said} Give real inputs with --inputs."
+        said = f"{said} The first NaN comes from {origin!r} ({origin.where})"
+        constants = [value.constant.array() for value in origin.operands() if value.constant and is_float(value.dtype)]
+        if origin.kind == "mul" and any(np.isinf(values).any() for values in constants):
+            return f"{said}, which multiplies 0 by infinity: export the model again with a mask value that fits fp16."
+        return f"{said}: give real inputs with --inputs."
 
 
 def _varies(arrays: Sequence[Array], is_given: bool) -> bool:

@@ -42,7 +42,7 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def _error(error: float | None) -> str:
-    return "infinite" if error is None else f"{error:.1e}"
+    return "not finite" if error is None else f"{error:.1e}"
 
 
 def _status(report: Mapping[str, Any]) -> tuple[str, str]:

@@ -91,7 +91,7 @@ class Locator:
             self.nbytes[value] = array.nbytes
             if value in held and value not in self.unjudged and not self.model.is_repeat(value, held):
                 difference = inner_difference(held[value], array)
-                if not difference.within(self.tolerance.local):
+                if not difference.within(self.tolerance.trace):
                     found[value] = difference.error
             return usable.get(value)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import itertools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +26,7 @@ from .undefined import may_refuse
 
 _LARGE = 20 * CHEAP  # work beyond which another run of the reference needs more of a reason
 _SUSPICIOUS = 1e-4
+_JUMP = 8
 _SUSPECTS_OF_LARGE = 6
 _NEAR_ZERO = 1e-6  # what is left of a sum that should cancel
 _SPREAD_MARGIN = 4
@@ -64,6 +66,12 @@ class Outcome:
         """A trial that neither passes nor condemns is set aside, if inputs of our own making are to blame."""
         excuses = [Status.UNSTEADY, Status.NAN, Status.TOO_SMALL] + [Status.ROUNDING] * self.trial.is_extreme
         return not self.passes and (self.trial.is_users or self.status not in excuses)
+
+
+def _jumps(errors: Sequence[float], least: float) -> bool:
+    """Rounding builds up along a network. A fault comes all at once."""
+    before = itertools.accumulate(errors, max, initial=0.0)
+    return any(error > max(least, _JUMP * earlier) for error, earlier in zip(errors, before, strict=False))
 
 
 class Examiner:
@@ -191,7 +199,8 @@ class Examiner:
         if agrees and (tolerance.is_lossy or (is_large and self._has_searched)):
             return
         suspicious = max(tolerance.local, _SUSPICIOUS if is_large else 0)
-        if agrees and all(found.within(suspicious) for found in inner.values()):
+        is_small = all(found.within(suspicious) for found in inner.values())
+        if agrees and is_small and not _jumps([found.error for found in inner.values()], tolerance.trace):
             return
         locator = self.locator(trial)
         if self.model.is_ours:

@@ -84,9 +84,7 @@ def _ranked(op: Op, x: Array, got: Array, want: Array) -> tuple[Array, Array]:
         picks = [a.astype(np.int64) if a.ndim == x.ndim else np.expand_dims(a, axis) for a in (got, want)]
         if picks[0].min() < 0 or picks[0].max() >= x.shape[axis] or not np.diff(np.sort(picks[0], axis), 1, axis).all():
             return got, want
-        # Ranks rather than values, so that the comparison is exact.
-        ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
-        chosen = [np.take_along_axis(ranks, pick, axis).reshape(want.shape) for pick in picks]
+        chosen = [np.take_along_axis(x, pick, axis).reshape(want.shape) for pick in picks]
         if op.kind == "topk" and not op.settings["sort"]:
             chosen = [np.sort(part, axis) for part in chosen]
         return np.where(chosen[0] == chosen[1], want, got), want

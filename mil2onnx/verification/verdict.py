@@ -117,7 +117,8 @@ class Verdict:
         for row in rows:
             name = row.name if row.against == "reference" else f"{row.name} ({row.against})"
             limit = f"{row.limit:.0e}" if row.limit else "exact"
-            table.append((printable(name), f"{row.error:.1e}", limit, row.verdict, printable(row.worst)))
+            error = "none" if math.isnan(row.error) else f"{row.error:.1e}"
+            table.append((printable(name), error, limit, row.verdict, printable(row.worst)))
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table] if rows else []
         if len(rows) < len(self.outputs):

@@ -130,8 +130,9 @@ def test_given_inputs_that_the_source_refuses_are_an_error(tmp_path):
             f"{VECTOR} a = sub(x = x, y = x);\n{VECTOR} b = real_div(x = a, y = a);\n{VECTOR} y = tanh(x = b);",
             "first NaN comes from real_div 'b' (model.mil:5)",
         ),
+        (f"{VECTOR} a = sub(x = x, y = x);\n{VECTOR} y = mul(x = a, y = fp32(-inf));", "multiplies 0 by infinity"),
     ],
-    ids=["zero", "bias", "stored NaN", "made NaN"],
+    ids=["zero", "bias", "stored NaN", "made NaN", "infinite mask"],
 )
 def test_comparing_nothing_is_not_a_pass(tmp_path, body, said):
     verdict = judged(write_program(tmp_path, f"{VECTOR} x", body, "y"))
