@@ -1,0 +1,34 @@
+"""Follows a guide in docs/ as a reader would: every command and code block, in order, in one folder."""
+
+import contextlib
+import re
+import shlex
+import subprocess
+import sys
+
+from tests.support import ROOT
+
+
+def sections(page):
+    """Heading -> its blocks, as pairs of a language and code."""
+    parts = re.split(r"^## (.+)$", (ROOT / "docs" / page).read_text("utf-8"), flags=re.M)
+    blocks = (re.findall(r"^```(\w*)\n(.*?)^```", text, flags=re.M | re.S) for text in parts[2::2])
+    return dict(zip(parts[1::2], blocks, strict=True))
+
+
+def follow(page, folder, leave_out=()):
+    """Returns the names that the code defined."""
+    names, chosen = {}, sections(page)
+    for heading in leave_out:
+        del chosen[heading]
+    with contextlib.chdir(folder):
+        for heading, blocks in chosen.items():
+            for language, code in blocks:
+                if language == "python":
+                    exec(compile(code, f"{page}: {heading}", "exec"), names)
+                    continue
+                for line in code.splitlines():
+                    program, *arguments = shlex.split(line)
+                    print(f"$ {line}", flush=True)
+                    subprocess.run([sys.executable, "-m", program, *arguments], check=True)
+    return names

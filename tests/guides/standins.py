@@ -1,0 +1,107 @@
+"""Tiny models with the names that the guides use, and answers that can be worked by hand."""
+
+import numpy as np
+
+from samples.writer import Writer
+from tests.read import build as b
+
+VOCABULARY = 11
+
+
+def _integers(*values):
+    return b.value(values, "int32")
+
+
+def language_model():
+    """The next token is the sum of all so far, modulo the vocabulary. A mask that shows the future spoils it."""
+    cache = b.tensor("fp16", 1)
+    table = np.eye(VOCABULARY)[None]
+
+    def function(length):
+        ops = [
+            b.op("cast", {"ids": b.tensor("fp16", 1, length)}, x="inputIds", dtype=b.value("fp16", "string")),
+            b.op("reduce_sum", {"new": cache}, x="ids", axes=_integers(1)),
+            b.op("read_state", {"old": cache}, input="keyCache"),
+            b.op("add", {"total": cache}, x="old", y="new"),
+            b.op("write_state", {}, input="keyCache", data="total"),
+            # valueCache counts the tokens. A right mask shows one more than that to its first row.
+            b.op("exp", {"shown": b.tensor("fp16", 1, 1, length, None)}, x="causalMask"),
+            b.op("reduce_sum", {"rows": b.tensor("fp16", 1, length)}, x="shown", axes=_integers(1, 3)),
+            b.op("reduce_min", {"first": cache}, x="rows", axes=_integers(1)),
+            b.op("reduce_max", {"last": cache}, x="rows", axes=_integers(1)),
+            b.op("read_state", {"seen": cache}, input="valueCache"),
+            b.op("write_state", {}, input="valueCache", data="last"),
+            b.op("sub", {"gap": cache}, x="first", y="seen"),
+            b.op("mul", {"checked": cache}, x="total", y="gap"),
+            b.op("cast", {"whole": b.tensor("int32", 1)}, x="checked", dtype=b.value("int32", "string")),
+            b.op("abs", {"positive": b.tensor("int32", 1)}, x="whole"),
+            b.op("mod", {"next": b.tensor("int32", 1)}, x="positive", y=b.value(VOCABULARY, "int32")),
+            b.op(
+                "gather",
+                {"logits": b.tensor("fp32", 1, 1, VOCABULARY)},
+                x=b.value(table),
+                indices="next",
+                axis=b.value(1, "int32"),
+            ),
+        ]
+        inputs = {"inputIds": b.tensor("int32", 1, length), "causalMask": b.tensor("fp16", 1, 1, length, None)}
+        return b.function(inputs | dict.fromkeys(["keyCache", "valueCache"], b.state(cache)), ops, ["logits"])
+
+    def listed(name, longest):
+        inputs = {
+            "inputIds": b.array(1, 1, ranges=[(1, 1), (1, longest)]),
+            "causalMask": b.array(1, 1, 1, 1, ranges=[(1, 1), (1, 1), (1, longest), (1, 16)]),
+        }
+        return b.message((1, name), (2, b.features(inputs)), (3, b.features({"logits": b.array()})))
+
+    described = b.message((20, listed("prefill", 16)), (20, listed("decode", 1)), (21, "decode"))
+    return b.package(b.program(described, prefill=function(None), decode=function(1)))
+
+
+def save_speech_models(folder):
+    """The encoder doubles a number, and the decoder adds it to the sum of the tokens, modulo the vocabulary."""
+    w = Writer(dtype="fp32")
+    w.save(folder / "Encoder.mlmodelc", w.mul(w.input("mel", [1]), 2.0, name="audio"))
+    w = Writer(dtype="fp32")
+    total = w.reduce_sum(w.input("tokens", [1, None], "int32"), axes=[1])
+    total = w.add(total, w.cast(w.input("audio", [1]), dtype="int32"))
+    token = w.mod(w.abs(total), VOCABULARY)
+    w.save(folder / "Decoder.mlmodelc", w.gather(np.eye(VOCABULARY), indices=token, name="logits"))
+
+
+def _colours():
+    """Ops that leave the mean of each channel, from 0 to 1, in `colours`."""
+    return [
+        b.op("reduce_mean", {"mean": b.tensor("fp32", 1, 3)}, x="image", axes=_integers(2, 3)),
+        b.op("mul", {"colours": b.tensor("fp32", 1, 3)}, x="mean", y=b.value(1 / 255)),
+    ]
+
+
+def classifier():
+    """Its classes are the channels."""
+    outputs = {"classLabel": b.tensor("string"), "classLabel_probs": b.DICTIONARY}
+    classify = b.op("classify", outputs, probabilities="colours", classes=b.labels(["red", "green", "blue"]))
+    main = b.function({"image": b.tensor("fp32", 1, 3, 224, 224)}, [*_colours(), classify], list(outputs))
+    features = {"classLabel": b.STRING, "classLabel_probs": b.SCORES}
+    described = b.description({"image": b.image(224, 224)}, features, (11, "classLabel"), (12, "classLabel_probs"))
+    return b.package(b.program(described, main=main))
+
+
+def detector(weights, boxes):
+    """A box's scores are its row of `weights`, times the channels."""
+    count, image = len(boxes), {"image": b.image(32, 32)}
+    ops = [
+        *_colours(),
+        b.op("mul", {"c": b.tensor("fp32", count, 3)}, x="colours", y=b.value(weights)),
+        b.op("identity", {"b": b.tensor("fp32", count, 4)}, x=b.value(boxes)),
+    ]
+    raw = {"c": b.array(count, 3), "b": b.array(count, 4)}
+    main = b.function({"image": b.tensor("fp32", 1, 3, 32, 32)}, ops, list(raw))
+    network = b.program(b.description(image, raw), main=main)
+
+    thresholds = dict.fromkeys(["iouThreshold", "confidenceThreshold"], b.DOUBLE)
+    kept = {"confidence": b.array(ranges=[(0, -1), (3, 3)]), "coordinates": b.array(ranges=[(0, -1), (4, 4)])}
+    settings = (1, b.message((1, True))), (100, b.message((1, ["red", "green", "blue"]))), (110, 0.5), (111, 0.25)
+    names = *enumerate([*raw, *thresholds], 200), *enumerate(kept, 210)
+    suppression = b.model(b.description(raw | thresholds, kept), 610, b.message(*settings, *names))
+    return b.package(b.pipeline(b.description(image | thresholds, kept), network, suppression))

@@ -1,0 +1,41 @@
+"""The guides' code on stand-ins. The zoo runs it on real models, with the sections that need a checkpoint."""
+
+import pytest
+from PIL import Image
+
+import mil2onnx
+from tests.guides import standins
+from tests.guides.reader import follow
+from tests.read.build import write
+
+
+def test_text(tmp_path):
+    write(tmp_path / "SmolLM2.mlpackage", standins.language_model())
+    guide = follow("text.md", tmp_path, leave_out=["Tokenise"])
+    assert guide["generate"]([1, 2, 3], 5) == [6, 1, 2, 4, 8]
+    assert guide["generate"]([1, 2, 3], 5, stop=2) == [6, 1, 2]
+    assert guide["next_token"]([1, 2, 3]) == 6
+    with pytest.raises(mil2onnx.Error, match="causalMask"):
+        guide["generate"]([1, 2, 3], 15)
+
+
+def test_speech(tmp_path):
+    standins.save_speech_models(tmp_path / "whisper")
+    guide = follow("speech.md", tmp_path, leave_out=["From a sound file to text"])
+    assert guide["transcribe"]([1.0], [1, 2], stop=7) == [1, 2, 5, 10, 9, 7]
+    assert guide["transcribe"]([1.0], [1, 2], stop=7, limit=4) == [1, 2, 5, 10]
+
+
+def test_vision(tmp_path, capfd):
+    Image.new("RGB", (200, 100), (51, 102, 255)).save(tmp_path / "picture.png")
+    write(tmp_path / "ResNet.mlpackage", standins.classifier())
+    # The second box overlaps the first, and the third is above the model's threshold but below the guide's.
+    weights = [[0, 0, 0.9], [0, 0, 0.8], [0, 0, 0.3], [0, 1.5, 0]]
+    boxes = [[0.25, 0.5, 0.2, 0.4], [0.26, 0.5, 0.2, 0.4], [0.5, 0.1, 0.1, 0.1], [0.8, 0.5, 0.1, 0.2]]
+    write(tmp_path / "Detector.mlpackage", standins.detector(weights, boxes))
+    guide = follow("vision.md", tmp_path)
+    assert guide["top"] == ["blue", "green", "red"]
+    assert guide["outputs"]["confidence"].shape == (2, 3)
+    assert guide["best"] == "blue"
+    assert guide["found"] == [("blue", [30, 30, 70, 70]), ("green", [150, 40, 170, 60])]
+    assert "0.4000  green" in capfd.readouterr().out
