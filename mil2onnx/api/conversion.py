@@ -39,7 +39,9 @@ class _Job:
     def load(self, source: Path) -> Program:
         self.progress(f"reading {source.name}")
         return read.load(
-            source, weights_file=self.weights_file and Path(self.weights_file), random_weights=self.random_weights
+            source,
+            weights_file=Path(self.weights_file) if self.weights_file else None,
+            random_weights=self.random_weights,
         )
 
 

@@ -150,7 +150,7 @@ def load(
         files = [path, *(path.parent / name for name in data_files(graph))]
         return Model(record.signature, _runtime_engine(session, record.signature), files, session)
 
-    program = read.load(path, weights_file=weights_file and Path(weights_file), random_weights=random_weights)
+    program = read.load(path, weights_file=Path(weights_file) if weights_file else None, random_weights=random_weights)
     selected = pipeline.choose(program, function, shape)
     signature = Signature.of(selected)
     if chosen is None:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ..errors import Error
 from . import console
 from .arguments import parser
+from .commands import Outcome
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command, as_json = arguments.pop("command"), arguments.pop("json", False)
     try:
         with console.progress_line() as progress:
-            outcome = command(progress=progress, **arguments)
+            outcome: Outcome = command(progress=progress, **arguments)
         console.show(outcome.data if as_json else outcome.text)
         if outcome.problem:
             console.complain(outcome.problem)

@@ -28,9 +28,12 @@ class Outcome:
     problem: str = ""
 
 
-def _check_page(page: str | None) -> None:
+def _check_page(page: str | None, model: str) -> None:
     """An existing file is replaced only if it is a page too: it could be any part of the source."""
-    if page is not None and Path(page).exists() and Path(page).suffix.lower() not in (".html", ".htm"):
+    path = Path(page or "")
+    if page and (
+        path.resolve() == Path(model).resolve() or (path.exists() and path.suffix.lower() not in (".html", ".htm"))
+    ):
         raise UsageError(f"the report would overwrite {page}", hint="give --report a name that ends in .html")
 
 
@@ -46,7 +49,7 @@ def _reported(report: Report, page: str | None, problem: str = "") -> Outcome:
 
 
 def convert(report: str | None = None, **arguments: Any) -> Outcome:
-    _check_page(report)
+    _check_page(report, arguments["output"])
     try:
         return _reported(conversion.convert(**arguments), report)
     except VerificationError as error:
@@ -55,7 +58,7 @@ def convert(report: str | None = None, **arguments: Any) -> Outcome:
 
 
 def verify(report: str | None = None, **arguments: Any) -> Outcome:
-    _check_page(report)
+    _check_page(report, arguments["model"])
     result = conversion.verify(**arguments)
     return _reported(result, report, "" if result.verified or not result.verdict else result.verdict.summary)
 

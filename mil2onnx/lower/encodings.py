@@ -202,7 +202,7 @@ def dequantize_linear(g: Graph, affine: Affine, name: str) -> Tensor | None:
     scale = algebra.reshape(affine.scale, table)
     # An initializer of the result's type, so that providers can fuse the node without folding anything first.
     scales = g.initializer(algebra.converted(scale, "fp32"), f"{name}/scale")
-    zero = affine.offset and g.initializer(algebra.reshape(affine.offset, table), f"{name}/offset")
+    zero = g.initializer(algebra.reshape(affine.offset, table), f"{name}/offset") if affine.offset else None
     values = g.initializer(data, name) if isinstance(data, Transposed) else stored(g, data, name)
     if zero is not None and zero.dtype != values.dtype:
         zero = g.cast(zero, values.dtype)

@@ -51,7 +51,8 @@ class Tensor:
         constant: Constant | None = None,
         is_sequence: bool = False,
     ) -> None:
-        self._name, self._make = (name, None) if isinstance(name, str) else ("", name)
+        self._name = name if isinstance(name, str) else ""
+        self._make: Callable[[], str] | None = None if isinstance(name, str) else name
         self.dtype, self.shape, self.constant, self.is_sequence = dtype, shape, constant, is_sequence
 
     @property

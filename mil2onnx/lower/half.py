@@ -18,7 +18,8 @@ _MOVING = frozenset("Gather GatherElements Reshape Squeeze Transpose Unsqueeze".
 # LayerNormalization takes its statistics in fp32 whatever its type, and Softmax subtracts the maximum first.
 _FOLLOWING = _MOVING | frozenset(
     """Abs Add Clip Concat DepthToSpace Expand Flatten GatherND Gelu HardSigmoid Identity LayerNormalization LeakyRelu
-    Max MaxPool Min Mul Neg PRelu Pad Relu ScatterND Sigmoid Slice Softmax SpaceToDepth Split Sub Tanh Tile Where""".split()
+    Max MaxPool Min Mul Neg PRelu Pad Relu ScatterND Sigmoid Slice Softmax SpaceToDepth
+    Split Sub Tanh Tile Where""".split()
 )
 _FP16, _FP32 = ELEMENT_TYPES["fp16"], ELEMENT_TYPES["fp32"]
 _LARGEST, _SMALLEST_NORMAL = 65504.0, 2.0**-14

@@ -62,10 +62,10 @@ def share_groups(b: Editor, op: Op) -> Value | None:
         return None
     (batch, heads, rows, inner), groups = x.shape, shared.shape[1]
     assert heads and groups
-    stacked = (batch, groups, rows and rows * heads // groups, inner)
-    if is_pinned(stacked) and is_pinned(op.output.shape):
-        return b.reshape(b.matmul(b.reshape(x, stacked), shared, transpose_y=flip), op.output.shape)
-    return None
+    # A zero keeps the size as it is, whatever that turns out to be.
+    stacked = b.op("reshape", x, (batch, groups, rows and rows * heads // groups, inner), x=x, shape=[0, groups, -1, 0])
+    product = b.matmul(stacked, shared, transpose_y=flip)
+    return b.op("reshape", op.output, x=product, shape=[0, heads, -1, 0])
 
 
 def _without(b: Editor, value: Value, axes: set[int]) -> Value:

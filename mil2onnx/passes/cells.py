@@ -72,7 +72,7 @@ def _pairs(value: Value, kind: str) -> Iterator[tuple[Value, Value]]:
 
 def _activated(value: Value, activation: str) -> _Terms | None:
     op = _made(value, activation)
-    return op and _terms(op["x"], range(value.shape[-1] or 0))
+    return _terms(op["x"], range(value.shape[-1] or 0)) if op else None
 
 
 def _gate(terms: _Terms | None, x: Value, h: Value) -> Gate | None:

@@ -7,7 +7,6 @@ an op without a rule simply gets the declared order.
 An order lists the declared axes as they are stored, outermost first.
 """
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -244,7 +243,7 @@ def reshape(b: Editor, op: Op) -> Value | None:
     if groups is None:
         return None
     groups.sort(key=lambda group: max(map(order.index, group[0])))
-    old, new = (functools.reduce(list.__add__, (group[side] for group in groups), []) for side in (0, 1))
+    old, new = ([axis for group in groups for axis in group[side]] for side in (0, 1))
     if significant(x.shape, order) != tuple(old):
         order = moved_last(old, range(x.rank))
     result = moved_last(new, range(len(shape))) if new != sorted(new) else tuple(range(len(shape)))

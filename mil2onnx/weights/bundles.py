@@ -69,7 +69,7 @@ def bundle(constants: Iterable[Constant], alone: set[Constant]) -> dict[Constant
         is_plain = palette.table.type.size == palette.entries == 1 << BITS[type.dtype]
         if fits and is_plain and isinstance(indices, Packed) and alone.issuperset(algebra.leaves(indices)):
             alike[type].append(indices)
-    places = {}
+    places: dict[Constant, tuple[Bundle, int]] = {}
     for type, members in alike.items():
         count = WORD // BITS[type.dtype]
         for start in range(0, len(members) - count + 1, count):

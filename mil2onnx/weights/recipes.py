@@ -217,7 +217,8 @@ class Summed(Recipe):
         self.left, self.right, self.type = left, right, TensorType("fp32", left.type.shape)
 
     def rows(self, start: int, stop: int) -> Array:
-        return np.add(widened(self.left.rows(start, stop)), widened(self.right.rows(start, stop)))
+        total: Array = widened(self.left.rows(start, stop)) + widened(self.right.rows(start, stop))
+        return total
 
 
 class Product(Recipe):
@@ -228,4 +229,5 @@ class Product(Recipe):
         self.type = TensorType("fp32", (left.type.shape[0], right.type.shape[1]))
 
     def rows(self, start: int, stop: int) -> Array:
-        return np.matmul(widened(self.left.rows(start, stop)), widened(self.right.array()))
+        product: Array = widened(self.left.rows(start, stop)) @ widened(self.right.array())
+        return product

@@ -84,19 +84,19 @@ def _as_integers(g: Graph, weight: Constant) -> Constant | None:
 def _for_fusing(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor | None:
     """Standard ops, which ONNX Runtime and OpenVINO turn into their own integer kernels."""
     whole = _as_integers(g, weight)
-    return whole and _dequantized(g, x, whole, bias)
+    return _dequantized(g, x, whole, bias) if whole else None
 
 
 def _by_blocks(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor | None:
     """ONNX Runtime's own kernel, which rounds the activations with a scale for each block."""
     whole = _as_integers(g, weight)
-    blocks = whole and integers.exact_blocks(whole)
+    blocks = integers.exact_blocks(whole) if whole else None
     if blocks is None:
         return None
 
     def make() -> list[Tensor | None]:
         parts = {"data": blocks.data, "scale": blocks.scales, "offset": blocks.zeros}
-        return [part and g.initializer(part, f"{g.model.scope}/weight/{name}") for name, part in parts.items()]
+        return [g.initializer(part, f"{g.model.scope}/weight/{name}") if part else None for name, part in parts.items()]
 
     operands, (outputs, inputs) = g.once((weight, "blocks"), make), weight.type.dims
     settings = {"K": inputs, "N": outputs, "bits": blocks.bits, "block_size": blocks.size, "accuracy_level": 4}

@@ -1,0 +1,94 @@
+"""Whenever a conversion stops, the output's name holds a whole model with its own data."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import mil2onnx
+from mil2onnx.cli import main
+from mil2onnx.write.data import DataFiles
+from samples.writer import Writer
+
+OPTIONS = {"verify": False, "split_data": 70_000}
+# Converts, and dies at the nth time that it touches a file in the output's folder.
+DYING = f"""
+import os, signal, sys, mil2onnx
+source, out, left = sys.argv[1], sys.argv[2], int(sys.argv[3])
+def count(event, arguments):
+    global left
+    if arguments and os.path.dirname(out) in str(arguments[0]):
+        left -= 1
+        if left == 0:
+            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+sys.addaudithook(count)
+mil2onnx.convert(source, out, **{OPTIONS})
+print(-left)
+"""
+X = {"x": np.ones((1, 128), np.float32)}
+
+
+@pytest.fixture
+def sources(tmp_path):
+    """Two models whose files differ in every way, and what each gives."""
+    made = []
+    for seed, width in enumerate((128, 96)):
+        w = Writer(dtype="fp32", seed=seed)
+        hidden = w.linear(w.input("x", (1, 128)), weight=w.normal(width, 128))
+        source = w.save(tmp_path / f"source{seed}", w.linear(hidden, weight=w.normal(128, width), name="y"))
+        made.append((source, mil2onnx.load(source, provider="reference").predict(X)["y"]))
+    return made
+
+
+def which(out, sources):
+    """Which source the model at `out` is. It must be one of them."""
+    got = mil2onnx.load(out).predict(X)["y"]
+    (index,) = (index for index, (_, want) in enumerate(sources) if np.allclose(got, want, atol=1e-4))
+    return index
+
+
+def test_killed_at_20_moments(tmp_path, sources):
+    out = tmp_path / "out" / "m.onnx"
+
+    def attempt(moment):
+        mil2onnx.convert(sources[0][0], out, **OPTIONS)
+        assert sorted(os.listdir(out.parent)) == ["m.onnx", "m.onnx.data", "m.onnx.data.1"]
+        return subprocess.run([sys.executable, "-c", DYING, sources[1][0], out, str(moment)], capture_output=True)
+
+    moments = int(attempt(0).stdout)
+    assert moments >= 20
+    found = []
+    for moment in np.linspace(1, moments, 20).round().astype(int):
+        assert attempt(moment).returncode != 0
+        found.append(which(out, sources))
+    assert found == sorted(found) and set(found) == {0, 1}
+
+
+def test_two_conversions_to_one_name_do_not_mix(tmp_path, sources):
+    out = tmp_path / "out" / "m.onnx"
+    code = f"import sys, mil2onnx\nfor _ in range(10): mil2onnx.convert(*sys.argv[1:], **{OPTIONS})"
+    running = [subprocess.Popen([sys.executable, "-c", code, source, out]) for source, _ in sources]
+    assert [process.wait() for process in running] == [0, 0]
+    assert which(out, sources) in (0, 1)
+    assert len(os.listdir(out.parent)) == 3
+
+
+def full_disk(*_):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+@pytest.mark.parametrize(("stop", "status"), [(full_disk, 2), (lambda *_: signal.raise_signal(signal.SIGINT), 130)])
+def test_full_disk_and_ctrl_c(tmp_path, sources, monkeypatch, capsys, stop, status):
+    out = tmp_path / "out" / "m.onnx"
+    mil2onnx.convert(sources[0][0], out, **OPTIONS)
+    before, store = sorted(os.listdir(out.parent)), DataFiles.store
+    monkeypatch.setattr(
+        DataFiles, "store", lambda self, *tensor: (stop() if self.names else None) or store(self, *tensor)
+    )
+    assert main(["convert", str(sources[1][0]), str(out), "--split-data", "70kB"]) == status
+    assert "no earlier output was damaged" in capsys.readouterr().err
+    assert (sorted(os.listdir(out.parent)), which(out, sources)) == (before, 0)

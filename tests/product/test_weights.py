@@ -1,0 +1,121 @@
+"""How weights are stored in each mode, at the sizes where the converter changes its approach."""
+
+import numpy as np
+import onnx
+import pytest
+
+import mil2onnx
+from mil2onnx.mil.constants import Immediate
+from mil2onnx.weights import integers
+from samples.writer import Writer
+from tests.support import node_counts, relative_error
+
+SIDE = 1024  # a square weight of this side counts as large
+
+
+def converted(w, tmp_path, output, inputs, **options):
+    """The error against the interpreter, the node counts, and the size against the source's."""
+    source = w.save(tmp_path / "source", output)
+    report = mil2onnx.convert(source, tmp_path / "out.onnx", verify=False, **options)
+    onnx.checker.check_model(tmp_path / "out.onnx", full_check=True)
+    want = mil2onnx.load(source, provider="reference").predict(inputs)[output.name]
+    got = mil2onnx.load(tmp_path / "out.onnx").predict(inputs)[output.name]
+    return relative_error(got, want), node_counts(tmp_path / "out.onnx"), report.model_bytes / len(w.blob)
+
+
+def through(w, *weights):
+    x = w.input("x", (5, weights[0].shape[1]))
+    inputs = {"x": w.random.standard_normal(x.shape)}
+    for weight in weights:
+        x = w.linear(x, weight=weight, bias=w.normal(weight.shape[0]))
+    return x, inputs
+
+
+SCHEMES = {
+    **{f"palette{bits}": lambda w, *s, bits=bits: w.palette(*s, bits=bits) for bits in (1, 2, 3, 4, 6, 8)},
+    "grouped": lambda w, *s: w.palette(*s, groups=4),
+    "sparse": lambda w, *s: w.sparse(*s),
+    "very sparse": lambda w, *s: w.sparse(*s, density=0.02),
+    "int8": lambda w, *s: w.quantized(*s),
+    "int4": lambda w, *s: w.quantized(*s, dtype="int4"),
+    "int4 blocks": lambda w, *s: w.quantized(*s, dtype="int4", block=32),
+    "int4 blocks with offsets": lambda w, *s: w.quantized(*s, dtype="int4", block=64, offset=True),
+    "uint4 blocks": lambda w, *s: w.quantized(*s, dtype="uint4", block=64, offset=True),
+    "uint8": lambda w, *s: w.quantized(*s, dtype="uint8", offset=True),
+    "plain": lambda w, *s: w.const(w.normal(*s)),
+}
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_compact_is_exact_and_small(tmp_path, scheme):
+    w = Writer(dtype="fp32")
+    error, counts, size = converted(w, tmp_path, *through(w, SCHEMES[scheme](w, SIDE, SIDE)))
+    assert error < 1e-5
+    assert size < 1.1
+    assert counts["DequantizeLinear"] == 0
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize(
+    ("target", "kernel"), [("portable", "DequantizeLinear"), ("cpu", "MatMulNBits"), ("avx2", "MatMulInteger")]
+)
+def test_int8_uses_integers_for_every_scheme(tmp_path, scheme, target, kernel):
+    w = Writer(dtype="fp32")
+    error, counts, _ = converted(w, tmp_path, *through(w, SCHEMES[scheme](w, 40, 192)), weights="int8", target=target)
+    assert error < 2e-2
+    assert (counts[kernel], counts["Gemm"]) == (1, 0)
+
+
+@pytest.mark.parametrize("scheme", [name for name in SCHEMES if "int" in name])
+def test_qdq_keeps_the_sources_integers(tmp_path, scheme):
+    w = Writer(dtype="fp32")
+    error, counts, size = converted(w, tmp_path, *through(w, SCHEMES[scheme](w, 256, 192)), weights="qdq")
+    assert error < 2e-2
+    assert size < 1.1
+    assert counts["DequantizeLinear"] == 1
+
+
+@pytest.mark.parametrize("target", ["portable", "cpu", "avx2"])
+def test_integer_arithmetic_does_not_saturate(tmp_path, target):
+    w = Writer(dtype="fp32")
+    y = w.linear(w.input("x", (4, 128)), weight=np.ones((64, 128)))
+    assert converted(w, tmp_path, y, {"x": np.ones((4, 128))}, weights="int8", target=target)[0] < 1e-2
+
+
+def test_neighbouring_weights_stay_within_the_pair_limit():
+    weight = np.random.default_rng(0).standard_t(3, (50, 129)).astype(np.float32)
+    data = integers.per_row(Immediate(weight)).data.array().astype(int)
+    assert 120 < np.abs(data[0:-1:2] + data[1::2]).max() <= integers.PAIR_LIMIT
+
+
+@pytest.mark.parametrize(("bits", "count", "index_tensors"), [(4, 5, 2), (8, 2, 1), (2, 8, 1), (4, 3, 3)])
+def test_large_palettes_of_one_shape_share_their_indices(tmp_path, bits, count, index_tensors):
+    w = Writer(dtype="fp32")
+    error, _, size = converted(w, tmp_path, *through(w, *(w.palette(SIDE, SIDE, bits=bits) for _ in range(count))))
+    stored = onnx.load(tmp_path / "out.onnx").graph.initializer
+    assert error < 1e-5
+    assert size < 1.02
+    assert sum(list(tensor.dims) == [SIDE, SIDE] for tensor in stored) == index_tensors
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_embedding_rows_are_picked_before_they_are_expanded(tmp_path, scheme):
+    w = Writer()
+    y = w.gather(SCHEMES[scheme](w, 4096, 256), indices=w.input("ids", (2, None), "int32"), axis=0)
+    error, _, size = converted(w, tmp_path, y, {"ids": [[0, 4095, -1], [7, 7, 300]]})
+    graph = onnx.load(tmp_path / "out.onnx").graph
+    table = max(graph.initializer, key=lambda tensor: len(tensor.raw_data)).name
+    first = next(node for node in graph.node if table in node.input)
+    assert error < 1e-3
+    assert size < 1.1
+    assert first.op_type == "Gather" or scheme in ("palette3", "palette6", "grouped", "sparse", "very sparse")
+
+
+@pytest.mark.parametrize("scheme", ["palette4", "int4 blocks", "plain"])
+def test_a_tied_table_is_stored_once(tmp_path, scheme):
+    w = Writer()
+    table = SCHEMES[scheme](w, 4096, 256)
+    y = w.linear(w.gather(table, indices=w.input("ids", (3,), "int32"), axis=0), weight=table)
+    error, _, size = converted(w, tmp_path, y, {"ids": [0, 5, 4000]})
+    assert error < 1e-3
+    assert size < 1.1
