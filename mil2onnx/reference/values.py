@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import RunError
 from ..mil.types import NUMPY, Array, is_float, is_integer
 
 
@@ -33,6 +34,17 @@ def carried(values: Any, dtype: str) -> Array:
 def integers(values: Array) -> list[int]:
     """A shape or a list of positions as Python integers, which no narrow type can wrap."""
     return [int(value) for value in values.ravel().tolist()]
+
+
+def expect_shape(parameter: str, values: Array, *shape: int) -> Array:
+    """Refuses what NumPy would broadcast, and MIL does not."""
+    if values.shape != shape:
+        raise RunError(f"needs the shape {list(shape)} for '{parameter}', not {list(values.shape)}")
+    return values
+
+
+def per_channel(parameter: str, values: Array, x: Array) -> Array:
+    return along(expect_shape(parameter, values.ravel(), x.shape[1]), 1, x.ndim)
 
 
 def along(values: Array, axis: int, rank: int) -> Array:

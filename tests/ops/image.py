@@ -36,7 +36,7 @@ def _resizes():
             settings = {"resized_dims": 2, "interpolation_mode": interpolation, "sampling_mode": mode}
             yield op(f"resize-{mode}_{interpolation}", shaped(2, 2, 8, 4), x=image, shape=sized([8, 4]), **settings)
     yield op("resize-default", _row([0, 6, 12, 12]), x=ROW, shape=[0, 4], resized_dims=2)
-    yield op("resize-zero", shaped(2, 2, 3, 2), x=image, shape=sized([0, 0, 2]), resized_dims=2)
+    yield op("resize-zero", shaped(2, 2, 3, 2), x=image, shape=ints([0, 0, 2]), resized_dims=2)
     yield op("resize-volume", shaped(2, 3, 2, 7), x=image, shape=[3, 2, 7], resized_dims=3)
     yield op("resize_bilinear-rank3", shaped(2, 4, 4), x=rand(2, 3, 5), target_size_height=4, target_size_width=4)
     yield op("resize_nearest_neighbor", _row([1, 3]), x=five, target_size_height=1, target_size_width=2)

@@ -93,11 +93,11 @@ def _slices():
     yield op("slice_by_index-back", want([[4, 3]]), x=GRID, begin=[0, 1], end=[0, 0], stride=[-1, -1], **masks)
     first = {"squeeze_mask": [True, False]}
     yield op("slice_by_index-squeeze", want([3, 4]), x=GRID, begin=[-1, 0], end=[0, 2], **first)
-    yield op("slice_by_index-squeeze_computed", want([3, 4]), x=GRID, begin=sized([-1, 0]), end=[0, 2], **first)
+    yield op("slice_by_index-squeeze_computed", want([3, 4]), x=GRID, begin=ints([-1, 0]), end=[0, 2], **first)
     yield op("slice_by_index-scalar", want(2.0), x=ROW, begin=[2], end=[0], squeeze_mask=[True])
     yield op("slice_by_size", want([[4, 5]]), x=GRID, begin=[1, 1], size=[1, -1])
     yield op("slice_by_size-negative", want([3, 4]), x=ROW, begin=[-2], size=[2])
-    yield op("slice_by_size-computed", want([[4, 5]]), x=GRID, begin=sized([-1, 1]), size=sized([1, -1]))
+    yield op("slice_by_size-computed", want([[4, 5]]), x=GRID, begin=ints([-1, 1]), size=ints([1, -1]))
     yield op("slice_by_size-nothing", want([]), x=ROW, begin=[2], size=[0])
 
 

@@ -22,6 +22,11 @@ REFUSED = [
     *op("floor_div-by_zero", shaped(1), x=ints([1]), y=ints([0])),
     *op("mod-by_zero", shaped(1), x=ints([1]), y=ints([0])),
     *op("real_div-by_zero", shaped(1), x=ints([1]), y=ints([0])),
+    # Sizes that NumPy would broadcast.
+    *op("slice_update", shaped(3), x=ROW, update=rand(1), begin=ints([0]), end=[2]),
+    *op("scatter-updates", shaped(3, 2), data=rand(3, 2), indices=[0, 1], updates=rand(1, 2))[1:],
+    *op("batch_norm", shaped(1, 2, 2), x=rand(1, 1, 2), mean=[0.0, 1.0], variance=[1.0, 1.0]),
+    *op("pad-reflect", shaped(6), x=ROW, pad=[0, 3], mode="reflect"),
     *op("gelu-mode", shaped(3), x=ROW, mode="FAST"),
     *op("pad-mode", shaped(4), x=ROW, pad=[0, 1], mode="wrap"),
     *op("conv_quantized-lut", shaped(1, 1, 2), x=rand(1, 1, 2), **LUT),

@@ -69,7 +69,7 @@ def while_loop(g: Graph, op: Op, loop_vars: tuple[Tensor, ...]) -> list[Tensor]:
 
 @lowers("make_list")
 def make_list(g: Graph, op: Op, init_length: Tensor | None, **_: Any) -> Tensor:
-    length = 1 if init_length is None else entries(g, op["init_length"])[0]
+    length = 1 if init_length is None else entries(g, op["init_length"], 1)[0]
     # An unknown size is 0 until the first element that is written settles it.
     sizes = [length, *(size or 0 for size in op.output.shape)]
     return filled(g, sizes, 0, carrier(op.output.dtype)).shaped(_shape(op.output))

@@ -152,7 +152,7 @@ def resize(
     g: Graph, op: Op, x: Tensor, shape: Tensor, resized_dims: int, interpolation_mode: str, sampling_mode: str
 ) -> Tensor:
     mode = one_of("sampling_mode", sampling_mode, *SAMPLING_MODES)
-    asked = entries(g, op["shape"])
+    asked = entries(g, op["shape"], resized_dims)
     if resized_dims > min(len(asked), x.rank):
         raise InvalidModelError(f"resized_dims is {resized_dims}, which is more than the axes given")
     targets: list[Size] = []

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeAlias
 
+from ...errors import UnsupportedError
 from ...mil.program import Value
 from ..graph import Graph, Tensor
 
@@ -110,8 +111,11 @@ def integers(x: Tensor) -> list[int] | None:
     return None if values is None else [int(value) for value in values.ravel()]
 
 
-def entries(g: Graph, value: Value) -> list[Size]:
-    """The elements of an integer scalar or vector. Those that a concat took from constants stay known."""
+def entries(g: Graph, value: Value, count: int | None = None) -> list[Size]:
+    """The elements of an integer scalar or vector. Those that a concat took from constants stay known.
+
+    Of a vector of unknown length, these are the last `count`.
+    """
     if value.constant is not None:
         return [int(entry) for entry in value.constant.array().ravel()]
     if value.op is not None and value.op.kind == "concat" and not value.op.settings["interleave"]:
@@ -119,6 +123,12 @@ def entries(g: Graph, value: Value) -> list[Size]:
         if all(part.tensor.is_static for part in parts):
             return [entry for part in parts for entry in entries(g, part)]
     tensor = g.cast(g.values[value], "int64")
+    if not value.tensor.is_static:
+        if count is None:
+            raise UnsupportedError(
+                f"needs to know the length of '{value.name}'", hint="export the model with fixed shapes"
+            )
+        return [Unknown(g, g.Gather(tensor, [i])) for i in range(-count, 0)]
     if value.rank == 0:
         return [Unknown(g, g.Unsqueeze(tensor, [0]))]
     if value.shape == (1,):

@@ -55,7 +55,7 @@ def _flags(op: Op, name: str) -> tuple[bool, ...]:
 def _cuts(g: Graph, op: Op) -> list[Cut]:
     """A cut for each axis of slice_by_index or slice_update."""
     rank = op["x"].rank
-    columns = [entries(g, op["begin"]), entries(g, op["end"]), op.settings["stride"] or (1,) * rank]
+    columns = [entries(g, op["begin"], rank), entries(g, op["end"], rank), op.settings["stride"] or (1,) * rank]
     columns += [_flags(op, name) for name in ("begin_mask", "end_mask", "squeeze_mask")]
     if any(len(column) != rank for column in columns) or 0 in columns[2]:
         raise InvalidModelError(f"a slice needs bounds, masks and a stride other than 0 for each of {rank} axes")
@@ -98,7 +98,7 @@ def slice_by_index(g: Graph, op: Op, x: Tensor, **_: Any) -> Tensor:
 
 @lowers("slice_by_size")
 def slice_by_size(g: Graph, op: Op, x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
-    runs = zip(entries(g, op["begin"]), entries(g, op["size"]), strict=True)
+    runs = zip(entries(g, op["begin"], x.rank), entries(g, op["size"], x.rank), strict=True)
     return _sliced(g, x, [Cut(axis, start, _stop(g, start, length)) for axis, (start, length) in enumerate(runs)])
 
 

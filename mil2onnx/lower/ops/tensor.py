@@ -68,7 +68,7 @@ def one_hot(
 ) -> Tensor:
     # ONNX's OneHot has kernels for few types, and counts a negative index from the end.
     rank, dtype = indices.rank + 1, carrier(op.output.dtype)
-    positions = along(g, arange(g, entries(g, op["one_hot_vector_size"])[0], indices.dtype), axis, rank)
+    positions = along(g, arange(g, entries(g, op["one_hot_vector_size"], 1)[0], indices.dtype), axis, rank)
     is_on = g.Equal(unsqueezed(g, indices, [axis % rank]), positions)
     if (on_value, off_value) == (1, 0):
         return is_on

@@ -7,7 +7,7 @@ import numpy as np
 from ...mil.types import Array
 from ..registry import evaluates, one_of
 from ..special import erf
-from ..values import along
+from ..values import per_channel
 
 
 @evaluates("relu")
@@ -27,7 +27,7 @@ def leaky_relu(x: Array, alpha: float | Array) -> Array:
 
 @evaluates("prelu")
 def prelu(x: Array, alpha: Array) -> Array:
-    return leaky_relu(x, along(alpha, 1, x.ndim))
+    return leaky_relu(x, alpha.reshape(()) if alpha.size == 1 else per_channel("alpha", alpha, x))
 
 
 @evaluates("clamped_relu")
@@ -86,7 +86,7 @@ def softplus(x: Array) -> Array:
 
 @evaluates("softplus_parametric")
 def softplus_parametric(x: Array, alpha: Array, beta: Array) -> Array:
-    return along(alpha, 1, x.ndim) * softplus(along(beta, 1, x.ndim) * x)
+    return per_channel("alpha", alpha, x) * softplus(per_channel("beta", beta, x) * x)
 
 
 @evaluates("softsign")

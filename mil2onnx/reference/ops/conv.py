@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ...errors import RunError
+from ...mil.program import Op
 from ...mil.types import Array
 from ..registry import evaluates, one_of
 from ..values import along
@@ -85,6 +86,7 @@ def conv_quantized(
 
 @evaluates("conv_transpose")
 def conv_transpose(
+    op: Op,
     x: Array,
     weight: Array,
     bias: Array | None,
@@ -110,6 +112,15 @@ def conv_transpose(
     wanted = output_shape[2:] if output_shape else [size * stride for size, stride in zip(sizes, strides, strict=True)]
     excess = [have - want for have, want in zip(whole, wanted, strict=True)]
     crops = padding(pad_type, pad, excess)
+    if output_shape:
+        # An input of unknown size must be what a convolution of that shape would give.
+        is_same = pad_type.lower().startswith("same")
+        natural = [n * s if is_same else w - sum(c) for n, s, w, c in zip(sizes, strides, whole, crops, strict=True)]
+        for size, want, stride, declared in zip(natural, wanted, strides, op["x"].shape[2:], strict=True):
+            if declared is None and not 0 <= (size - want if is_same else want - size) < stride:
+                raise RunError(f"cannot turn {list(x.shape)} into its output_shape, {list(output_shape)}")
     if output_shape or pad_type.lower().startswith("same"):  # the far end gives or takes what the size needs
         crops = [(before, extra - before) for (before, _), extra in zip(crops, excess, strict=True)]
+    if any(sum(crop) >= size for crop, size in zip(crops, whole, strict=True)):
+        raise RunError(f"has padding that leaves nothing of {whole}")
     return _biased(padded(result, [(-before, -after) for before, after in crops]), bias)

@@ -8,7 +8,7 @@ import numpy as np
 from ...errors import RunError
 from ...mil.types import Array
 from ..registry import choose, evaluates
-from ..values import along
+from ..values import along, expect_shape
 
 _COMBINE = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "max": np.maximum}
 _COMBINE |= {"min": np.minimum}
@@ -35,6 +35,7 @@ def _along_axis(x: Array, indices: Array, axis: int, validate: bool) -> tuple[Ar
 
 
 def _coordinates(x: Array, indices: Array, batch_dims: int, validate: bool) -> tuple[Array, ...]:
+    expect_shape("indices", indices, *x.shape[:batch_dims], *indices.shape[batch_dims:])
     picked = [positions(indices[..., k], x.shape[batch_dims + k], validate) for k in range(indices.shape[-1])]
     return (*_leading(x.shape[:batch_dims], indices.ndim - 1), *picked)
 
@@ -46,6 +47,7 @@ def gather(x: Array, indices: Array, axis: int, batch_dims: int, validate_indice
         return x.take(indices, axis)
     axis %= x.ndim
     batch, picks = math.prod(x.shape[:batch_dims]), indices.shape[batch_dims:]
+    expect_shape("indices", indices, *x.shape[:batch_dims], *picks)
     rows = x.reshape(batch, math.prod(x.shape[batch_dims:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
     taken = np.take_along_axis(rows, indices.reshape(batch, 1, math.prod(picks), 1), 2)
     return taken.reshape(x.shape[:axis] + picks + x.shape[axis + 1 :])
@@ -63,6 +65,7 @@ def gather_nd(x: Array, indices: Array, batch_dims: int, validate_indices: bool)
 
 def _scattered(data: Array, index: Any, updates: Array, mode: str) -> Array:
     combine = choose("mode", mode, {"update": None, **_COMBINE})
+    expect_shape("updates", updates, *data[index].shape)
     # Integers are divided as reals, and truncated once at the end.
     result = data.astype(np.float64 if combine is np.divide and data.dtype.kind != "f" else data.dtype)
     if combine is None:

@@ -8,7 +8,7 @@ from ...errors import RunError
 from ...mil.program import Op
 from ...mil.types import Array
 from ..registry import choose, evaluates, one_of
-from ..values import along, integers
+from ..values import along, expect_shape, integers
 from ..windows import padded
 from .gather import positions
 
@@ -202,7 +202,7 @@ def resample(
     across, down = choose("coordinates_format", coordinates_format, {"xy": (0, 1), "yx": (1, 0)})
     padding_mode = one_of("padding_mode", padding_mode, "constant", "border", "reflection", "symmetric")
     batch, channels, height, width = x.shape
-    coordinates = coordinates.astype(np.float32)
+    coordinates = expect_shape("coordinates", coordinates, batch, *coordinates.shape[1:3], 2).astype(np.float32)
     rows, columns = (
         _taps(_mirrored(_pixels(along_axis, size, coordinates_mode, align_corners), size, padding_mode), sampling_mode)
         for along_axis, size in ((coordinates[..., down], height), (coordinates[..., across], width))
@@ -239,4 +239,5 @@ def affine(
     across, down = np.meshgrid(centers(output_width), centers(output_height))
     points = np.stack([across, down, np.ones_like(down)], -1)
     coordinates = points @ transform_matrix.reshape(-1, 1, 2, 3).swapaxes(2, 3)
+    coordinates = np.broadcast_to(coordinates, (len(x), *coordinates.shape[1:]))
     return resample(x, coordinates, sampling_mode, padding_mode, padding_value, coordinates_mode, align_corners)

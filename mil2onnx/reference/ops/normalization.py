@@ -4,7 +4,7 @@ import numpy as np
 
 from ...mil.types import Array
 from ..registry import evaluates
-from ..values import along
+from ..values import per_channel
 from .reduction import Axes, axis_tuple, mean, total
 
 
@@ -25,7 +25,8 @@ def _affine(x: Array, gamma: Array | None, beta: Array | None, axes: Axes) -> Ar
 def batch_norm(
     x: Array, mean: Array, variance: Array, gamma: Array | None, beta: Array | None, epsilon: float
 ) -> Array:
-    return _affine((x - along(mean, 1, x.ndim)) / np.sqrt(along(variance, 1, x.ndim) + epsilon), gamma, beta, (1,))
+    mean, variance = per_channel("mean", mean, x), per_channel("variance", variance, x)
+    return _affine((x - mean) / np.sqrt(variance + epsilon), gamma, beta, (1,))
 
 
 @evaluates("instance_norm")

@@ -7,6 +7,7 @@ import numpy as np
 from ...errors import InvalidModelError
 from ...mil.types import Array
 from ..registry import choose, evaluates, one_of
+from ..values import expect_shape
 from .activation import relu, sigmoid, sigmoid_hard
 from .linear import linear
 
@@ -22,8 +23,9 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 def _unrolled(step: Callable[..., States], projected: Array, states: States, output_sequence: bool) -> list[Array]:
     """The hidden states in the order they were computed, then the last of each state."""
+    batch = projected.shape[1]
     # For PyTorch's packed sequences coremltools makes states with too many rows, and Core ML uses the first.
-    states = tuple(state[: projected.shape[1]] for state in states)
+    states = tuple(expect_shape("initial state", state[:batch], batch, states[0].shape[1]) for state in states)
     sequence = np.empty((len(projected), *states[0].shape), np.float32)
     for time, inputs in enumerate(projected):
         states = step(inputs, *states)

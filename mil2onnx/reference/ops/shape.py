@@ -9,7 +9,7 @@ from ...errors import InvalidModelError, RunError
 from ...mil.program import Op
 from ...mil.types import IOS17, Array
 from ..registry import choose, evaluates
-from ..values import along, integers
+from ..values import along, expect_shape, integers
 from ..windows import padded
 from .reduction import Axes, axis_tuple
 
@@ -87,7 +87,7 @@ def reverse_sequence(x: Array, lengths: Array, seq_axis: int, batch_axis: int) -
     if lengths.size and not 0 <= lengths.min() <= lengths.max() <= size:
         raise RunError(f"has lengths from {lengths.min()} to {lengths.max()}, for sequences of {size}")
     position = along(np.arange(size), seq_axis, x.ndim)
-    length = along(lengths.astype(np.int64), batch_axis, x.ndim)
+    length = along(expect_shape("lengths", lengths, x.shape[batch_axis]).astype(np.int64), batch_axis, x.ndim)
     return np.take_along_axis(x, np.where(position < length, length - 1 - position, position), seq_axis)
 
 
@@ -123,7 +123,8 @@ def slice_update(
     squeeze_mask: Mask,
 ) -> Array:
     result = x.copy()
-    result[_region(x, begin, end, stride, begin_mask, end_mask, squeeze_mask)] = update
+    region = _region(x, begin, end, stride, begin_mask, end_mask, squeeze_mask)
+    result[region] = expect_shape("update", update, *x[region].shape)
     return result
 
 
@@ -181,6 +182,8 @@ def pad(x: Array, pad: Array, mode: str, constant_val: float) -> Array:
     numpy_mode = choose("mode", mode, {"constant": None, "reflect": "reflect", "replicate": "edge"})
     if numpy_mode is None:
         return padded(x, pairs, constant_val)
+    if numpy_mode == "reflect" and any(max(pair) >= max(size, 1) for pair, size in zip(pairs, x.shape, strict=True)):
+        raise RunError(f"cannot reflect {amounts} elements of the shape {list(x.shape)}")
     grown = np.pad(x, np.maximum(pairs, 0), numpy_mode)  # type: ignore[call-overload]
     return padded(grown, [(min(before, 0), min(after, 0)) for before, after in pairs])
 

@@ -8,7 +8,7 @@ from ...errors import RunError
 from ...mil.program import Op
 from ...mil.types import IOS17, Array
 from ..registry import evaluates
-from ..values import along, integers
+from ..values import along, expect_shape, integers
 
 
 @evaluates("fill")
@@ -115,7 +115,7 @@ def non_maximum_suppression(
     boxes_last = op.opset >= IOS17
     if boxes_last:
         boxes, scores = boxes.swapaxes(1, 2), scores.swapaxes(1, 2)
-    batch = len(boxes)
+    batch = len(expect_shape("boxes", boxes, *scores.shape[:2], 4))
     kept_boxes, kept_scores = np.zeros((batch, max_boxes, 4)), np.zeros((batch, max_boxes, scores.shape[2]))
     indices = np.full((batch, max_boxes), -1)
     for n in range(batch):
