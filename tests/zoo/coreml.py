@@ -9,7 +9,7 @@ from coremltools.optimize import coreml as optimize
 
 # What coremltools appends to a parameter's name as it casts and compresses it.
 _SUFFIXES = re.compile(r"(_(to_fp16|promoted|quantized|palettized|sparsified|cast_fp16|\d+(?=$)))+$")
-_THRESHOLD = 2048  # coremltools compresses no smaller weight
+THRESHOLD = 2048  # coremltools compresses no smaller weight
 
 
 def traced(module, *example):
@@ -27,14 +27,14 @@ def config(one):
 
 def save_weights(model, path):
     """The large weights as coremltools itself decompresses them. Nothing of mil2onnx is involved."""
-    found = optimize.get_weights_metadata(optimize.decompress_weights(model), weight_threshold=_THRESHOLD)
+    found = optimize.get_weights_metadata(optimize.decompress_weights(model), weight_threshold=THRESHOLD)
     np.savez(path, **{name: weight.val for name, weight in found.items()})
 
 
-def load_weights(module, path, computed=()):
+def load_weights(module, path):
     """Round `module` to fp16, as conversion does, and replace its large weights with those from `save_weights`.
 
-    `computed` names the large constants that are no parameter. Any other that finds no place is an error.
+    A weight that finds no place is an error, except the zero biases that coremltools adds.
     """
     module.half().float()
     tensors = {name.replace(".", "_"): tensor for name, tensor in module.state_dict().items()}
@@ -43,6 +43,6 @@ def load_weights(module, path, computed=()):
             name = _SUFFIXES.sub("", stored)
             if name in tensors:
                 tensors[name].copy_(torch.from_numpy(weights[stored]))
-            elif not any(re.fullmatch(pattern, name) for pattern in computed):
+            elif weights[stored].any():
                 raise LookupError(f"{stored} {weights[stored].shape} in {path} matches no parameter")
     return module

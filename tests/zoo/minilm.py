@@ -15,7 +15,7 @@ CHECKPOINT, PACKAGE = "sentence-transformers/all-MiniLM-L6-v2", "MiniLM.mlpackag
 QUESTION = "How do I bake bread?"
 PASSAGES = {
     "trains": "The night train leaves at ten.",
-    "loaf": "Knead flour, water, salt and yeast, let the dough rise twice, and give the loaf forty minutes in a hot oven.",
+    "loaf": "Knead flour, water, salt and yeast, let the dough rise, and give the loaf forty minutes in a hot oven.",
     "soup": "Soften an onion in butter, add the leeks and potatoes, cover with stock and simmer until tender. " * 8,
 }
 

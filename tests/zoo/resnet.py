@@ -16,6 +16,7 @@ from .checks import copy
 from .peers import Peer
 
 CHECKPOINT, PACKAGE, SIZES = "microsoft/resnet-50", "ResNet.mlpackage", (224, 256, 320)
+SPARSITY = 0.3
 # Core ML has one scale for all channels, so its exports use the mean of ImageNet's three deviations.
 SCALE, BIAS = 1 / (0.226 * 255), [-0.485 / 0.229, -0.456 / 0.224, -0.406 / 0.225]
 
@@ -58,12 +59,17 @@ def _normalised(size):
 
 def build(folder):
     module, shapes = Classifier().folded(), ct.EnumeratedShapes([(1, 3, size, size) for size in SIZES])
+    # coremltools' own magnitude pruner overflows on large fp16 weights under NumPy 2.
+    for weight in (parameter for parameter in module.parameters() if parameter.ndim > 1):
+        if weight.numel() > coreml.THRESHOLD:
+            weight[weight.abs() <= weight.abs().quantile(SPARSITY)] = 0
     model = coreml.convert(
         coreml.traced(module, _normalised(SIZES[0])),
         inputs=[ct.ImageType("image", shapes, SCALE, BIAS)],
         classifier_config=ct.ClassifierConfig(module.labels),
     )
-    model = optimize.prune_weights(model, coreml.config(optimize.OpMagnitudePrunerConfig(target_sparsity=0.3)))
+    zeros = optimize.OpThresholdPrunerConfig(minimum_sparsity_percentile=SPARSITY / 2)
+    model = optimize.prune_weights(model, coreml.config(zeros))
     palette = coreml.config(optimize.OpPalettizerConfig(nbits=6))
     model = optimize.palettize_weights(model, palette, joint_compression=True)
     model.save(str(folder / PACKAGE))

@@ -85,7 +85,7 @@ def check(folder, work, checks):
     guide = follow("speech.md", work)
 
     encoder = coreml.load_weights(Encoder(), folder / "Encoder.npz")
-    decoder = coreml.load_weights(Decoder(), folder / "Decoder.npz", computed=["linear_.*_bias"]).network
+    decoder = coreml.load_weights(Decoder(), folder / "Decoder.npz").network
     audio = encoder(torch.tensor(guide["mel"]).half().float())
     checks.close("the encoder's output", guide["encoder"].predict({"mel": guide["mel"]})["audio"], audio)
 
