@@ -13,6 +13,7 @@ from ..weights import algebra
 from ..weights.bundles import bundle
 from .driver import Driver
 from .graph import Graph, Model, Node, Tensor, carrier
+from .narrow import keep_narrow
 from .tidy import name_after_source, prune
 
 
@@ -58,6 +59,8 @@ def lower(function: Function, signature: Signature, options: Options, *, shares_
 
     nodes, used = prune(g.nodes, set(renamed))
     initializers = {name: constant for name, constant in g.model.initializers.items() if name in used}
+    if options.optimize and options.precision == "fp32":
+        nodes = keep_narrow(nodes, g.model, set(renamed))
     if options.precision == "fp16":
         from .half import to_half
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterator
 
-from ..mil.program import Block, Function, Op, Value
+from ..mil.program import Function, Op, Value
 from ..mil.types import TensorType
 from ..options import Options
-from . import attention, chains, cleanup, heads, layout, linear, norms, recurrences, shapes, tables
+from . import attention, caches, chains, cleanup, heads, layout, linear, norms, recurrences, shapes, tables
 from .editor import remove_dead
 
-PASSES: tuple[tuple[str, Callable[[Block, Options], None]], ...] = (
+PASSES: tuple[tuple[str, Callable[[Function, Options], None]], ...] = (
     ("shapes", shapes.rules.apply),
     ("cleanup", cleanup.rules.apply),
+    ("states", caches.forward_states),
+    ("caches", caches.rules.apply),
+    ("cache bounds", shapes.rules.apply),
     ("norms", norms.rules.apply),
     ("linear", linear.rules.apply),
     ("loops", recurrences.rules.apply),
@@ -28,7 +31,7 @@ PASSES: tuple[tuple[str, Callable[[Block, Options], None]], ...] = (
 def optimize(function: Function, options: Options) -> Function:
     """A new function: the one given stays as it is."""
     result = function.copy()
-    for _ in _run(result.body, options):
+    for _ in _run(result, options):
         pass
     return _with_declared_outputs(result, function)
 
@@ -36,15 +39,15 @@ def optimize(function: Function, options: Options) -> Function:
 def stages(function: Function, options: Options) -> Iterator[tuple[str, Function]]:
     """Each pass's name, and the function after it."""
     result = function.copy()
-    for name in _run(result.body, options):
+    for name in _run(result, options):
         yield name, _with_declared_outputs(result.copy(), function)
 
 
-def _run(body: Block, options: Options) -> Iterator[str]:
-    remove_dead(body)
-    cleanup.share_constants(body, options)
+def _run(function: Function, options: Options) -> Iterator[str]:
+    remove_dead(function.body)
+    cleanup.share_constants(function, options)
     for name, apply in PASSES:
-        apply(body, options)
+        apply(function, options)
         yield name
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..mil.program import Block, Op, Value
+from ..mil.program import Function, Op, Value
 from ..mil.types import is_float
 from ..options import Options
 from ..weights.constexpr import MAKERS, recipes
@@ -14,10 +14,10 @@ from .patterns import integers, scalar, slice_bounds
 rules = Rules()
 
 
-def share_constants(body: Block, options: Options) -> None:
+def share_constants(function: Function, options: Options) -> None:
     """Exporters write a constant for each use. Once equal ones are one value, equal ops can be shared."""
     shared = Builder(options)
-    for op in body.walk():
+    for op in function.body.walk():
         op.substitute({value: shared.interned(value) for value in op.operands() if value.constant is not None})
 
 

@@ -4,10 +4,11 @@ import collections
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from ..mil.program import Block, Op, Value
+from ..mil.program import Block, Function, Op, Value
 from ..mil.types import TensorType
 from ..options import Options
 from .builder import Builder
+from .sizes import Sizes
 
 # A replacement for each of the op's results, or None. A rule that declines may leave ops behind: they are dropped.
 Rule: TypeAlias = Callable[["Editor", Op], Value | Sequence[Value] | None]
@@ -16,8 +17,8 @@ Rule: TypeAlias = Callable[["Editor", Op], Value | Sequence[Value] | None]
 class Rules:
     """One pass. With `revisit`, the ops that a rule makes are themselves rewritten."""
 
-    def __init__(self, *, revisit: bool = True) -> None:
-        self.revisit = revisit
+    def __init__(self, *, revisit: bool = True, needs_sizes: bool = False) -> None:
+        self.revisit, self.needs_sizes = revisit, needs_sizes
         self.by_kind: dict[str, list[Rule]] = {}
 
     def __call__(self, *kinds: str) -> Callable[[Rule], Rule]:
@@ -30,8 +31,8 @@ class Rules:
 
         return register
 
-    def apply(self, body: Block, options: Options) -> None:
-        Editor(self, body, options).run()
+    def apply(self, function: Function, options: Options) -> None:
+        Editor(self, function, options).run()
 
 
 def has_effect(op: Op) -> bool:
@@ -60,9 +61,10 @@ def _key(op: Op) -> Hashable | None:
 
 
 class Editor(Builder):
-    def __init__(self, rules: Rules, body: Block, options: Options) -> None:
+    def __init__(self, rules: Rules, function: Function, options: Options) -> None:
         super().__init__(options)
-        self._rules, self._body = rules, body
+        body = function.body
+        self._rules, self._body, self.sizes = rules, body, Sizes(function)
         self._replaced: dict[Value, Value] = {}
         # An op counts as a user of its operands only while it is live. One that a rule has made starts out dead.
         self._live = set(body.walk())
@@ -81,6 +83,10 @@ class Editor(Builder):
         """The op that makes a value, if it is of these kinds and in the current block."""
         op = value.op
         return op if op is not None and op.kind in kinds and (op in self._kept or op not in self._live) else None
+
+    def is_in_block(self, op: Op) -> bool:
+        """Whether an op stands earlier in the current block."""
+        return op in self._kept
 
     def sole(self, value: Value, *kinds: str) -> Op | None:
         """As `local`, if nothing else uses the value: a rewrite can absorb it without repeating work."""
@@ -109,6 +115,8 @@ class Editor(Builder):
         key = _key(op)
         if key in self._seen and self._replace(op, self._seen[key].outputs, []):
             return
+        if self._rules.needs_sizes:
+            self.sizes.note(op)
         by_kind = self._rules.by_kind
         for rule in (*by_kind.get("", ()), *by_kind.get(op.kind, ())) if rewrite else ():
             self.at, self.made = op, []
@@ -135,6 +143,10 @@ class Editor(Builder):
             self._retain([new] * self.uses[old])
         for old, _ in pairs:
             self.uses[old] = 0
+        for new_op in made:
+            if has_effect(new_op):
+                self._live.add(new_op)
+                self._retain(new_op.operands())
         self._release(op)
         for new_op in made:
             self._visit(new_op, self._rules.revisit)

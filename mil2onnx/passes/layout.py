@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..mil.cost import elements, multiplications
-from ..mil.program import Block, Op, Value
+from ..mil.program import Block, Function, Op, Value
 from ..mil.types import Shape, is_float
 from ..options import Options
 from .axes import Order, axes_of, inverse, is_free, is_pinned, moved_last, perm_of, permuted, significant, swapped_order
@@ -29,12 +29,12 @@ _UNKNOWN, _COPY = 64, 40
 _PRIME = 2**61 - 1
 
 
-def choose_layout(body: Block, options: Options) -> None:
+def choose_layout(function: Function, options: Options) -> None:
     """Apply the rules, and keep the result only if it is cheaper."""
-    trial = body.copy()
+    trial = function.copy()
     rules.apply(trial, options)
-    if _cost(trial, options) <= _cost(body, options):
-        body.inputs, body.ops, body.outputs = trial.inputs, trial.ops, trial.outputs
+    if _cost(trial.body, options) <= _cost(function.body, options):
+        function.body = trial.body
 
 
 def _cost(body: Block, options: Options) -> float:

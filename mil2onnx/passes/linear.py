@@ -144,3 +144,10 @@ def fold_into_layer(b: Editor, op: Op) -> Value | None:
         if weight is not None:
             return _with(b, layer, weight, _bias(layer) * factor)
     return None
+
+
+@rules("linear", "conv")
+def drop_zero_bias(b: Editor, op: Op) -> Value | None:
+    """coremltools writes zeros for a layer that has no bias."""
+    bias = small(op.get("bias"))
+    return None if bias is None or bias.any() else b.again(op, [op.output.shape], bias=None)[0]

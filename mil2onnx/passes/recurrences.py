@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..mil.program import Block, Op, Value
+from ..mil.program import Block, Function, Op, Value
 from ..mil.types import ListType, StateType
 from ..options import Options
 from . import cells
@@ -155,8 +155,9 @@ def read_back(b: Editor, op: Op) -> Value | None:
     return write["value"] if is_same else None
 
 
-def join_steps(body: Block, options: Options) -> None:
+def join_steps(function: Function, options: Options) -> None:
     """cell(x2, cell(x1, state))  ->  one op over the stacked inputs"""
+    body = function.body
     if any(isinstance(value.type, StateType) for value in body.inputs):
         return  # ops are moved, and the order of reads and writes must stay
     declined: set[Value] = set()

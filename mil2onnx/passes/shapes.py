@@ -12,11 +12,11 @@ from ..mil.types import NUMPY, Array, TensorType, is_float
 from ..options import Options
 from .builder import RESHAPES
 from .editor import Editor, Rules
-from .patterns import integers, slice_bounds, small
+from .patterns import small
+from .sizes import LONGEST
 
-rules = Rules()
+rules = Rules(needs_sizes=True)
 
-_LONGEST = 64  # elements: enough for any shape. Larger constant expressions are folded when the model loads.
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "maximum": np.maximum, "minimum": np.minimum},
     **{"floor": np.floor, "ceil": np.ceil, "abs": np.abs, "cast": np.asarray, "identity": np.asarray},
@@ -27,7 +27,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
 
 def propagated(function: Function) -> Function:
     result = function.copy()
-    rules.apply(result.body, Options())
+    rules.apply(result, Options())
     return result
 
 
@@ -39,11 +39,8 @@ def refine(b: Editor, op: Op) -> None:
         if shape is not None and len(shape) == value.rank and isinstance(value.type, TensorType):
             known = (new if old is None else old for old, new in zip(value.shape, shape, strict=True))
             value.type = TensorType(value.dtype, tuple(known))
-
-
-@rules("shape")
-def known_shape(b: Editor, op: Op) -> Value | None:
-    return b.const(np.array(op["x"].shape, np.int32)) if op["x"].tensor.is_static else None
+        if isinstance(value.type, TensorType):
+            value.type = TensorType(value.dtype, tuple(size.known for size in b.sizes.dims(value)))
 
 
 def _result(b: Editor, op: Op, values: Any) -> Value | None:
@@ -58,9 +55,10 @@ def _result(b: Editor, op: Op, values: Any) -> Value | None:
 
 
 def _operands(op: Op) -> list[Array] | None:
+    """Only short ones. Larger constant expressions are folded when the model loads."""
     values = op.operands()
     if not all(
-        v.constant is not None and v.tensor.size <= _LONGEST and v.dtype not in ("string", "uint64") for v in values
+        v.constant is not None and v.tensor.size <= LONGEST and v.dtype not in ("string", "uint64") for v in values
     ):
         return None
     arrays = [array for array in map(small, values) if array is not None]
@@ -93,32 +91,13 @@ def fold(b: Editor, op: Op) -> Value | None:
     return _result(b, op, np.concatenate([array.ravel() for array in arrays]))
 
 
-def _entries(value: Value) -> list[Any] | None:
-    """The elements of a vector, with None for each one that is not known."""
-    if value.rank != 1 or value.dtype == "string":
+@rules()
+def reuse_sizes(b: Editor, op: Op) -> Value | None:
+    """A list of sizes that is known becomes a constant, and one that was worked out before is used again."""
+    entries = b.sizes.entries(op.output) if len(op.outputs) == 1 and not op.blocks else None
+    if not entries:
         return None
-    if value.constant is not None:
-        values = small(value)
-        return values.tolist() if values is not None and values.size <= _LONGEST else None
-    if value.op is not None and value.op.kind == "shape":
-        return list(value.op["x"].shape)
-    if value.op is not None and value.op.kind == "cast" and not is_float(value.dtype) and value.dtype != "bool":
-        inner, largest = _entries(value.op["x"]), np.iinfo(NUMPY[value.dtype]).max
-        return inner and [size if isinstance(size, int) and 0 <= size <= largest else None for size in inner]
-    return None
-
-
-@rules("gather", "slice_by_index", "slice_by_size")
-def pick_known(b: Editor, op: Op) -> Value | None:
-    """Entries of a shape are often known even when the whole is not."""
-    entries = _entries(op["x"])
-    if entries is None or not op.output.tensor.is_static or op.settings.get("batch_dims"):
-        return None
-    if op.kind == "gather":
-        places = integers(op["indices"])
-    else:
-        bounds = slice_bounds(op)
-        places = None if bounds is None else list(bounds[0])
-    if places is None or not all(-len(entries) <= at < len(entries) and entries[at] is not None for at in places):
-        return None
-    return _result(b, op, np.array([entries[at] for at in places]).reshape(op.output.tensor.dims))
+    if all(size.known is not None for size in entries):
+        return _result(b, op, np.array([size.known for size in entries]).reshape(op.output.tensor.dims))
+    earlier: Value = b.notes.setdefault((entries, op.output.type), op.output)
+    return earlier if earlier is not op.output and earlier.op and b.is_in_block(earlier.op) else None

@@ -1,7 +1,7 @@
 """Marks the large tables that are only ever read by rows, so that they need not be expanded."""
 
 from ..mil.constants import Constant
-from ..mil.program import Block
+from ..mil.program import Function
 from ..mil.types import BITS, is_float
 from ..options import Options
 from ..weights import algebra
@@ -23,12 +23,12 @@ def _has_rows(table: Constant) -> bool:
     return is_stored and bits in (1, 2, 4, 8, 16, 32) and width * bits % 8 == 0
 
 
-def mark_embeddings(body: Block, options: Options) -> None:
+def mark_embeddings(function: Function, options: Options) -> None:
     """gather(table, indices, axis=0)  ->  embedding(table, indices)"""
     if options.weights == "dense":
         return
-    alone = algebra.used_once(body)
-    for op in body.walk():
+    alone = algebra.used_once(function.body)
+    for op in function.body.walk():
         table = op["x"].constant if op.kind == "gather" else None
         if table is None or table.type.rank != 2 or table.type.size < LEAST or not is_float(table.type.dtype):
             continue

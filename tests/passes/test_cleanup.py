@@ -39,12 +39,12 @@ def test_repeated_work_is_shared(w, optimised):
     assert optimised(w.add(w.tanh(w.mul(x, 3.0)), w.tanh(w.mul(x, 4.0))))["tanh"] == 2
 
 
-def test_state_is_read_again_after_a_write(w, optimised):
+def test_state_read_after_a_write_is_what_was_written(w, optimised):
     state = w.input("s", (4,), state=True)
     before = w.read_state(input=state)
     w.write_state(input=state, data=w.add(before, w.input("x", (4,))), results=0, result=())
     counts = optimised(w.mul(before, w.read_state(input=state)))
-    assert (counts["read_state"], counts["write_state"]) == (2, 1)
+    assert (counts["read_state"], counts["write_state"]) == (1, 1)
 
 
 def flexible_heads(w):
