@@ -108,6 +108,13 @@ def merge_parallel(b: Editor, op: Op) -> Value | None:
     return _with(b, left, algebra.add(_weight(left), _weight(right)), _bias(left) + _bias(right))
 
 
+def _is_cheap_apart(b: Editor, base: Op) -> bool:
+    """On a single row an adapter costs next to nothing, while merging it holds a second large weight at load."""
+    outputs, inputs = _weight(base).type.dims[:2]
+    is_one_row = base.output.tensor.is_static and base.output.tensor.size == outputs
+    return b.options.weights == "compact" and is_one_row and outputs * inputs >= algebra.LARGE
+
+
 @rules("add")
 def merge_adapter(b: Editor, op: Op) -> Value | None:
     """linear(x, W) + linear(linear(x, A), B)  ->  linear(x, W + B A)"""
@@ -118,7 +125,7 @@ def merge_adapter(b: Editor, op: Op) -> Value | None:
             continue
         if not all(map(is_pointwise, (base, up, down))) or first.shape != second.shape:
             continue
-        if _keeps_integers(b, _weight(base)):
+        if _keeps_integers(b, _weight(base)) or _is_cheap_apart(b, base):
             continue
         bias = _bias(base) + _bias(up)
         if _bias(down).any():

@@ -7,8 +7,6 @@ from ..options import Options
 from ..weights import algebra
 from ..weights.recipes import Affine, Palette, Reinterpreted
 
-LEAST = 1 << 20  # elements: a smaller table is cheap to expand, and then quicker to read
-
 
 def _has_rows(table: Constant) -> bool:
     """Whether each row is a run of whole bytes in every tensor that the table is made from."""
@@ -30,10 +28,10 @@ def mark_embeddings(function: Function, options: Options) -> None:
     alone = algebra.used_once(function.body)
     for op in function.body.walk():
         table = op["x"].constant if op.kind == "gather" else None
-        if table is None or table.type.rank != 2 or table.type.size < LEAST or not is_float(table.type.dtype):
+        if table is None or table.type.rank != 2 or table.type.size < algebra.LARGE or not is_float(table.type.dtype):
             continue
         # A table that a matrix product shares is expanded anyway, unless that product is made in integers.
-        is_free = alone.issuperset(leaf for leaf in algebra.leaves(table) if leaf.type.size >= LEAST // 16)
+        is_free = alone.issuperset(leaf for leaf in algebra.leaves(table) if leaf.type.size >= algebra.LARGE // 16)
         by_rows = op.settings["axis"] % 2 == 0 and not op.settings["batch_dims"] and table.type.dims[0] > 1
         if by_rows and (is_free or options.weights == "int8") and _has_rows(table):
             op.kind, op.settings = "embedding", {}

@@ -25,6 +25,7 @@ from .recipes import (
 )
 
 SMALL = 1 << 14  # elements up to which a pass may compute with a constant
+LARGE = 1 << 20  # elements from which the memory that a weight takes at load shapes how it is stored
 
 
 def parts(constant: Constant) -> list[Constant]:

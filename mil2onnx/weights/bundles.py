@@ -17,7 +17,6 @@ from . import algebra
 from .recipes import Palette
 
 WORD = 16
-LEAST = 1 << 20  # elements, for the long table to be small beside the weight
 
 
 class Bundle(Packed):
@@ -65,7 +64,7 @@ def bundle(constants: Iterable[Constant], alone: set[Constant]) -> dict[Constant
     alike: dict[TensorType, list[Packed]] = collections.defaultdict(list)
     for palette in (palette for constant in constants for palette in _palettes(constant)):
         indices, type = palette.indices, palette.indices.type
-        fits = type.size >= LEAST and type.size % WORD == 0 and WORD % BITS[type.dtype] == 0
+        fits = type.size >= algebra.LARGE and type.size % WORD == 0 and WORD % BITS[type.dtype] == 0
         is_plain = palette.table.type.size == palette.entries == 1 << BITS[type.dtype]
         if fits and is_plain and isinstance(indices, Packed) and alone.issuperset(algebra.leaves(indices)):
             alike[type].append(indices)

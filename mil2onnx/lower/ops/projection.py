@@ -12,7 +12,6 @@ from ..registry import lowers
 
 # A smaller layer costs too little to be worth any loss of accuracy.
 _LEAST_FOR_INTEGERS = 1 << 12
-_LARGE = 1 << 20
 _SMALLEST_SCALE = 1e-20
 
 
@@ -52,7 +51,12 @@ def _gemm(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def _scaled_after(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor | None:
     """A scale for each row goes on the result. Applied to a large weight, it would double the memory at load."""
-    if not isinstance(weight, Affine) or weight.offset or weight.scale.type.dims[1] != 1 or weight.type.size < _LARGE:
+    if (
+        not isinstance(weight, Affine)
+        or weight.offset
+        or weight.scale.type.dims[1] != 1
+        or weight.type.size < algebra.LARGE
+    ):
         return None
     scale, shift = algebra.numbers(weight.scale).reshape(-1), None if bias is None else bias.values()
     if not (np.abs(scale) > _SMALLEST_SCALE).all() or (bias is not None and shift is None):
