@@ -3,7 +3,7 @@
 EXCUSES = [
     (
         r"test_index_put_dynamic_int_index_case_[12].*TORCHSCRIPT",
-        "Not equal",
+        r"Not equal|'slice_update' in \['identity'",
         "tracing drops the in-place write, so the program returns its input (Apple marks this too)",
     ),
     (
