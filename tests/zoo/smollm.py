@@ -17,6 +17,7 @@ from .llama import Stateful, Step
 from .peers import Peer
 
 CHECKPOINT, PACKAGE, CONTEXT = "HuggingFaceTB/SmolLM2-135M-Instruct", "SmolLM2.mlpackage", 512
+_CLEAR_LEAD = 1 / 16  # four steps of fp16, between 16 and 32
 
 
 def _network():
@@ -67,7 +68,9 @@ class SmolLM:
         network = coreml.load_weights(Stateful(_network(), 1, False), folder / "weights.npz").network
         prompt, decode = torch.tensor([guide["prompt"]]), guide["tokenizer"].decode
         want = network.generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=32, do_sample=False)
-        want = want[0, prompt.shape[1] :].tolist()
+        best = network(want[:, :-1]).logits[0, prompt.shape[1] - 1 :].topk(2).values
+        lead, want = float((best[:, 0] - best[:, 1]).min()), want[0, prompt.shape[1] :].tolist()
+        checks.that("no choice is a tie in fp16", lead > _CLEAR_LEAD, f"PyTorch's narrowest lead is {lead:.3f}")
         checks.that("32 greedy tokens", guide["tokens"] == want and len(want) == 32, guide["tokens"])
         checks.same("as text", decode(guide["tokens"]), decode(want))
         if not self.per_layer:
