@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import tempfile
 
 import coremltools as ct
 import numpy as np
@@ -19,7 +20,7 @@ from .checks import copy
 from .peers import Peer
 
 CHECKPOINT, RATE = "openai/whisper-tiny", 16000
-SENTENCE = "The weather is very nice today, so we will walk to the park."
+SENTENCE = "Please call me at the office tomorrow morning."
 
 
 class Encoder(torch.nn.Module):
@@ -46,12 +47,13 @@ class Decoder(torch.nn.Module):
         return torch.nn.functional.linear(network.layer_norm(x[:, -1]), network.embed_tokens.weight)
 
 
-def _speak(path):
+def _spoken():
     if not shutil.which("espeak-ng"):
-        raise SystemExit("the whisper model needs espeak-ng, to speak a sentence: install it, or name the other models")
-    subprocess.run(["espeak-ng", "-v", "en-us", "-s", "140", "-w", path, SENTENCE], check=True)
-    rate, samples = wavfile.read(path)
-    wavfile.write(path, RATE, (0.8 * resample_poly(samples.astype(float), RATE, rate)).astype(np.int16))
+        raise FileNotFoundError("espeak-ng speaks the sentence: install it, or name the other models")
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run(["espeak-ng", "-v", "en-us", "-s", "140", "-w", f"{scratch}/speech.wav", SENTENCE], check=True)
+        rate, samples = wavfile.read(f"{scratch}/speech.wav")
+    return (0.8 * resample_poly(samples.astype(float), RATE, rate)).astype(np.int16)
 
 
 def _words(text):
@@ -59,7 +61,6 @@ def _words(text):
 
 
 def build(folder):
-    _speak(folder / "speech.wav")
     mel, audio = torch.zeros(1, 80, 3000), torch.zeros(1, 1500, 384)
     tokens = ct.TensorType("tokens", (1, ct.RangeDim(1, 448, default=4)), np.int32)
     parts = [
@@ -81,7 +82,7 @@ def build(folder):
 def check(folder, work, checks):
     for package in sorted(copy(folder / "models", work, "whisper").iterdir()):
         checks.stored_as(package, "palette")
-    shutil.copy(folder / "speech.wav", work)
+    wavfile.write(work / "speech.wav", RATE, _spoken())
     guide = follow("speech.md", work)
 
     encoder = coreml.load_weights(Encoder(), folder / "Encoder.npz")
@@ -105,8 +106,7 @@ def check(folder, work, checks):
 
 def peers(folder):
     processor, encoder = WhisperProcessor.from_pretrained(CHECKPOINT), Encoder()
-    samples = wavfile.read(folder / "speech.wav")[1] / 32768
-    mel = processor(samples, sampling_rate=RATE, return_tensors="pt").input_features
+    mel = processor(_spoken() / 32768, sampling_rate=RATE, return_tensors="pt").input_features
     config, source = encoder.network.config, folder / "models" / "Encoder.mlpackage"
     # ONNX Runtime's own Whisper export uses the optimiser for BART.
     optimiser = {"model_type": "bart", "num_heads": config.encoder_attention_heads, "hidden_size": config.d_model}
