@@ -97,6 +97,8 @@ def _reason(failed: Outcome, examiner: Examiner) -> tuple[str, str]:
         return "rounding", f"No op is wrong: accumulated rounding is the cause. {advice}"
     if failed.status is Status.UNSTEADY:
         return "rounding", f"The source itself amplifies rounding that much, so rounding is the cause. {advice}"
+    if failed.status is Status.UNLOCATED:
+        return "mismatch", "That is far more than rounding explains, though no one op shows it. Try --no-optimize."
     if failed.status is Status.NAN:
         return "unproved", f"No op is wrong, but {failed.note} makes a NaN, whose effect is not defined. {advice}"
     if failed.status is Status.FUSION:

@@ -30,6 +30,7 @@ _JUMP = 8
 _SUSPECTS_OF_LARGE = 6
 _NEAR_ZERO = 1e-6  # what is left of a sum that should cancel
 _SPREAD_MARGIN = 4
+_FAR_MARGIN = 50
 
 
 class Status(enum.Enum):
@@ -40,6 +41,7 @@ class Status(enum.Enum):
     OVERFLOW = enum.auto()  # of fp16
     ROUNDING = enum.auto()  # no op is wrong, and the outputs are past the limit
     FUSION = enum.auto()  # right on the CPU with ONNX Runtime's optimiser off
+    UNLOCATED = enum.auto()  # far beyond rounding, from an error too small to show where it is made
     MISMATCH = enum.auto()  # in a model that cannot be looked into
     # These three say more about the inputs than about the model.
     UNSTEADY = enum.auto()  # the source itself turns rounding into an error that large
@@ -258,4 +260,7 @@ class Examiner:
             outcome.note = f"{origin!r} ({origin.where})"
             return Status.NAN
         unfused = model.view(model.outputs.values(), trial.draws, Provider(), False).read(trial, trial.draws)
-        return Status.FUSION if self._agree(model.named(unfused), trial.wanted) else Status.ROUNDING
+        if self._agree(model.named(unfused), trial.wanted):
+            return Status.FUSION
+        is_far = any(found.error > _FAR_MARGIN * noise[name] for name, found in beyond.items())
+        return Status.UNLOCATED if is_far else Status.ROUNDING

@@ -157,6 +157,22 @@ def test_a_mask_does_not_hide_an_error_beside_it(tmp_path):
     assert judged(source, model).fault.name == "masked"
 
 
+def test_an_error_that_only_silence_amplifies_is_not_taken_for_rounding(tmp_path):
+    t = "tensor<fp32, [64]>"
+    body = f"""
+        {t} scaled = mul(x = x, y = fp32(1000));
+        {t} power = square(x = scaled);
+        {t} guarded = add(x = power, y = fp32(1e-10));
+        {t} y = log(x = guarded);"""
+    source = write_program(tmp_path, f"{t} x", body, "y")
+    model = converted(source, optimize=False)
+    assert judged(source, model).verified
+    with edited(model) as graph:
+        change_weight(graph, "guarded", lambda values: values.fill(1e-9))
+    verdict = judged(source, model)
+    assert verdict.cause == "mismatch" and "faint values" in verdict.summary
+
+
 def test_a_model_from_another_tool_is_judged_by_its_outputs(tmp_path):
     source = residual_network(tmp_path)
     model = converted(source)
