@@ -76,8 +76,8 @@ def test_a_small_deep_fault_fails_though_the_outputs_hide_it(tmp_path, monkeypat
 
 
 def test_a_broken_pass_is_named(tmp_path, monkeypatch):
-    def wrong(body, options):
-        for op in body.ops:
+    def wrong(function, options):
+        for op in function.body.ops:
             op.kind = "relu" if op.kind == "softplus" else op.kind
 
     monkeypatch.setattr(passes, "PASSES", (*passes.PASSES[:2], ("wrong", wrong), *passes.PASSES[2:]))
