@@ -38,7 +38,8 @@ class Converter(Protocol):
 
 def describe(finding: Finding, cause: str, detail: str = "") -> Fault:
     op, difference = finding.op, finding.difference
-    others = [o.name for o in finding.part.body.ops if o is not op and o.where and not o.kind.startswith("constexpr_")]
+    computing = [o for o in finding.part.body.ops if o.where and not o.kind.startswith(("constexpr_", "cast"))]
+    others = [other.name for other in computing if other is not op]
     return Fault(cause, op.name, op.kind, op.where, difference.error, difference.worst, detail, tuple(others))
 
 

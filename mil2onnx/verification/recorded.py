@@ -1,7 +1,7 @@
 """Outputs that come from elsewhere: a recording, or Core ML itself."""
 
 import importlib
-import sys
+import platform
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -76,7 +76,7 @@ class CoreML:
     """The source, run by Core ML through coremltools."""
 
     def __init__(self, source: Path, function: Function) -> None:
-        if sys.platform != "darwin":
+        if platform.system() != "Darwin":
             raise UsageError("Core ML runs only on macOS", hint="record its outputs there, and give them as --expected")
         try:
             self._tools = importlib.import_module("coremltools")

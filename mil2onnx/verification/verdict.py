@@ -8,6 +8,7 @@ from ..mil.types import Array
 from ..runtime.session import Placement
 
 _SHOWN_OUTPUTS = 12
+_SHOWN_OPS = 3
 _REPORT = "Please report this fault of mil2onnx."
 _CAUSES = {
     "lowering": f"Its lowering is wrong{{comma}}. {_REPORT}",
@@ -40,6 +41,9 @@ class Fault:
 
     def __str__(self) -> str:
         place = f"{self.kind} '{self.name}'" + (f" ({self.where})" if self.where else "")
+        if self.fused:
+            more = f" and {len(self.fused) - _SHOWN_OPS} more" if len(self.fused) > _SHOWN_OPS else ""
+            place += f", computed together with {', '.join(map(repr, self.fused[-_SHOWN_OPS:]))}{more},"
         is_measured = math.isfinite(self.error) and self.cause != "draws"
         size = f"has an error of {self.error:.1e}" if is_measured else f"is wrong: {self.worst.rstrip('.')}"
         cause = _CAUSES[self.cause].format(detail=self.detail, comma=self.detail and f", {self.detail}")

@@ -124,7 +124,7 @@ def test_a_stand_in_for_core_ml_gets_a_picture_and_returns_a_dictionary(tmp_path
     models = SimpleNamespace(MLModel=lambda path, compute_units: SimpleNamespace(predict=predict))
     tools = SimpleNamespace(models=models, ComputeUnit=SimpleNamespace(CPU_ONLY=0))
     monkeypatch.setitem(sys.modules, "coremltools", tools)
-    monkeypatch.setattr(recorded, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(recorded, "platform", SimpleNamespace(system=lambda: "Darwin"))
     source = build.write(tmp_path / "c.mlpackage", classifier("package", ["a", "b", "c"]))
     verdict = judged(source, against="coreml", inputs={"picture": np.reshape([200, 10, 90], (1, 3, 1, 1))})
     assert verdict.verified is not swapped
