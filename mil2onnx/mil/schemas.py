@@ -42,7 +42,7 @@ schema("elementwise", "equal greater greater_equal less less_equal not_equal", "
 schema("elementwise", "logical_and logical_or logical_xor", "x", "y")
 schema("elementwise", "select", "cond", "a", "b")
 
-_REDUCTION = ("x", const("axes", None), const("keep_dims", False))
+_REDUCTION: tuple[str | Parameter, ...] = ("x", const("axes", None), const("keep_dims", False))
 schema("reduction", "reduce_l1_norm reduce_l2_norm reduce_log_sum reduce_log_sum_exp reduce_max", *_REDUCTION)
 schema("reduction", "reduce_mean reduce_min reduce_prod reduce_sum reduce_sum_square", *_REDUCTION)
 schema(
@@ -51,7 +51,11 @@ schema(
     *("x", const("axis", -1), const("keep_dims", False), const("output_dtype", "int32", since=IOS17)),
 )
 
-_SLICE = ("begin", "end", *(const(name, None) for name in ("stride", "begin_mask", "end_mask", "squeeze_mask")))
+_SLICE: tuple[str | Parameter, ...] = (
+    "begin",
+    "end",
+    *(const(name, None) for name in ("stride", "begin_mask", "end_mask", "squeeze_mask")),
+)
 schema("shape", "identity shape", "x")
 schema("shape", "batch_to_space", "x", const("block_shape"), const("crops"))
 schema("shape", "concat", variadic("values"), const("axis"), const("interleave", False))
@@ -114,7 +118,7 @@ schema("linear", "linear", "x", "weight", optional("bias"))
 schema("linear", "matmul", "x", "y", const("transpose_x", False), const("transpose_y", False))
 schema("linear", "scaled_dot_product_attention", "query", "key", "value", optional("attn_mask"), since=IOS18)
 
-_CONV = (
+_CONV: tuple[str | Parameter, ...] = (
     *("x", "weight", optional("bias"), const("strides", None), const("pad_type", "valid"), const("pad", None)),
     *(const("dilations", None), const("groups", 1)),
 )
@@ -122,7 +126,7 @@ schema("conv", "conv", *_CONV)
 schema("conv", "conv_quantized", *_CONV, const("quantization_type"), const("nbits", 8), "quant_scale", "quant_bias")
 schema("conv", "conv_transpose", *_CONV, const("output_shape", None))
 
-_POOL = (
+_POOL: tuple[str | Parameter, ...] = (
     *("x", const("kernel_sizes"), const("strides", None), const("pad_type"), const("pad", None)),
     const("ceil_mode", False),
 )
@@ -147,7 +151,8 @@ schema("image", "crop", "x", const("crop_height"), const("crop_width"))
 schema(
     "image",
     "crop_resize",
-    *("x", Parameter("roi", until=IOS16), Parameter("boxes", since=IOS17), optional("box_indices", since=IOS17)),
+    "x",
+    *(Parameter("roi", until=IOS16), Parameter("boxes", since=IOS17), optional("box_indices", since=IOS17)),
     *(const("target_height", 1), const("target_width", 1), const("normalized_coordinates", False)),
     *(const("spatial_scale", 1.0), const("box_coordinate_mode", "CORNERS_HEIGHT_FIRST")),
     *(const("sampling_mode", "DEFAULT"), const("pad_value", 0.0, since=IOS16)),
@@ -155,7 +160,8 @@ schema(
 schema(
     "image",
     "resample",
-    *("x", "coordinates", *_SAMPLING),
+    *("x", "coordinates"),
+    *_SAMPLING,
     # Only Apple's compiler writes these two.
     *(const("coordinates_format", "xy"), const("coordinates_type", "absolute")),
 )

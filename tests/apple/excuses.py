@@ -34,6 +34,11 @@ _EXCUSES = [
         "Not equal",
         "compares with a mode of PyTorch that the op is documented not to have",
     ),
+    (
+        r"TestRNN::test_builder_to_backend_smoke.*'fp32'.*float16",
+        r"Max absolute difference[a-z ]*: 0\.00\d",
+        "rounds weights and inputs to fp16 for the program but not for PyTorch, and compares at fp32 limits",
+    ),
 ]
 
 
