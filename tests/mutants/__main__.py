@@ -4,6 +4,7 @@ import argparse
 import collections
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from .faults import planted, sites
 # A fault changes a result if it moves an output by more than this: 20 times less than the stated limit, and the
 # least that stands clear of the rounding in a deep fp32 model.
 CHANGE = 1e-4
+ENDLESS_SECONDS = 10  # these models run in milliseconds
 LEAST_FAULTS, LEAST_CAUGHT, LEAST_LOCATED = 200, 0.98, 0.90
 
 
@@ -47,17 +49,22 @@ def witnesses(source, path):
 
 
 def change(mutant, feeds, before):
-    """The largest relative change of an output, or None if the mutant does not load."""
+    """The largest relative change of an output, or None if the mutant does not load or loops without end."""
     try:
         loaded = session(mutant)
     except Exception:
         return None
     largest = 0.0
     for inputs, wanted in zip(feeds, before, strict=True):
+        options = onnxruntime.RunOptions()
+        watchdog = threading.Timer(ENDLESS_SECONDS, setattr, (options, "terminate", True))
+        watchdog.start()
         try:
-            outputs = loaded.run(None, inputs)
+            outputs = loaded.run(None, inputs, options)
         except Exception:
-            return np.inf
+            return None if options.terminate else np.inf
+        finally:
+            watchdog.cancel()
         for got, want in zip(outputs, wanted, strict=True):
             if got.shape != want.shape or (want.dtype.kind != "f" and (got != want).any()):
                 return np.inf
