@@ -8,6 +8,7 @@ from ..mil import limits
 from ..mil.check import check_op
 from ..mil.constants import Constant, Immediate
 from ..mil.extensions import EXTENSIONS
+from ..mil.infer.redeclare import redeclare
 from ..mil.program import Block, Function, Op, Value
 from ..mil.schema import Schema, bind
 from ..mil.schemas import SCHEMAS
@@ -46,6 +47,7 @@ class _Assembler:
         self.prefix, self.folder, self.weights, self.where = prefix, folder, weights, where
         self.opset = IOS15
         self.scopes: list[dict[str, Value]] = []
+        self.corrected: set[Value] = set()
 
     def function(self, definition: Definition) -> Function:
         if definition.opset.lower() not in _OPSETS:
@@ -145,6 +147,7 @@ class _Assembler:
             if operands and isinstance(operands[0].constant, blob.Stored):
                 self._stored_setting(schema, parameter, operands[0].constant, arguments, outputs)
         op = bind(schema, arguments, outputs, self.opset, blocks, where)
+        redeclare(op, self.corrected)
         check_op(op)
         return op
 

@@ -107,6 +107,17 @@ def _binary():
     yield op("equal-bool", want([[1, 0], [0, 1]]), x=p, y=q)
     yield op("select", want([[-inf, -inf], [1, nan]], "fp32"), cond=p, a=given([1, nan]), b=-inf)
     yield op("select-int32", want([[3, 3], [1, 2]], "int32"), cond=p, a=ints([1, 2]), b=3)
+    for name, declared in {"scalar": "fp32", "ones": "tensor<fp32, [1, 1]>"}.items():
+        # As coremltools declares them, leaving out the shape of `cond`.
+        body = f"""
+            {declared} zero = const()[val = {declared}({"0" if name == "scalar" else "[[0]]"})];
+            {declared} mask = select(a = zero, b = fp32(-9), cond = p);
+            {declared} doubled = mul(x = mask, y = fp32(2));
+            tensor<fp32, [1, ?]> y = add(x = x, y = doubled);
+        """
+        inputs, expected = {"p": np.array([[True, False]]), "x": [[1, 2]]}, {"y": [[1, -16]], "mask": [[0, -9]]}
+        signature = "tensor<bool, [1, ?]> p, tensor<fp32, [1, ?]> x"
+        yield program(f"select-declared_{name}", inputs, body, expected, signature=signature)
     yield op("select-bool", want([[1, 1], [0, 1]]), cond=p, a=q, b=True)
 
 
