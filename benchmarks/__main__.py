@@ -26,7 +26,9 @@ def main():
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; default all")
     parser.add_argument("--only", action="append", metavar="NAME", help="one model; repeatable")
     parser.add_argument("--rounds", type=int, help="default: 3, and 15 for the peers")
-    parser.add_argument("--zoo", type=Path, default=ROOT / ".zoo", help="the cache of `tox -e zoo -- --peers`")
+    parser.add_argument(
+        "--zoo", type=Path, default=Path.home() / ".cache" / "mil2onnx-zoo", help="the cache of `tox -e zoo -- --peers`"
+    )
     parser.add_argument("--write", action="store_true", help="put the results into docs/performance.md")
     args, shared = parser.parse_args(), ROOT.parent / "shared"
     if set(args.sections) - set(SECTIONS) or (args.write and args.only):
