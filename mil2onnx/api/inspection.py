@@ -52,7 +52,7 @@ class Summary:
             rows.append(("weights", f"{facts['parameters']:,} parameters in {size_text(facts['bytes'])}: {listed}"))
         if "flops" in facts:
             flexible = "" if facts["static"] else ", with each unknown size as 1 (fix them with --shape)"
-            rows.append(("arithmetic", f"{facts['flops'] / 1e9:,.3g} GFLOP as written{flexible}".replace("e+", "e")))
+            rows.append(("arithmetic", f"{_flops_text(facts['flops'])} as written{flexible}"))
             rows.append(("in memory", ", ".join(f"{mode} {size_text(n)}" for mode, n in facts["memory"].items())))
         else:
             rows.append(("size", size_text(facts["bytes"])))
@@ -61,6 +61,10 @@ class Summary:
             rows.append(("note", "the weights are random"))
         rows += [("unsupported", f"{e['op']} ({e['count']}), first at {e['where']}") for e in facts["unsupported"]]
         return "\n".join([f"{facts['path']}: {facts['kind']}", *(f"  {key:<12}{text}" for key, text in rows)])
+
+
+def _flops_text(count: int) -> str:
+    return f"{count / 1e9:,.1f} GFLOP" if count >= 1e9 else f"{count / 1e6:,.1f} MFLOP"
 
 
 def _port_text(port: dict[str, Any]) -> str:

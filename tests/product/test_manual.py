@@ -1,0 +1,61 @@
+"""The README and the manual say what the product does."""
+
+import contextlib
+import re
+import shlex
+import shutil
+
+import pytest
+
+from mil2onnx.cli import main
+from tests.guides.reader import follow
+from tests.support import ROOT, SAMPLES
+
+README = (ROOT / "README.md").read_text("utf-8")
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    return re.findall(rf"^```{language}\n(.*?)^```", README, flags=re.M | re.S)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    shutil.copytree(SAMPLES, tmp_path / "samples", ignore=shutil.ignore_patterns("web"))
+    with contextlib.chdir(tmp_path):
+        yield tmp_path
+
+
+def test_readme(clone, capsys):
+    def without_measurements(text):
+        return re.sub(r"\[.*|\d\.\de-\d\d|[\d.]+ s$", "", text, flags=re.M)
+
+    assert main(shlex.split(blocks("sh")[0].rpartition("/mil2onnx ")[2])) == 0
+    assert without_measurements(capsys.readouterr().out) == without_measurements(blocks("text")[0])
+    names = {}
+    exec(blocks("python")[0], names)
+    assert names["outputs"]["probabilities"].sum() == pytest.approx(1, abs=1e-2)
+
+
+def test_ci_runs_the_readmes_test_command():
+    assert blocks("sh")[1] in (ROOT / ".ci" / "run").read_text("utf-8")
+
+
+def test_commands_page(clone):
+    keys = follow("commands.md", clone)["keys"]
+    assert keys[0, 0].any(axis=1).tolist() == [True] * 4 + [False] * 12
+
+
+@pytest.mark.parametrize("command", ["convert", "verify", "run", "inspect", "bench"])
+def test_every_flag_is_in_the_manual(capsys, command):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    flags = set(re.findall(r"^  (--[\w-]+)", capsys.readouterr().out, flags=re.M))
+    assert "--json" in flags
+    assert flags <= set(re.findall(r"--[\w-]+", (ROOT / "docs" / "commands.md").read_text("utf-8")))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
