@@ -1,0 +1,114 @@
+"""Run the op cases, the corpus models and the production programs on one runtime."""
+
+import argparse
+import re
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from mil2onnx.runtime.record import data_files, open_model
+
+from . import known, table
+from .process import Worker
+from .suites import suites
+from .wire import pack, unpack
+
+_PYTHON = [sys.executable, "-m", "tests.runtimes.worker"]
+_NODE = ["node", str(Path(__file__).with_name("worker.mjs"))]
+COMMANDS = {
+    "openvino": [*_PYTHON, "openvino", "device_type=CPU", "num_of_threads=1"],
+    "node": [*_NODE, "node"],
+    "chromium": [*_NODE, "chromium"],
+    "webgpu": [*_PYTHON, "webgpu"],
+    "cuda": [*_PYTHON, "cuda", "use_tf32=0"],
+    "oldest": [*_PYTHON, "cpu"],
+}
+_PRODUCTS = re.compile("MatMul|Gemm|Conv")
+
+
+@dataclass
+class Result:
+    name: str
+    failure: str = ""
+    nodes: int = 0
+    left: int = 0  # to the CPU provider
+    ratio: float = 0  # its time over the CPU provider's
+
+
+def _live_nodes(graph):
+    """How many nodes depend on an input. The others are folded at load."""
+    live, count = {info.name for info in graph.input}, 0
+    for node in graph.node:
+        if live.intersection(node.input) or node.op_type in ("If", "Loop"):
+            live.update(node.output)
+            count += 1
+    return count
+
+
+def run(name, prepare, worker, cpu, is_large):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        job = prepare(path)
+        model, feeds = open_model(path)[0], [pack(one) for one in job.feeds]
+        request = {"model": str(path), "data": data_files(model), "feeds": feeds, "timed_runs": job.timed_runs}
+
+        def ask(whom):
+            reply = whom.ask(request, 1800 if is_large else 180)
+            if is_large:
+                whom.close()
+            return reply
+
+        reply = ask(worker)
+        if "error" in reply:
+            return Result(name, reply["error"])
+        try:
+            job.judge([unpack(one) for one in reply["outputs"]])
+        except AssertionError as error:
+            return Result(name, f"wrong: {error}")
+        result = Result(name)
+        if "on_cpu" in reply:
+            result.nodes = _live_nodes(model.graph)
+            result.left = min(sum(reply["on_cpu"].values()), result.nodes)
+            if is_large and any(map(_PRODUCTS.search, reply["on_cpu"])):
+                result.failure = f"left to the CPU provider: {reply['on_cpu']}"
+        if job.timed_runs and cpu:
+            result.ratio = reply["seconds"] / ask(cpu)["seconds"]
+        if job.timed_runs:
+            timing = f"{reply['seconds'] * 1000:.2f} ms" + f", x{result.ratio:.2f}" * bool(cpu)
+            print(f"{name}: {timing}, left to the CPU provider: {reply.get('on_cpu') or 'nothing'}", flush=True)
+        return result
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.runtimes", description=__doc__)
+    parser.add_argument("runtime", choices=COMMANDS)
+    parser.add_argument("--suites", nargs="+", choices=table.COLUMNS[2:], default=["ops", "corpus"])
+    parser.add_argument("--only", default="", metavar="REGEX", help="only the names that start with this")
+    parser.add_argument("--built", type=Path, metavar="FOLDER", help="where the programs are already built")
+    parser.add_argument("--write", action="store_true", help="update the runtime's row in docs/providers.md")
+    arguments = parser.parse_args()
+    runtime, unexplained, ran = arguments.runtime, 0, 0
+    worker, cpu = Worker(COMMANDS[runtime]), None if runtime == "oldest" else Worker([*_PYTHON, "cpu"])
+    for suite in arguments.suites:
+        jobs, results = suites(arguments.built)[suite], []
+        for name in filter(re.compile(arguments.only).match, jobs):
+            results.append(run(name, jobs[name], worker, cpu, suite == "programs"))
+            failure = " ".join(results[-1].failure.split())
+            if failure:
+                why = known.reason(runtime, name, failure) if suite == "ops" else None
+                print(f"known {name}: {why}" if why else f"FAILED {name}: {failure}", flush=True)
+                unexplained += not why
+        ran += len(results)
+        cell = table.cell(results, len(jobs)) if results else "not run"
+        print(f"{runtime}, {suite}: {cell}", flush=True)
+        if arguments.write and results:
+            page = table.with_row(table.PAGE.read_text("utf-8"), runtime, {"version": worker.version, suite: cell})
+            table.PAGE.write_text(page, "utf-8", newline="\n")
+    for one in filter(None, (worker, cpu)):
+        one.close()
+    return 1 if unexplained or not ran else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

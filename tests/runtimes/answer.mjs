@@ -1,0 +1,44 @@
+// Runs one request in onnxruntime-web. Node and the browser both import this.
+
+const ARRAYS = {
+  float32: Float32Array, float16: Uint16Array, bool: Uint8Array,
+  int8: Int8Array, int16: Int16Array, int32: Int32Array,
+  uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array,
+};
+
+function unpack(ort, { type, dims, data }) {
+  if (type === "string") return new ort.Tensor(type, data, dims);
+  const bytes = Uint8Array.from(atob(data), (character) => character.charCodeAt(0));
+  return new ort.Tensor(type, new ARRAYS[type](bytes.buffer), dims);
+}
+
+function pack({ type, dims, data }) {
+  if (type === "string") return { type, dims, data };
+  const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  return { type, dims, data: btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join("")) };
+}
+
+const mapValues = (object, change) => Object.fromEntries(Object.entries(object).map(([k, v]) => [k, change(v)]));
+
+export async function answer(ort, request, read) {
+  ort.env.wasm.numThreads = 1;
+  let session;
+  try {
+    const externalData = await Promise.all(request.data.map(async (path) => ({ path, data: await read(path) })));
+    session = await ort.InferenceSession.create(await read("model.onnx"), { externalData, logSeverityLevel: 4 });
+    const feeds = request.feeds.map((one) => mapValues(one, (tensor) => unpack(ort, tensor)));
+    const outputs = [];
+    for (const one of feeds) outputs.push(mapValues(await session.run(one), pack));
+    const times = [];
+    for (let run = 0; run < request.timed_runs; run++) {
+      const started = performance.now();
+      await session.run(feeds.at(-1));
+      times.push((performance.now() - started) / 1000);
+    }
+    return { outputs, seconds: times.length ? Math.min(...times) : 0 };
+  } catch (error) {
+    return { error: String(error) };
+  } finally {
+    await session?.release();
+  }
+}

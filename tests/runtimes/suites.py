@@ -1,0 +1,88 @@
+"""What is run. Each suite maps a name to a function that converts one model into a folder."""
+
+import functools
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+import mil2onnx
+from mil2onnx.mil.types import NUMPY
+from mil2onnx.runtime.record import open_model
+from mil2onnx.verification.compare import difference
+
+from ..ops import CASES
+from ..ops.engines import assert_same
+from ..support import SHARED
+
+LIMIT = 2e-3  # relative L2, as `verify` has it
+OP_TOLERANCE = 1e-3  # for each element: other runtimes approximate erf, exp and the like in their own ways
+
+
+@dataclass(frozen=True)
+class Job:
+    feeds: list  # the inputs of each run
+    judge: Callable  # takes the outputs of each run, and raises AssertionError
+    timed_runs: int = 0
+
+
+def _as_declared(model, arrays):
+    signature = open_model(model)[1].signature
+    ports = (*signature.inputs, *signature.states)
+    return {port.name: np.asarray(arrays[port.name]).astype(NUMPY[port.type.dtype]) for port in ports}
+
+
+def _op_case(case, model):
+    source = case.write(model.parent)
+    wanted = mil2onnx.load(source, provider="reference").predict(case.inputs)
+    mil2onnx.convert(source, model, verify=False)
+    signature = open_model(model)[1].signature
+    zeros = {port.name: np.zeros(port.default_shape) for port in signature.states}
+
+    def judge(runs):
+        for name, want in wanted.items():
+            assert runs[0][name].shape == want.shape, f"'{name}' has shape {runs[0][name].shape}, not {want.shape}"
+        assert_same(runs[0], case.expected if case.is_random else wanted, "the runtime", OP_TOLERANCE)
+
+    return Job([_as_declared(model, zeros | case.inputs)], judge)
+
+
+def _corpus_model(source, model):
+    """On the trials of its own verification, which hold the interpreter's outputs and are free of near ties."""
+    cases = mil2onnx.convert(source, model).verdict.cases[:3]
+
+    def judge(runs):
+        for outputs, (_, wanted) in zip(runs, cases, strict=True):
+            for name, want in wanted.items():
+                found = difference(outputs[name], want)
+                assert found.within(LIMIT), f"'{name}' is off by {found.error:.1e}, at {found.worst}"
+
+    return Job([_as_declared(model, given) for given, _ in cases], judge, timed_runs=5)
+
+
+def _program(name, built, model):
+    """Against values recorded from PyTorch, which `tox -e programs` holds the interpreter to."""
+    if built is None:
+        built = model.parent
+        subprocess.run([sys.executable, SHARED / "tools" / "build_programs.py", built, name], check=True)
+    mil2onnx.convert(built / f"{name}.mlmodelc", model, verify=False)
+
+    def judge(runs):
+        for key, want in np.load(SHARED / "programs" / f"{name}.expected.npz").items():
+            flat = runs[0][key].astype(np.float32).ravel()
+            error = np.linalg.norm(flat[:: (flat.size // 16384) | 1][:16384] - want) / np.linalg.norm(want)
+            print(f"{name}: '{key}' is off by {error:.1e}")
+            assert error <= LIMIT, f"'{key}' is off by {error:.1e}"
+
+    return Job([_as_declared(model, np.load(built / f"{name}.inputs.npz"))], judge, timed_runs=1)
+
+
+def suites(built=None):
+    models, programs = sorted(SHARED.glob("corpus/models/*/*.ml*")), sorted(SHARED.glob("programs/*.mil"))
+    return {
+        "ops": {case.name: functools.partial(_op_case, case) for case in CASES},
+        "corpus": {source.name: functools.partial(_corpus_model, source) for source in models},
+        "programs": {path.stem: functools.partial(_program, path.stem, built) for path in programs},
+    }
