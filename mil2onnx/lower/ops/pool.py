@@ -39,7 +39,16 @@ def _pooled(
     pads = _own_pads(w, before, after)
     if pads is None:
         x = padded(g, x, before, after, value)
+    _keep_pad_apart(g, x)
     return g.node(op_type, [x], [x.dtype], "", kernel_shape=w.kernel, strides=w.strides, pads=pads, **attributes)[0]
+
+
+def _keep_pad_apart(g: Graph, x: Tensor) -> None:
+    """ONNX Runtime before 1.32 folds a Pad of zeros into a pool, whose own padding differs, unless it lists axes."""
+    name = x.name
+    maker = next((node for node in reversed(g.nodes) if name in node.outputs), None)
+    if maker is not None and maker.op_type == "Pad":
+        maker.inputs = [*(*maker.inputs, "")[:3], g.const(range(x.rank), "int64").name]
 
 
 def _own_pads(w: Window, before: list[Size], after: list[Size]) -> list[int] | None:
