@@ -53,7 +53,7 @@ def expand(g: Graph, constant: Constant, name: str) -> Tensor:
         case Masked():
             values = encode(g, constant.source, name)
             return g.Where(g.cast(expand(g, constant.mask, f"{name}/mask"), "bool"), values, g.like(values, 0))
-        case Summed(right=Sparse() as sparse):
+        case Summed(right=Sparse() as sparse) if _has_few_values(sparse):
             return _scatter(g, encode(g, constant.left, name), sparse, name)
         case Summed(right=Product() as product):
             factors = encode(g, product.left, f"{name}/up"), encode(g, product.right, f"{name}/down")
@@ -209,13 +209,8 @@ def dequantize_linear(g: Graph, affine: Affine, name: str) -> Tensor | None:
     return g.DequantizeLinear(values, scales, zero, **attributes)
 
 
-def _positions(g: Graph, sparse: Sparse, name: str) -> Tensor:
-    """The flat index of each value, as int64."""
-    if sparse.values.type.size * 32 <= sparse.type.size < 2**31:
-        return g.cast(g.initializer(Positions(sparse), f"{name}/positions"), "int64")
-    sparse.check(sparse.count(sparse.type.size))
-    mask = expand(g, algebra.reshape(sparse.mask, (sparse.type.size,)), f"{name}/mask")
-    return g.Reshape(g.NonZero(g.cast(mask, "bool")), [sparse.values.type.size])
+def _has_few_values(sparse: Sparse) -> bool:
+    return sparse.values.type.size * 32 <= sparse.type.size < 2**31
 
 
 def _scatter(g: Graph, base: Tensor, sparse: Sparse, name: str) -> Tensor:
@@ -224,13 +219,27 @@ def _scatter(g: Graph, base: Tensor, sparse: Sparse, name: str) -> Tensor:
         return base
     shape = sparse.type.dims
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    indices = g.Mod(g.Div(g.Unsqueeze(_positions(g, sparse, name), [1]), strides), shape)
+    positions = g.cast(g.initializer(Positions(sparse), f"{name}/positions"), "int64")
+    indices = g.Mod(g.Div(g.Unsqueeze(positions, [1]), strides), shape)
     return g.ScatterND(base, indices, encode(g, sparse.values, f"{name}/values"), reduction="add")
 
 
 def _sparse(g: Graph, sparse: Sparse, name: str) -> Tensor:
-    dtype = carrier(sparse.type.dtype)
-    zeros = g.ConstantOfShape([sparse.type.size], value=Immediate(np.zeros(1, NUMPY[dtype])), dtype=dtype)
-    if sparse.values.type.size:
-        zeros = g.ScatterElements(zeros, _positions(g, sparse, name), encode(g, sparse.values, f"{name}/values"))
-    return g.Reshape(zeros, sparse.type.dims)
+    dtype, count, size = carrier(sparse.type.dtype), sparse.values.type.size, sparse.type.size
+
+    def zeros(*shape: int) -> Tensor:
+        return g.ConstantOfShape(shape, value=Immediate(np.zeros(1, NUMPY[dtype])), dtype=dtype)
+
+    if _has_few_values(sparse):
+        return _scatter(g, zeros(*sparse.type.dims), sparse, name)
+    # Not NonZero: ONNX Runtime cannot foresee the size of its result, and so would run it on every prediction.
+    sparse.check(sparse.count(size))
+    bits = g.once("bits", lambda: g.cast(g.const(byte_fields(1)), "int32"))
+    mask = g.cast(stored(g, as_bytes(sparse.mask), f"{name}/mask"), "int32")
+    in_each_byte = g.Gather(g.ReduceSum(bits, [1], keepdims=1), mask)
+    before = g.CumSum(in_each_byte, 0, exclusive=1)
+    # A set bit counts on from its byte's first value. A clear one counts back from the end, into the zeros there.
+    within = g.Where(g.cast(bits, "bool"), g.CumSum(bits, 1, exclusive=1), g.const(-count - 1, "int32"))
+    values = g.Concat(encode(g, sparse.values, f"{name}/values"), zeros(count + 8), axis=0)
+    dense = g.Gather(values, g.Add(g.Gather(within, mask), before))
+    return g.Reshape(g.Slice(g.Reshape(dense, [-1]), [0], [size]) if size % 8 else dense, sparse.type.dims)

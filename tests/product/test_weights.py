@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import mil2onnx
@@ -53,6 +54,12 @@ def test_compact_is_exact_and_small(tmp_path, scheme):
     assert error < 1e-5
     assert size < 1.1
     assert counts["DequantizeLinear"] == 0
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "loaded.onnx")
+    onnxruntime.InferenceSession(tmp_path / "out.onnx", options)
+    assert set(node_counts(tmp_path / "loaded.onnx")) <= {"Gemm", "Mul"}, "part of the weight is expanded on every run"
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
