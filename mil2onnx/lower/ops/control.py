@@ -52,6 +52,9 @@ def while_loop(g: Graph, op: Op, loop_vars: tuple[Tensor, ...]) -> list[Tensor]:
     states = _written_states(op)
     test, step = op.blocks
     carried = [g.variable(carrier(value.dtype), _shape(value)) for value in step.inputs + states]
+    # OpenVINO refuses most loops, and gets one that makes no pass wrong. A variable of a type that it lacks leaves
+    # the Loop to ONNX Runtime, and the ops of the body to OpenVINO.
+    marker = g.variable("uint64", ())
 
     def goes_on(b: Graph, variables: list[Tensor]) -> Tensor:
         return as_scalar(b, b.cast(b.block(test, variables)[0], "bool"))
@@ -59,12 +62,13 @@ def while_loop(g: Graph, op: Op, loop_vars: tuple[Tensor, ...]) -> list[Tensor]:
     def body(b: Graph) -> list[Tensor]:
         b.values.update(zip(states, carried[len(loop_vars) :], strict=True))
         variables = b.block(step, carried[: len(loop_vars)])
-        return [goes_on(b, variables), *variables, *(b.values[state] for state in states)]
+        return [goes_on(b, variables), *variables, *(b.values[state] for state in states), marker]
 
     # ONNX's Loop tests at the end of a pass, so the first test is made out here.
     operands = [None, goes_on(g, [*loop_vars]), *loop_vars, *(g.values[state] for state in states)]
-    loop = g.subgraph([g.variable("int64", ()), g.variable("bool", ()), *carried], body)
-    return _finish(g, op, states, g.node("Loop", operands, [variable.dtype for variable in carried], body=loop))
+    loop = g.subgraph([g.variable("int64", ()), g.variable("bool", ()), *carried, marker], body)
+    dtypes = [variable.dtype for variable in (*carried, marker)]
+    return _finish(g, op, states, g.node("Loop", [*operands, g.const(0, "uint64")], dtypes, body=loop)[:-1])
 
 
 @lowers("make_list")
