@@ -24,14 +24,9 @@ def cases():
         yield op(
             f"gru-{direction}_reset_after", results, **common, **_weights(15), reset_after=True, input_bias=weight(15)
         )
-        yield op(
-            f"lstm-{direction}",
-            (*results, results[1]),
-            **common,
-            initial_c=rand(2, 5),
-            **_weights(20),
-            peephole=weight(15),
-        )
+        cell = {**common, "initial_c": rand(2, 5), **_weights(20)}
+        yield op(f"lstm-{direction}", (*results, results[1]), **cell)
+        yield op(f"lstm-{direction}_peephole", (*results, results[1]), **cell, peephole=weight(15))
     for name in ("relu", "scaled_tanh", "hard_sigmoid", "linear"):
         states = {"initial_h": rand(2, 5), "initial_c": rand(2, 5), "x": rand(2, 2, 3, bounds=(-0.5, 0.5))}
         activations = dict.fromkeys(("recurrent_activation", "cell_activation", "activation"), name)
@@ -40,11 +35,12 @@ def cases():
     spare = {"x": rand(4, 2, 3), "initial_h": rand(4, 5), "initial_c": rand(4, 5)}
     yield op("lstm-spare_state_rows", results, **spare, **_weights(20))[1:]  # coremltools allows it for unknown sizes
     both = {"initial_h": rand(2, 10), "initial_c": rand(2, 10), "direction": "bidirectional"}
-    both |= _weights(20) | _weights(20, "_back") | {"peephole": weight(15), "peephole_back": weight(15)}
+    both |= _weights(20) | _weights(20, "_back")
+    peepholes = {"peephole": weight(15), "peephole_back": weight(15)}
     last = (shaped(2, 10), shaped(2, 10))
-    for name, clip in {"bidirectional": {}, "clipped": {"clip": 0.5}}.items():
-        yield op(f"lstm-{name}", (shaped(4, 2, 10), *last), **steps, **both, **clip)
-        yield op(f"lstm-{name}_last", (shaped(1, 2, 10), *last), x=steps["x"], **both, **clip)
+    for name, more in {"bidirectional": {}, "peepholes": peepholes, "clipped": {"clip": 0.5, **peepholes}}.items():
+        yield op(f"lstm-{name}", (shaped(4, 2, 10), *last), **steps, **both, **more)
+        yield op(f"lstm-{name}_last", (shaped(1, 2, 10), *last), x=steps["x"], **both, **more)
 
 
 def _weights(rows, end=""):

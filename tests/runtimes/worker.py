@@ -21,11 +21,13 @@ def answer(request, provider):
     reply = {"outputs": [pack(session.run(one)) for one in feeds]}
     if elsewhere:
         reply["on_cpu"] = session.placement().on_cpu
+    # On one thread, processor time is the same as wall time, less what other programs took.
+    clock = time.process_time if provider.name in (providers.CPU, "OpenVINOExecutionProvider") else time.perf_counter
     times = []
     for _ in range(request["timed_runs"]):
-        started = time.perf_counter()
+        started = clock()
         session.run(feeds[-1])
-        times.append(time.perf_counter() - started)
+        times.append(clock() - started)
     return reply | {"seconds": min(times, default=0)}
 
 

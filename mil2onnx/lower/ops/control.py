@@ -4,6 +4,7 @@ A list is held as one tensor, its elements stacked along a new first axis: few r
 A state that a block writes to is passed through the If or the Loop like any other result.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...errors import InvalidModelError
@@ -47,14 +48,30 @@ def cond(g: Graph, op: Op, pred: Tensor) -> list[Tensor]:
     return _finish(g, op, states, g.node("If", [as_scalar(g, g.cast(pred, "bool"))], dtypes, "", **branches))
 
 
+def loop(
+    g: Graph, operands: Sequence[Tensor | None], inputs: list[Tensor], body: Callable[[Graph], list[Tensor]]
+) -> list[Tensor]:
+    """ONNX's Loop.
+
+    OpenVINO refuses most loops, and gets one that makes no pass wrong. One more variable, of a type that it lacks,
+    leaves the Loop to ONNX Runtime and the ops of the body to OpenVINO.
+    """
+    marker, count = g.variable("uint64", ()), len(inputs) - 2
+
+    def marked(b: Graph) -> list[Tensor]:
+        results = body(b)
+        return [*results[: count + 1], marker, *results[count + 1 :]]
+
+    graph = g.subgraph([*inputs, marker], marked)
+    results = g.node("Loop", [*operands, g.const(0, "uint64")], [out.dtype for out in graph.outputs[1:]], body=graph)
+    return results[:count] + results[count + 1 :]
+
+
 @lowers("while_loop")
 def while_loop(g: Graph, op: Op, loop_vars: tuple[Tensor, ...]) -> list[Tensor]:
     states = _written_states(op)
     test, step = op.blocks
     carried = [g.variable(carrier(value.dtype), _shape(value)) for value in step.inputs + states]
-    # OpenVINO refuses most loops, and gets one that makes no pass wrong. A variable of a type that it lacks leaves
-    # the Loop to ONNX Runtime, and the ops of the body to OpenVINO.
-    marker = g.variable("uint64", ())
 
     def goes_on(b: Graph, variables: list[Tensor]) -> Tensor:
         return as_scalar(b, b.cast(b.block(test, variables)[0], "bool"))
@@ -62,13 +79,11 @@ def while_loop(g: Graph, op: Op, loop_vars: tuple[Tensor, ...]) -> list[Tensor]:
     def body(b: Graph) -> list[Tensor]:
         b.values.update(zip(states, carried[len(loop_vars) :], strict=True))
         variables = b.block(step, carried[: len(loop_vars)])
-        return [goes_on(b, variables), *variables, *(b.values[state] for state in states), marker]
+        return [goes_on(b, variables), *variables, *(b.values[state] for state in states)]
 
     # ONNX's Loop tests at the end of a pass, so the first test is made out here.
     operands = [None, goes_on(g, [*loop_vars]), *loop_vars, *(g.values[state] for state in states)]
-    loop = g.subgraph([g.variable("int64", ()), g.variable("bool", ()), *carried, marker], body)
-    dtypes = [variable.dtype for variable in (*carried, marker)]
-    return _finish(g, op, states, g.node("Loop", [*operands, g.const(0, "uint64")], dtypes, body=loop)[:-1])
+    return _finish(g, op, states, loop(g, operands, [g.variable("int64", ()), g.variable("bool", ()), *carried], body))
 
 
 @lowers("make_list")

@@ -7,6 +7,7 @@ from ...errors import InvalidModelError
 from ...mil.program import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
+from .control import loop
 from .modes import choose, one_of
 from .sizes import scalar, size_of, sizes_of, vector
 from .views import filled, flipped, reshaped, transposed, unsqueezed
@@ -20,7 +21,7 @@ _ACTIVATIONS: dict[str, tuple[str, tuple[float, ...]]] = {
     "linear": ("Affine", (1.0, 0.0)),
 }
 # For each of ONNX's gates, its place in MIL's weights.
-_LSTM_GATES, _PEEPHOLES, _GRU_GATES = (0, 2, 1, 3), (0, 2, 1), (2, 0, 1)
+_LSTM_GATES, _GRU_GATES = (0, 2, 1, 3), (2, 0, 1)
 _LSTM_ACTIVATIONS = ("recurrent_activation", "cell_activation", "activation")
 
 
@@ -122,9 +123,9 @@ def lstm(
     names = ("weight_ih", "weight_hh", "bias", "peephole")
     x = x if both_ways else _in_order(g, x, direction)
     initial_h, initial_c = _initial(g, initial_h, x), _initial(g, initial_c, x)
-    if clip is not None:
-        return _clipped(g, op, x, initial_h, initial_c, [[given[name + end] for name in names] for end in suffixes])
-    weight_ih, weight_hh, biases, peepholes = ([given[name + end] for end in suffixes] for name in names)
+    if clip is not None or any(given["peephole" + end] for end in suffixes):
+        return _stepwise(g, op, x, initial_h, initial_c, [[given[name + end] for name in names] for end in suffixes])
+    weight_ih, weight_hh, biases = ([given[name + end] for end in suffixes] for name in names[:3])
     hidden, batch = op["weight_hh"].tensor.dims[-1], size_of(g, x, 1)
     states = (
         transposed(g, reshaped(g, state, [batch, 2, hidden]), [1, 0, 2]) if both_ways else unsqueezed(g, state, [0])
@@ -133,7 +134,6 @@ def lstm(
     operands = [
         *(x, _gates(g, op, weight_ih, _LSTM_GATES), _gates(g, op, weight_hh, _LSTM_GATES)),
         *(_biases(g, op, biases, [None] * len(biases), _LSTM_GATES), None, *states),
-        _gates(g, op, peepholes, _PEEPHOLES) if any(peepholes) else None,
     ]
     attributes = _attributes(op, _LSTM_ACTIVATIONS, len(suffixes))
     if not both_ways:
@@ -146,10 +146,13 @@ def lstm(
     return [g.Reshape(steps, [0, 0, 2 * hidden]), h, c]
 
 
-def _clipped(
+def _stepwise(
     g: Graph, op: Op, x: Tensor, initial_h: Tensor, initial_c: Tensor, weights: list[list[Any]]
 ) -> list[Tensor]:
-    """An lstm as a loop. MIL clips the cell's state, where ONNX's `clip` limits what goes into each gate."""
+    """An lstm as a loop. MIL clips the cell's state, where ONNX's `clip` limits what goes into each gate.
+
+    ONNX's LSTM has peepholes, but OpenVINO silently ignores them.
+    """
     if len(weights) == 1:
         steps, h, c = _loop(g, op, x, initial_h, initial_c, *weights[0])
     else:
@@ -191,10 +194,11 @@ def _loop(
         totals = b.Add(b.Gather(driven, step), b.MatMul(h, recurrent))
         gates = b.node("Split", [totals], ["fp32"] * 4, axis=1, num_outputs=4)
         cell = b.Add(b.Mul(gate(1, c), c), b.Mul(gate(0, c), activated("cell_activation", gates[3])))
-        cell = b.Clip(cell, b.like(cell, -op.settings["clip"]), b.like(cell, op.settings["clip"])).shaped(c.shape)
+        if op.settings["clip"] is not None:
+            cell = b.Clip(cell, b.like(cell, -op.settings["clip"]), b.like(cell, op.settings["clip"]))
         output = b.Mul(gate(2, cell), activated("activation", cell)).shaped(h.shape)
-        return [going, output, cell, output]
+        return [going, output, cell.shaped(c.shape), output]
 
     operands = [scalar(g, size_of(g, x, 0)), g.const(True, "bool"), initial_h, initial_c]
-    last_h, last_c, steps = g.node("Loop", operands, ["fp32"] * 3, body=g.subgraph([step, going, h, c], body))
+    last_h, last_c, steps = loop(g, operands, [step, going, h, c], body)
     return [steps, last_h, last_c]

@@ -33,6 +33,12 @@ def reduce(g: Graph, op: Op, x: Tensor, axes: tuple[int, ...] | None, keep_dims:
         # This one runs in the blocked layout of the convolutions around it.
         pooled = g.GlobalAveragePool(x)
         return pooled if keep_dims else g.Flatten(pooled)
+    if op_type == "ReduceLogSumExp":
+        # OpenVINO does not take out the largest element first, and so overflows from 89.
+        peak = g.ReduceMax(x, listed, keepdims=1)
+        peak = g.Where(g.IsInf(peak), g.like(x, 0), peak)
+        rest = g.ReduceLogSumExp(g.Sub(x, peak), listed, keepdims=int(keep_dims))
+        return g.Add(rest, peak if keep_dims else g.Squeeze(peak, listed))
     return g.node(op_type, [x, listed], [x.dtype], keepdims=int(keep_dims))[0]
 
 
