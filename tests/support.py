@@ -17,7 +17,8 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real models i
 def program_text(inputs, body, outputs, opset="ios18", attributes=""):
     """A one-function program around some statements."""
     statements = textwrap.indent(textwrap.dedent(body).strip(), " " * 8)
-    return f"program(1.3)\n{{\n    func main<{opset}>({inputs}) {attributes}{{\n{statements}\n    }} -> ({outputs});\n}}"
+    header = f"func main<{opset}>({inputs}) {attributes}"
+    return f"program(1.3)\n{{\n    {header}{{\n{statements}\n    }} -> ({outputs});\n}}"
 
 
 def write_program(folder, *parts, **keywords):

@@ -15,28 +15,8 @@ from .registry import lowerings
 
 # Ops whose integer results can leave the range of their operands.
 _OVERFLOWING = frozenset(
-    [
-        "abs",
-        "add",
-        "sub",
-        "mul",
-        "pow",
-        "square",
-        "cast",
-        "cumsum",
-        "linear",
-        "matmul",
-        "einsum",
-        "floor_div",
-        "real_div",
-        "reduce_sum",
-        "reduce_prod",
-        "reduce_sum_square",
-        "reduce_l1_norm",
-        "scatter",
-        "scatter_nd",
-        "scatter_along_axis",
-    ]
+    """abs add sub mul pow square cast cumsum linear matmul einsum floor_div real_div reduce_sum reduce_prod
+    reduce_sum_square reduce_l1_norm scatter scatter_nd scatter_along_axis""".split()
 )
 
 

@@ -12,7 +12,8 @@ from .types import is_float
 
 _FP16_MAX = 65504.0
 _MOVES = frozenset(
-    ["identity", "reshape", "reshape_like", "expand_dims", "squeeze", "transpose", "tile", "concat", "stack", "split", "slice_by_index", "slice_by_size", "pad", "fill", "fill_like", "band_part", "select", "gather", "cast"]
+    """identity reshape reshape_like expand_dims squeeze transpose tile concat stack split slice_by_index slice_by_size
+    pad fill fill_like band_part select gather cast""".split()
 )
 _ARITHMETIC = frozenset({"add", "sub", "mul", "real_div"})
 

@@ -200,5 +200,6 @@ def _chosen(cond: Size, a: Size, b: Size) -> Size | None:
 
 _RULES: dict[str, Callable[..., Size | None]] = {
     **{"add": _sum, "sub": _difference, "mul": _product, "real_div": _quotient, "floor_div": _quotient},
-    **{"equal": _equal, "greater_equal": _at_least, "select": _chosen},
+    **{"equal": _equal, "greater_equal": _at_least},
+    "select": _chosen,
 }
