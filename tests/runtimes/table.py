@@ -11,8 +11,10 @@ COLUMNS = ("name", "version", "ops", "corpus", "programs")
 def cell(results, total):
     passed = [result for result in results if not result.failure]
     parts = [f"{len(passed)} of {len(results)}"]
-    if len(results) < total:
+    if len(results) < min(total, 5):
         parts[0] += f" ({', '.join(f'`{result.name}`' for result in results)}; the rest not run)"
+    elif len(results) < total:
+        parts[0] += f" ({total - len(results)} not run)"
     nodes = sum(result.nodes for result in passed)
     if nodes:
         parts.append(f"{1 - sum(result.left for result in passed) / nodes:.1%} of nodes")

@@ -1,5 +1,7 @@
 """Reductions over axes."""
 
+import math
+
 from ...mil.program import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
@@ -36,7 +38,7 @@ def reduce(g: Graph, op: Op, x: Tensor, axes: tuple[int, ...] | None, keep_dims:
     if op_type == "ReduceLogSumExp":
         # OpenVINO does not take out the largest element first, and so overflows from 89.
         peak = g.ReduceMax(x, listed, keepdims=1)
-        peak = g.Where(g.IsInf(peak), g.like(x, 0), peak)
+        peak = g.Where(g.Less(g.Abs(peak), g.like(x, math.inf)), peak, g.like(x, 0))
         rest = g.ReduceLogSumExp(g.Sub(x, peak), listed, keepdims=int(keep_dims))
         return g.Add(rest, peak if keep_dims else g.Squeeze(peak, listed))
     return g.node(op_type, [x, listed], [x.dtype], keepdims=int(keep_dims))[0]

@@ -45,8 +45,7 @@ def _mirrored(g: Graph, pixels: Tensor, sizes: Tensor, aligned: bool) -> Tensor:
 
 def _sampled(g: Graph, op: Op, x: Tensor, coordinates: Tensor) -> Tensor:
     """Read `x` at points (x, y), with the settings that resample and affine share."""
-    # Linear is the default, and is left unsaid: OpenVINO knows it only by an older opset's name.
-    mode = choose("sampling_mode", op.settings["sampling_mode"], {"bilinear": None, "nearest": "nearest"})
+    mode = choose("sampling_mode", op.settings["sampling_mode"], {"bilinear": "linear", "nearest": "nearest"})
     padding, needs_aligned = choose("padding_mode", op.settings["padding_mode"], _PADDINGS)
     units = one_of("coordinates_mode", op.settings["coordinates_mode"], *_COORDINATES)
     given_aligned = op.settings["align_corners"] and units != "unnormalized"

@@ -39,7 +39,8 @@ def non_maximum_suppression(
         labels = g.Unsqueeze(g.GatherElements(g.ArgMax(scores, axis=2, keepdims=0), order, axis=1), [1])
         entered = g.Where(g.Equal(labels, unsqueezed(g, arange(g, classes), [1])), entered, zero)
     limits = [max_boxes], g.const([min(max(iou_threshold, 0), 1)], "fp32"), g.const([0.5], "fp32")
-    selected = g.NonMaxSuppression(_rows(g, boxes, order), entered, *limits, center_point_box=1)
+    # The reshape changes nothing, but OpenVINO must see that a box has four numbers.
+    selected = g.NonMaxSuppression(g.Reshape(_rows(g, boxes, order), [0, 0, 4]), entered, *limits, center_point_box=1)
 
     survivors = g.Gather(selected, [0, 2], axis=1)
     kept = g.ScatterND(filled(g, [batch, count], 0), survivors, g.GatherND(priority, survivors))

@@ -83,5 +83,7 @@ def range_1d(g: Graph, op: Op, end: Tensor, start: Tensor, step: Tensor) -> Tens
     # ONNX Runtime's Range adds the step again and again, and so gathers rounding error.
     count: Size | None = op.output.shape[0]
     if count is None:
-        count = Unknown(g, g.Unsqueeze(g.cast(g.Ceil(g.Div(g.Sub(end, start), step)), "int64"), [0]))
+        # OpenVINO's Range would count up to the magnitude of a negative number.
+        steps = g.Relu(g.Ceil(g.Div(g.Sub(end, start), step)))
+        count = Unknown(g, g.Unsqueeze(g.cast(steps, "int64"), [0]))
     return g.Add(g.Mul(g.cast(arange(g, count), start.dtype), step), start)
