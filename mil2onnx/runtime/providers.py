@@ -32,23 +32,27 @@ class Provider:
 
 
 @functools.cache
-def plugins() -> frozenset[str]:
-    """Register the providers that come as packages of their own, and return their names."""
+def _registered() -> dict[str, set[str]]:
+    """Register the providers that come as packages of their own. For each package, those that found a device."""
     import pkgutil
 
     import onnxruntime
 
-    names: set[str] = set()
+    found: dict[str, set[str]] = {}
     for module in pkgutil.iter_modules():
         if module.name.startswith("onnxruntime_ep_") or module.name == "onnxruntime_qnn":
             try:
                 package = importlib.import_module(module.name)
                 before = {device.ep_name for device in onnxruntime.get_ep_devices()}
                 onnxruntime.register_execution_provider_library(module.name, package.get_library_path())
-                names |= {device.ep_name for device in onnxruntime.get_ep_devices()} - before
-            except Exception:  # one that cannot start here is listed as not installed
-                continue
-    return frozenset(names)
+                found[module.name] = {device.ep_name for device in onnxruntime.get_ep_devices()} - before
+            except Exception:  # one that cannot start here must not stop the others
+                found[module.name] = set()
+    return found
+
+
+def plugins() -> set[str]:
+    return {name for names in _registered().values() for name in names}
 
 
 def installed() -> list[str]:
@@ -66,6 +70,9 @@ def find(name: str, options: Mapping[str, str] | None = None) -> Provider:
     if full not in installed():
         if how is None:
             raise UsageError(f"there is no provider '{name}' here", hint=f"use one of {', '.join(KNOWN)}")
+        if how.split()[-1].replace("-", "_") in _registered():
+            problem = f"the provider '{name}' is installed, but did not start or found no device"
+            raise UsageError(problem, hint="check the device and its driver, and upgrade onnxruntime")
         raise UsageError(f"the provider '{name}' is not installed", hint=how)
     return Provider(full, dict(options or {}), full in plugins())
 
