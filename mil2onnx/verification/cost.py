@@ -22,7 +22,7 @@ class Meter:
 
     def __init__(self) -> None:
         self.work = 0
-        self.growing = 0  # the part that grows with the inputs, as reading the weights does not
+        self.growing = 0  # the part that grows with the inputs, as weights and fixed caches do not
 
     def operand(self, op: Op, parameter: str, array: Array) -> Array:
         self.work += array.size
@@ -32,7 +32,8 @@ class Meter:
         weight = op.get("weight") if op.kind in ("linear", "conv", "conv_transpose") else None
         terms = math.prod(size or 1 for size in weight.shape[1:]) if weight else 64 * (op.kind == "matmul")
         self.work += _OP_WORK + array.size * (1 + terms // 32)
-        self.growing += array.size * (2 + terms // 32)
+        if not all(value.tensor.is_static for value in op.outputs):
+            self.growing += array.size * (2 + terms // 32)
         return array
 
 

@@ -163,3 +163,21 @@ def test_a_real_model_with_nan_scales_says_so(tmp_path):
     with pytest.raises(mil2onnx.Error, match="NaN is stored in 200 of its constants") as raised:
         mil2onnx.convert(SHARED / "corpus/weightless/minilm.mlmodelc", tmp_path / "model.onnx", random_weights=True)
     assert raised.value.exit_code == 1
+
+
+def test_a_large_fixed_tensor_does_not_keep_other_sizes_from_being_tried(tmp_path, monkeypatch):
+    monkeypatch.setattr("mil2onnx.verification.trials.CHEAP", 1000)
+    body = """
+        tensor<fp32, [300000]> doubled = add(x = cache, y = cache);
+        fp32 total = reduce_mean(x = doubled);
+        tensor<fp32, [?]> y = add(x = x, y = total);"""
+    signature = "tensor<fp32, [300000]> cache, tensor<fp32, [?]> x"
+    source = write_program(tmp_path, signature, body, "y", attributes=ranges(x=([1], [[1, 64]])))
+    assert max(map(len, fed(source, "x"))) >= 8
+
+
+def test_a_flexible_model_tried_at_one_size_says_so(tmp_path):
+    body = f"{VECTOR} y = add(x = x, y = {weight(64)});"
+    source = write_program(tmp_path, "tensor<fp32, [?]> x", body, "y", attributes=ranges(x=([64], [[2, 64]])))
+    verdict = judged(source)
+    assert verdict.verified and "only one size" in verdict.notes[-1]
