@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mil2onnx
+from mil2onnx.verification import trials
 
 from ..read import build
 from ..read.models import classifier
@@ -166,14 +167,14 @@ def test_a_real_model_with_nan_scales_says_so(tmp_path):
 
 
 def test_a_large_fixed_tensor_does_not_keep_other_sizes_from_being_tried(tmp_path, monkeypatch):
-    monkeypatch.setattr("mil2onnx.verification.trials.CHEAP", 1000)
+    monkeypatch.setattr(trials, "CHEAP", 1000)
     body = """
-        tensor<fp32, [300000]> doubled = add(x = cache, y = cache);
-        fp32 total = reduce_mean(x = doubled);
+        tensor<fp32, [900000]> spread = tile(x = seed, reps = tensor<int32, [1]>([300000]));
+        fp32 total = reduce_mean(x = spread);
         tensor<fp32, [?]> y = add(x = x, y = total);"""
-    signature = "tensor<fp32, [300000]> cache, tensor<fp32, [?]> x"
+    signature = "tensor<fp32, [3]> seed, tensor<fp32, [?]> x"
     source = write_program(tmp_path, signature, body, "y", attributes=ranges(x=([1], [[1, 64]])))
-    assert max(map(len, fed(source, "x"))) >= 8
+    assert max(map(len, fed(source, "x"))) == 64
 
 
 def test_a_flexible_model_tried_at_one_size_says_so(tmp_path):
