@@ -168,5 +168,11 @@ def load(
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    weakref.finalize(session, shutil.rmtree, folder, ignore_errors=True)  # the session maps the data file
-    return Model(signature, _runtime_engine(session, signature), program.files, session)
+    model = Model(signature, _runtime_engine(session, signature), program.files, session)
+    weakref.finalize(model, _discard, session, folder)
+    return model
+
+
+def _discard(session: Session, folder: Path) -> None:
+    session.close()
+    shutil.rmtree(folder, ignore_errors=True)

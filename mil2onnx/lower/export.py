@@ -68,6 +68,10 @@ def _add_nodes(graph: onnx.GraphProto, nodes: list[Node]) -> None:
         proto = graph.node.add(op_type=node.op_type, name=node.name, input=node.inputs, output=node.outputs)
         if node.domain:
             proto.domain = node.domain
+        if node.op_type == "Loop":  # ONNX infers no rank for its variables, and OpenVINO needs one
+            ports = {port.name for port in graph.output}
+            carried = zip(node.outputs, node.attributes["body"].inputs[2:], strict=False)
+            graph.value_info.extend(_variable(Tensor(n, v.dtype, v.shape)) for n, v in carried if n not in ports)
         for key, value in node.attributes.items():
             if type(value) is int:  # by far the commonest, and the helper is slow
                 proto.attribute.add(name=key, type=onnx.AttributeProto.INT, i=value)

@@ -58,6 +58,8 @@ def lower(function: Function, signature: Signature, options: Options, *, shares_
         renamed[result.name] = port.name
 
     nodes, used = prune(g.nodes, set(renamed))
+    # OpenVINO drops unused inputs and then binds the rest by position, so the unused ones go last.
+    inputs.sort(key=lambda port: port.name not in used)
     initializers = {name: constant for name, constant in g.model.initializers.items() if name in used}
     if options.optimize and options.precision == "fp32":
         nodes = keep_narrow(nodes, g.model, set(renamed))

@@ -103,6 +103,10 @@ class Session:
             results = zip(self.outputs, binding.get_outputs(), strict=True)
             return {name: value if name in kept else value.numpy() for name, value in results}
 
+    def close(self) -> None:
+        """Lets go of the data files, which Windows cannot delete while they are mapped."""
+        del self._session
+
     def placement(self) -> Placement:
         """Ends profiling. Call it after a run."""
         assert self._profile is not None

@@ -26,8 +26,10 @@ def write_test_data(verdict: Verdict, model: Path, folder: Path) -> None:
             "there is no test data to save: the outputs are random, or every trial met a near tie",
             hint="give other inputs with --inputs, or leave the test data out",
         )
-    signature = open_model(model)[1].signature
-    inputs = {port.name: port for port in (*signature.inputs, *signature.states)}
+    proto, record = open_model(model)
+    signature = record.signature
+    ports = {port.name: port for port in (*signature.inputs, *signature.states)}
+    inputs = {info.name: ports[info.name] for info in proto.graph.input if info.name in ports}
     outputs = {port.result or port.name: port for port in (*signature.outputs, *signature.states)}
     floats = [array for _, wanted in cases for array in wanted.values() if array.dtype.kind == "f" and array.size]
     # Test runners compare element by element, with one pair of tolerances for all outputs.

@@ -213,3 +213,20 @@ def test_version(run):
 def test_inspect_counts_flops_without_weights():
     summary = mil2onnx.inspect(SHARED / "programs" / "whisper_decoder_lora.mil")
     assert (round(summary.flops / 1e9), summary.unsupported) == (324, [])
+
+
+def test_unused_inputs_come_last(tmp_path):
+    source = write_program(
+        tmp_path, "tensor<fp32, [2]> a, tensor<fp32, [3]> b", "tensor<fp32, [3]> y = relu(x = b);", "y"
+    )
+    mil2onnx.convert(source, tmp_path / "m.onnx", test_data=tmp_path / "check")
+    assert [port.name for port in onnx.load(tmp_path / "m.onnx").graph.input] == ["b", "a"]
+    assert onnx.load_tensor(tmp_path / "check" / "test_data_set_0" / "input_0.pb").name == "b"
+
+
+def test_loading_a_source_leaves_no_files_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    model = mil2onnx.load(SAMPLE)
+    assert list(tmp_path.glob("mil2onnx-*"))
+    del model
+    assert not list(tmp_path.glob("mil2onnx-*"))
