@@ -20,7 +20,8 @@ function pack({ type, dims, data }) {
 
 const mapValues = (object, change) => Object.fromEntries(Object.entries(object).map(([k, v]) => [k, change(v)]));
 
-export async function answer(ort, request, read) {
+// Each of the `clocks` gives milliseconds, and can only overstate the work done, so the least reading counts.
+export async function answer(ort, request, read, clocks = [() => performance.now()]) {
   ort.env.wasm.numThreads = 1;
   let session;
   try {
@@ -31,9 +32,9 @@ export async function answer(ort, request, read) {
     for (const one of feeds) outputs.push(mapValues(await session.run(one), pack));
     const times = [];
     for (let run = 0; run < request.timed_runs; run++) {
-      const started = performance.now();
+      const started = clocks.map((clock) => clock());
       await session.run(feeds.at(-1));
-      times.push((performance.now() - started) / 1000);
+      times.push(...clocks.map((clock, index) => (clock() - started[index]) / 1000));
     }
     return { outputs, seconds: times.length ? Math.min(...times) : 0 };
   } catch (error) {

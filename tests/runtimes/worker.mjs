@@ -9,6 +9,7 @@ import { openPage, require } from "./browser.mjs";
 
 const ort = require("onnxruntime-web");
 const reply = (value) => console.log(`\nreply ${JSON.stringify(value)}`);
+const clocks = [() => performance.now(), () => (process.cpuUsage().user + process.cpuUsage().system) / 1000];
 let folder, browser, page;
 
 function locate(path) {
@@ -31,6 +32,7 @@ reply({ version: ort.env.versions.web });
 for await (const line of createInterface({ input: process.stdin })) {
   const request = JSON.parse(line);
   folder = dirname(request.model);
-  reply(await (page ? page.evaluate(inPage, request) : answer(ort, request, (name) => readFile(join(folder, name)))));
+  const read = (name) => readFile(join(folder, name));
+  reply(await (page ? page.evaluate(inPage, request) : answer(ort, request, read, clocks)));
 }
 await browser?.close();

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from ..graph import Graph, Tensor
 from ..registry import lowers
 from .elementwise import scaled, shifted
+from .pool import pooled
 from .sizes import Size, product, size_of, sizes_of
 from .views import filled, inverse, normalized, reshaped, transposed
+from .windows import Window
 
 
 def _or_filled(g: Graph, given: Tensor | None, sizes: Sequence[Size], value: float) -> Tensor:
@@ -55,5 +57,6 @@ def local_response_norm(g: Graph, x: Tensor, size: int, alpha: float, beta: floa
         return g.LRN(x, size=size, alpha=float(alpha), beta=float(beta), bias=float(k))
     batch, channels, *rest = sizes = sizes_of(g, x)
     squares = reshaped(g, g.Mul(x, x), [batch, 1, channels, product(rest)])
-    means = g.AveragePool(squares, kernel_shape=[size, 1], pads=[size // 2, 0, (size - 1) // 2, 0], count_include_pad=1)
+    window = Window([size, 1], [1, 1], [1, 1], "valid", [0] * 4)
+    means = pooled(g, "AveragePool", squares, window, [size // 2, 0], [(size - 1) // 2, 0], 0, count_include_pad=1)
     return g.Div(x, g.Pow(shifted(g, scaled(g, reshaped(g, means, sizes), alpha), k), g.like(x, beta)))

@@ -32,11 +32,13 @@ def _overhang(op: Op, x: Tensor, w: Window) -> list[int]:
     return amounts
 
 
-def _pooled(
+def pooled(
     g: Graph, op_type: str, x: Tensor, w: Window, before: list[Size], after: list[Size], value: float, **attributes: int
 ) -> Tensor:
     """Pool `x` as if it were padded with `value`."""
     pads = _own_pads(w, before, after)
+    if pads and attributes.get("count_include_pad") and len(set(pads)) > 1:
+        pads = None  # ONNX Runtime 1.23 mixes up the amounts when it counts them
     if pads is None:
         x = padded(g, x, before, after, value)
     _keep_pad_apart(g, x)
@@ -44,7 +46,7 @@ def _pooled(
 
 
 def _keep_pad_apart(g: Graph, x: Tensor) -> None:
-    """ONNX Runtime before 1.32 folds a Pad of zeros into a pool, whose own padding differs, unless it lists axes."""
+    """ONNX Runtime 1.31 folds a Pad of zeros into a pool, whose own padding differs, unless it lists axes."""
     name = x.name
     maker = next((node for node in reversed(g.nodes) if name in node.outputs), None)
     if maker is not None and maker.op_type == "Pad":
@@ -67,8 +69,8 @@ def max_or_l2_pool(g: Graph, op: Op, x: Tensor, **_: Any) -> Tensor:
     before, after = w.padding(g, x)
     after = _sum(after, _overhang(op, x, w))
     if op.kind == "l2_pool":
-        return _pooled(g, "LpPool", x, w, before, after, 0, p=2)
-    return _pooled(g, "MaxPool", x, w, before, after, -math.inf)
+        return pooled(g, "LpPool", x, w, before, after, 0, p=2)
+    return pooled(g, "MaxPool", x, w, before, after, -math.inf)
 
 
 @lowers("avg_pool")
@@ -79,8 +81,8 @@ def avg_pool(g: Graph, op: Op, x: Tensor, exclude_padding_from_average: bool, **
     reach = _sum(after, overhang)
     counts_padding = not exclude_padding_from_average and any(amount != 0 for amount in before + after)
     if not counts_padding and _own_pads(w, before, reach) is not None:
-        return _pooled(g, "AveragePool", x, w, before, reach, 0, count_include_pad=0)
-    means = _pooled(g, "AveragePool", x, w, before, reach, 0, count_include_pad=1)
+        return pooled(g, "AveragePool", x, w, before, reach, 0, count_include_pad=0)
+    means = pooled(g, "AveragePool", x, w, before, reach, 0, count_include_pad=1)
     if counts_padding and not any(overhang):
         return means
     # The overhang never counts, so each mean is divided by the share of its window that does.
@@ -89,4 +91,4 @@ def avg_pool(g: Graph, op: Op, x: Tensor, exclude_padding_from_average: bool, **
         sizes = [first + size + last for first, size, last in zip(before, sizes, after, strict=True)]
         before, reach = [0] * len(sizes), [*overhang]
     ones = filled(g, [1, 1, *sizes], 1)
-    return g.Div(means, _pooled(g, "AveragePool", ones, w, before, reach, 0, count_include_pad=1))
+    return g.Div(means, pooled(g, "AveragePool", ones, w, before, reach, 0, count_include_pad=1))
