@@ -35,6 +35,10 @@ def cases():
     )
     yield op("conv-multiplier", shaped(2, 8, 3, 4), x=image, weight=weight(8, 1, 3, 3), groups=4)
     yield op("conv-computed_weight", shaped(2, 3, 4, 5), x=image, weight=rand(3, 4, 2, 2))
+    for channels in (3, 6, 9):
+        threes = {"x": rand(1, channels, 9, 8), "weight": weight(8, channels, 5, 3), "strides": [2, 1]}
+        yield op(f"conv-{channels}_channels", shaped(1, 8, 3, 6), **threes)
+        yield op(f"conv-{channels}_channels_1d", shaped(1, 4, 3), x=rand(1, channels, 5), weight=weight(4, channels, 3))
     volume = {"x": rand(1, 2, 4, 5, 3), "weight": weight(2, 2, 2, 3, 1)}
     yield op("conv-volume", shaped(1, 2, 2, 3, 3), **volume, strides=[2, 2, 1], pad_type="same_lower")
 

@@ -2,8 +2,11 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 
 import mil2onnx
+
+ON_OLDEST = onnxruntime.__version__.startswith("1.23.")
 
 
 def converted(source, optimize=True):

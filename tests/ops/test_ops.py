@@ -12,12 +12,15 @@ from mil2onnx.mil.extensions import EXTENSIONS
 from mil2onnx.mil.schemas import SCHEMAS
 from mil2onnx.reference.registry import evaluators
 
+from ..runtimes.known import reason
 from . import CASES
-from .engines import assert_same, converted
+from .engines import ON_OLDEST, assert_same, converted
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, tmp_path):
+    if ON_OLDEST and (why := reason("oldest", case.name)):
+        pytest.xfail(why)
     source = case.write(tmp_path)
     reference = mil2onnx.load(source, provider="reference").predict(case.inputs)
     assert_same(reference, case.expected, "the interpreter")

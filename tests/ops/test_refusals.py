@@ -5,6 +5,7 @@ import pytest
 import mil2onnx
 
 from .case import const, given, ints, op, rand, shaped
+from .engines import ON_OLDEST
 
 ROW = given([1, 2, 3])
 LUT = {"weight": const([[[1]]], "uint8"), "quantization_type": "lut", "quant_scale": 1.0, "quant_bias": 0.0}
@@ -36,5 +37,7 @@ REFUSED = [
 @pytest.mark.parametrize("provider", ["reference", "cpu"])
 @pytest.mark.parametrize("case", REFUSED, ids=lambda case: case.name)
 def test_refused(tmp_path, case, provider):
+    if ON_OLDEST and provider == "cpu" and "by_zero" in case.name:
+        pytest.skip("ONNX Runtime 1.23 ends the process when it divides an integer by zero")
     with pytest.raises(mil2onnx.Error):
         mil2onnx.load(case.write(tmp_path), provider=provider).predict(case.inputs)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.runtimes import table
+from tests.runtimes import known, table
 from tests.runtimes.__main__ import COMMANDS, run
 from tests.runtimes.process import Worker
 from tests.runtimes.suites import suites
@@ -33,3 +33,12 @@ def test_a_crash_is_a_failure_and_the_worker_starts_again():
 def test_a_new_version_clears_the_figures_of_the_old(runtime):
     page = table.with_row(table.PAGE.read_text("utf-8"), runtime, {"version": "99", "corpus": "1 of 2"})
     assert "| 99 | not run | 1 of 2 | not run |" in page
+
+
+def test_the_manual_lists_the_known_failures():
+    assert known.as_table() in table.PAGE.read_text("utf-8"), f"put this in {table.PAGE}:\n{known.as_table()}"
+
+
+def test_a_known_case_that_fails_another_way_is_not_excused():
+    assert known.reason("openvino", "scatter-nothing", "the process crashed")
+    assert not known.reason("openvino", "scatter-nothing", "wrong: 1, not 2")

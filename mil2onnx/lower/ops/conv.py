@@ -36,7 +36,18 @@ def conv(
     pads = all_static(before + after)
     if pads is None:
         x = padded(g, x, before, after)
+    if groups == 1 and g.options.target == "portable":
+        x, weight = _for_webgpu(g, x, weight)
     return g.Conv(x, weight, bias, pads=pads, **_attributes(w, weight, groups))
+
+
+def _for_webgpu(g: Graph, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """WebGPU is wrong where it reads several threes of channels and writes fours. Zero channels make fours of both."""
+    outputs, inputs, *kernel = weight.sizes
+    if outputs is None or inputs is None or outputs % 4 or inputs % 3 or inputs == 3 or len(kernel) > 2:
+        return x, weight
+    before, after = [0] * (x.rank - 1), [-inputs % 4, *[0] * len(kernel)]
+    return padded(g, x, before, after), padded(g, weight, before, after)
 
 
 def _attributes(w: Window, weight: Tensor, groups: int) -> dict[str, Any]:

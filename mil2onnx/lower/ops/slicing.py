@@ -1,6 +1,6 @@
 """The ops of the shape family that read or replace a slice."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,7 @@ from ...mil.program import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
 from .sizes import Size, Unknown, arange, entries, size_of, sizes_of, static, vector
-from .views import BEFORE_START, PAST_END, reshaped, unsqueezed
+from .views import BEFORE_START, PAST_END, flipped, reshaped, unsqueezed
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,10 @@ def _cuts(g: Graph, op: Op) -> list[Cut]:
 def _sliced(g: Graph, x: Tensor, cuts: list[Cut]) -> Tensor:
     kept = []
     for cut in cuts:
-        taken = cut.taken(x.sizes[cut.axis])
-        if taken is not None and not taken:
-            # Going backwards from before the start, ONNX would take the first element.
-            cut = Cut(cut.axis, 0, 0)
-        elif taken is None and cut.step < 0 and (isinstance(cut.start, Unknown) or cut.start < -1):
-            too_early = g.Less(vector(g, [cut.start + size_of(g, x, cut.axis)]), 0)
-            cut = replace(cut, stop=Unknown(g, g.Where(too_early, [0], vector(g, [cut.stop]))))
+        if cut.step < 0:
+            # Going backwards, ONNX takes the first element from before the start, and WebGPU ignores the start.
+            x = flipped(g, x, [cut.axis])
+            cut = Cut(cut.axis, -1 - cut.start, PAST_END if cut.stop == BEFORE_START else -1 - cut.stop, -cut.step)
         if not cut.is_whole(x.sizes[cut.axis]):
             kept.append(cut)
     if not kept:
