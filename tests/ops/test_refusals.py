@@ -37,7 +37,7 @@ REFUSED = [
 @pytest.mark.parametrize("provider", ["reference", "cpu"])
 @pytest.mark.parametrize("case", REFUSED, ids=lambda case: case.name)
 def test_refused(tmp_path, case, provider):
-    if ON_OLDEST and provider == "cpu" and "by_zero" in case.name:
-        pytest.skip("ONNX Runtime 1.23 ends the process when it divides an integer by zero")
+    if ON_OLDEST and provider == "cpu" and ("by_zero" in case.name or "pad-reflect" in case.name):
+        pytest.skip("ONNX Runtime 1.23 does not check a divisor, or the width of a reflection")
     with pytest.raises(mil2onnx.Error):
         mil2onnx.load(case.write(tmp_path), provider=provider).predict(case.inputs)

@@ -7,7 +7,7 @@ _VARIANCE = ("layer_norm-far_from_zero", "inf location", "Wrong: the variance ca
 # For each runtime: the names of the cases without "-flexible", words of the failure, and the reason.
 KNOWN = {
     "openvino": [
-        ("(resample|affine)-.*", '"linear" is not a member', "Refuses bilinear GridSample under its opset 20 name"),
+        ("(resample|affine).*", '"linear" is not a member', "Refuses bilinear GridSample under its opset 20 name"),
         ("lstm-(hard_sigmoid|linear)", "activation function", "Refuses these activations in an LSTM"),
         ("conv-computed_weight", "dynamic weights shape", "Refuses a Conv whose weight has an unknown size"),
         ("gather_nd-rows", "dynamic rank", "Refuses a GatherND whose index depth is unknown"),

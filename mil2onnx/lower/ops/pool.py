@@ -49,8 +49,9 @@ def _keep_pad_apart(g: Graph, x: Tensor) -> None:
     """ONNX Runtime 1.31 folds a Pad of zeros into a pool, whose own padding differs, unless it lists axes."""
     name = x.name
     maker = next((node for node in reversed(g.nodes) if name in node.outputs), None)
-    if maker is not None and maker.op_type == "Pad":
-        maker.inputs = [*(*maker.inputs, "")[:3], g.const(range(x.rank), "int64").name]
+    # Only a Pad without a value: OpenVINO takes the value for 0 once there are axes.
+    if maker is not None and maker.op_type == "Pad" and len(maker.inputs) == 2:
+        maker.inputs = [*maker.inputs, "", g.const(range(x.rank), "int64").name]
 
 
 def _own_pads(w: Window, before: list[Size], after: list[Size]) -> list[int] | None:
