@@ -14,6 +14,7 @@ KNOWN = {
         ("make_list-(known|open)", "not found in graph cache", "Refuses an output that folds to a constant"),
         ("scatter-nothing", "crashed", "Crashes on a scatter with no indices"),
         ("linear-empty", "has shape", "Wrong: loses the batch size of an empty product"),
+        ("reshape-to_a_measured_empty_shape", "has shape", "Wrong: reads a 0 in a computed shape as a size to copy"),
         ("floor_div-large|pow-(int32|wraps)", "wrong", "Wrong: divides and raises integers in fp32, exact up to 2^24"),
         ("floor_div-inexact", "wrong", "Wrong: its float remainder is rounded, so 1 // 0.1 is 10"),
         ("maximum-nan", "nan location", "Wrong: Max drops a NaN"),
