@@ -9,7 +9,8 @@ import pytest
 from tests.support import ROOT, SAMPLES
 
 LAYERS = [
-    "errors options version",
+    "errors version",
+    "options",
     "mil",
     "blob",
     "read reference weights write runtime",
