@@ -24,6 +24,7 @@ PASSES: tuple[tuple[str, Callable[[Function, Options], None]], ...] = (
     ("chains", chains.rules.apply),
     ("attention", attention.rules.apply),
     ("final cleanup", cleanup.rules.apply),
+    ("flexible chains", chains.choose_order_when_run),
     ("tables", tables.mark_embeddings),
 )
 

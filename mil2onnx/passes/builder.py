@@ -7,7 +7,7 @@ import numpy as np
 
 from ..mil.constants import Constant, Immediate
 from ..mil.extensions import EXTENSIONS
-from ..mil.program import Op, Value
+from ..mil.program import Block, Op, Value
 from ..mil.schema import REQUIRED
 from ..mil.schemas import SCHEMAS
 from ..mil.types import IOS18, Shape, TensorType, Type
@@ -111,6 +111,12 @@ class Builder:
 
     def linear(self, x: Value, weight: Value, bias: Value | None = None) -> Value:
         return self.op("linear", x, (*x.shape[:-1], weight.shape[0]), x=x, weight=weight, bias=bias)
+
+    def choose(self, pred: Value, if_true: Value, if_false: Value) -> Value:
+        """A cond with empty blocks. `branches.fill` then moves each side's ops into its block."""
+        result = self.op("cond", if_true, pred=pred)
+        self.made[-1].blocks = [Block([], [], [if_true]), Block([], [], [if_false])]
+        return result
 
     def swapped(self, x: Value) -> Value:
         return self.transpose(x, swapped_order(x.rank))

@@ -159,7 +159,7 @@ class Editor(Builder):
             self.uses[value] += 1
             if value.op is not None and value.op not in self._live:
                 self._live.add(value.op)
-                pending += value.op.operands()
+                pending += value.op.reads()
 
     def _release(self, op: Op) -> None:
         pending = [op]

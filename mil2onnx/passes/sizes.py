@@ -4,6 +4,7 @@ Traced models measure a tensor, pass the size through narrow casts, and divide i
 """
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,8 +12,8 @@ import numpy as np
 
 from ..mil.description import Feature
 from ..mil.program import Function, Op, Value
-from ..mil.types import NUMPY, TensorType, is_integer
-from .axes import axes_of, perm_of, permuted
+from ..mil.types import NUMPY, Shape, TensorType, is_integer
+from .axes import axes_of, is_pinned, perm_of, permuted
 from .builder import RESHAPES
 from .patterns import ELEMENTWISE, integers, slice_bounds, small
 
@@ -75,6 +76,11 @@ class Sizes:
             elif value.rank <= 1:
                 self.entries(value)
 
+    def like(self, new: Value, old: Value) -> Value:
+        """`new`, which replaces `old` by way of shapes that hide its sizes."""
+        self._dims[new] = self.dims(old)
+        return new
+
     def dims(self, value: Value) -> Entries:
         if value not in self._dims:
             found = self._result_dims(value.op) if value.op and not value.tensor.is_static else None
@@ -94,7 +100,13 @@ class Sizes:
         if "x" not in op.inputs:
             return None
         x: list[Size | None] = list(self.dims(op["x"]))
+        if op.kind in RESHAPES and _keeps_unknown(op["x"].shape, op.output.shape):
+            return [x[op["x"].shape.index(None)] if size is None else None for size in op.output.shape]
         match op.kind:
+            case "matmul" if min(len(x), op["y"].rank) > 1:
+                height = x[-1 if op.settings["transpose_x"] else -2]
+                width = self.dims(op["y"])[-2 if op.settings["transpose_y"] else -1]
+                return [*[None] * (op.output.rank - 2), height, width]
             case "softmax" | "layer_norm" | "identity":
                 return x
             case "transpose":
@@ -151,6 +163,13 @@ class Sizes:
             columns = zip(*(entries * (value.tensor.size // len(entries)) for entries in operands), strict=True)
             return list(itertools.starmap(_RULES[op.kind], columns))
         return None
+
+
+def _keeps_unknown(old: Shape, new: Shape) -> bool:
+    """Whether a reshape only moves its one unknown size."""
+    if not all(is_pinned(shape) and None in shape for shape in (old, new)):
+        return False
+    return math.prod(filter(None, old)) == math.prod(filter(None, new))
 
 
 def _limits(dtype: str) -> tuple[int, int]:

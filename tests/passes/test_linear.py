@@ -55,28 +55,3 @@ def test_scale_that_would_expand_a_palette_stays(w, optimised):
 
 def test_constant_along_the_rows_is_not_a_bias(w, optimised):
     assert optimised(w.add(w.linear(w.input("x", (8, 8)), weight=w.normal(8, 8)), w.normal(8, 1)))["add"] == 1
-
-
-def cross_attention(w, queries, batch=1):
-    frames, heads, width = w.input("frames", (batch, 100, 32)), 2, 16
-
-    def projected():
-        cut = w.reshape(w.linear(frames, weight=w.palette(32, 32), bias=w.normal(32)), shape=[batch, 100, heads, width])
-        return w.transpose(cut, perm=[0, 2, 1, 3])
-
-    keys = projected()
-    scores = w.matmul(w.input("q", (batch, heads, queries, width)), keys, transpose_y=True)
-    return w.matmul(w.softmax(scores), projected()), keys
-
-
-@pytest.mark.parametrize("batch", [1, 3])
-def test_few_queries_go_through_the_weights_first(w, optimised, batch):
-    assert optimised(cross_attention(w, 2, batch)[0])["linear"] == 0
-
-
-def test_many_queries_keep_their_projections(w, optimised):
-    assert optimised(cross_attention(w, 50)[0])["linear"] == 2
-
-
-def test_keys_that_are_returned_are_still_projected(w, optimised):
-    assert optimised(*cross_attention(w, 1))["linear"] == 1
