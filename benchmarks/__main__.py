@@ -25,7 +25,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; default all")
     parser.add_argument("--only", action="append", metavar="NAME", help="one model; repeatable")
-    parser.add_argument("--rounds", type=int, help="default: 3, and 15 for the peers")
+    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
     parser.add_argument(
         "--zoo", type=Path, default=Path.home() / ".cache" / "mil2onnx-zoo", help="the cache of `tox -e zoo -- --peers`"
     )
@@ -42,7 +42,7 @@ def main():
         for name, job in jobs(section, shared, args.zoo).items():
             if not args.only or name in args.only:
                 with tempfile.TemporaryDirectory() as folder:
-                    rows += job(folder=Path(folder), rounds=args.rounds or (15 if section == "peers" else 3))
+                    rows += job(folder=Path(folder), rounds=args.rounds)
         if rows:
             print(f"\n{page.table(section, rows)}", flush=True)
         if args.write:

@@ -9,6 +9,9 @@ import mil2onnx
 
 from .race import race, ratio
 
+# One process can be several percent slower than another for as long as it lives, which is more than some peers differ.
+_STARTS = 5
+
 
 def _twin_inputs(twin, ours):
     """A twin names its inputs differently. Each takes ours in order, stacked where it has one more axis."""
@@ -48,7 +51,9 @@ def cases(shared, zoo):
 def measure(folder, case, rounds):
     name, source, function, inputs, peers = case
     mil2onnx.convert(source, folder / "ours.onnx", function=function, verify=False)
-    results = race({"ours": (folder / "ours.onnx", inputs), **peers}, rounds)
+    results, *others = (race({"ours": (folder / "ours.onnx", inputs), **peers}, rounds) for _ in range(_STARTS))
+    for label, result in results.items():
+        result.turns += [turn for other in others for turn in other[label].turns]
     ours = results.pop("ours")
     label, best = min(results.items(), key=lambda entry: entry[1].seconds)
     size = ours.file_bytes / best.file_bytes
