@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from ..mil.program import Function, Op, Value
 from ..mil.types import TensorType
 from ..options import Options
-from . import attention, caches, chains, cleanup, heads, layout, linear, norms, recurrences, shapes, tables
+from . import attention, blends, caches, chains, cleanup, heads, layout, linear, norms, recurrences, shapes, tables
 from .editor import remove_dead
 
 PASSES: tuple[tuple[str, Callable[[Function, Options], None]], ...] = (
@@ -22,6 +22,7 @@ PASSES: tuple[tuple[str, Callable[[Function, Options], None]], ...] = (
     ("groups", attention.spell_out.apply),
     ("layout", layout.choose_layout),
     ("chains", chains.rules.apply),
+    ("blends", blends.rules.apply),
     ("attention", attention.rules.apply),
     ("final cleanup", cleanup.rules.apply),
     ("flexible chains", chains.choose_order_when_run),
