@@ -29,6 +29,8 @@ from .graph import ELEMENT_TYPES, Graph, Tensor, carrier
 
 # Below this, the nodes that expand a constant take more room than they save.
 _TINY = 64
+# A row this many times as long as its table makes that table cheap to repeat.
+_WIDE = 8
 
 
 def encode(g: Graph, constant: Constant, name: str) -> Tensor:
@@ -126,7 +128,9 @@ def _palette(g: Graph, palette: Palette, name: str) -> Tensor:
     if palette.indices in g.model.bundles:
         return _from_bundle(g, table(palette.entries), *g.model.bundles[palette.indices], name)
     indices = g.cast(expand(g, palette.indices, f"{name}/indices"), "int32")
-    if palette.vector == 1 and count == 1:
+    # GatherElements is several times as quick as Gather, but needs a copy of the table for each row.
+    is_wide = len(shape) == 2 and shape[1] >= _WIDE * palette.entries and palette.type.size > algebra.SMALL
+    if palette.vector == 1 and count == 1 and not is_wide:
         return g.Gather(table(palette.entries), indices)
     if palette.vector == 1 and count == groups[0] and len(shape) > 1:
         # A table for each row needs no full-size tensor of offsets.

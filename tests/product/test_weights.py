@@ -105,6 +105,14 @@ def test_large_palettes_of_one_shape_share_their_indices(tmp_path, bits, count, 
     assert sum(list(tensor.dims) == [SIDE, SIDE] for tensor in stored) == index_tensors
 
 
+@pytest.mark.parametrize(("bits", "quick"), [(4, 1), (6, 1), (8, 0)])
+def test_a_table_is_repeated_only_for_rows_much_longer_than_it(tmp_path, bits, quick):
+    w = Writer(dtype="fp32")
+    error, counts, _ = converted(w, tmp_path, *through(w, w.palette(40, SIDE, bits=bits)))
+    assert error < 1e-5
+    assert counts["GatherElements"] == quick
+
+
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_embedding_rows_are_picked_before_they_are_expanded(tmp_path, scheme):
     w = Writer()
