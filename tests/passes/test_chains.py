@@ -68,3 +68,19 @@ def test_both_orders_share_one_weight_and_only_one_runs(w, tmp_path, weights):
     stored = [sum(len(tensor.raw_data) for tensor in graph.initializer) for graph in (both, one)]
     assert stored[0] < 1.05 * stored[1]
     assert not {"Gemm", "MatMul"} & {node.op_type for node in both.node}
+
+
+@pytest.mark.parametrize(("queries", "frames"), [(2, 300), (2, None), (None, 300)])
+@pytest.mark.parametrize("on_the_left", [False, True])
+@pytest.mark.parametrize("over_frames", [False, True])
+def test_every_orientation(w, optimised, queries, frames, on_the_left, over_frames):
+    layer = w.linear(w.input("frames", (2, frames, 128)), weight=w.normal(128, 128), bias=w.normal(128))
+    cut = w.reshape(layer, shape=[2, frames or -1, 2, 64], result=(2, frames, 2, 64))
+    heads = w.transpose(cut, perm=[0, 2, 3, 1])
+    other = w.input("q", (2, 2, frames if over_frames else 64, queries))
+    if on_the_left:
+        product = w.matmul(heads, other, transpose_x=not over_frames)
+    else:
+        product = w.matmul(other, heads, transpose_x=True, transpose_y=over_frames)
+    counts = optimised(product)
+    assert counts["cond"] == counts["linear"] == (queries is None)
