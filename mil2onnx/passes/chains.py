@@ -124,7 +124,8 @@ def reorder_when_few(b: Editor, op: Op) -> Value | None:
         if p.batch * p.frames * p.layer["weight"].tensor.size >= _LEAST_FOR_A_BRANCH:
             (shape,) = b.ops("shape", [TensorType("int32", (chain.x.rank,))], x=chain.x)
             count = b.op("gather", shape, (), x=shape, indices=chain.axis)
-            (few,) = b.ops("less_equal", [TensorType("bool", ())], x=count, y=p.most_queries)
+            # Not less_equal: OpenVINO leaves that to the CPU here, and can be wrong on the parts that result.
+            (few,) = b.ops("less", [TensorType("bool", ())], x=count, y=p.most_queries + 1)
             chosen = b.choose(few, _reordered(b, op, chain), b.again(op, [op.output.shape])[0])
             return b.sizes.like(chosen, op.output)
     return None

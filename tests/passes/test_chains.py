@@ -68,6 +68,8 @@ def test_both_orders_share_one_weight_and_only_one_runs(w, tmp_path, weights):
     stored = [sum(len(tensor.raw_data) for tensor in graph.initializer) for graph in (both, one)]
     assert stored[0] < 1.05 * stored[1]
     assert not {"Gemm", "MatMul"} & {node.op_type for node in both.node}
+    tests = {node.input[0] for node in both.node if node.op_type == "If"}
+    assert {node.op_type for node in both.node if node.output[0] in tests} == {"Less"}  # which OpenVINO takes
 
 
 @pytest.mark.parametrize(("queries", "frames"), [(2, 300), (2, None), (None, 300)])
