@@ -9,10 +9,8 @@ The masks vary only along the positions, so they can go on the few rows that the
 from dataclasses import dataclass
 
 from ..mil.program import Op, Value
-from ..mil.types import is_float
-from .builder import RESHAPES
 from .editor import Editor, Rules
-from .patterns import either_way
+from .patterns import either_side, either_way
 
 rules = Rules(revisit=False)
 
@@ -40,9 +38,7 @@ def _masked(b: Editor, value: Value, shape: tuple[int, ...], positions: int) -> 
 
 
 def _blend(b: Editor, operand: Value) -> _Blend | None:
-    source = operand
-    while (op := b.sole(source, *RESHAPES)) is not None:
-        source = op["x"]
+    source = b.unreshaped(operand)
     total = b.sole(source, "add")
     if total is None or not source.tensor.is_static or source.shape[-1:] != operand.shape[-1:]:
         return None
@@ -57,17 +53,12 @@ def _blend(b: Editor, operand: Value) -> _Blend | None:
 
 @rules("matmul")
 def multiply_apart(b: Editor, op: Op) -> Value | None:
-    x, y, flip_x, flip_y = op["x"], op["y"], op.settings["transpose_x"], op.settings["transpose_y"]
-    if (
-        min(x.rank, y.rank) < 2
-        or not is_float(x.dtype)
-        or not all(v.tensor.is_static and v.tensor.size for v in (x, y))
-    ):
+    if not all(value.tensor.is_static and value.tensor.size for value in op.operands()):
         return None
-    if (result := _apart(b, x, flip_x, y, flip_y)) is not None:
-        return result
-    result = _apart(b, y, not flip_y, x, not flip_x)
-    return result and b.swapped(result)
+    for x, flip_x, y, flip_y, is_swapped in either_side(op):
+        if (result := _apart(b, x, flip_x, y, flip_y)) is not None:
+            return b.swapped(result) if is_swapped else result
+    return None
 
 
 def _apart(b: Editor, x: Value, flip_x: bool, y: Value, sums_positions: bool) -> Value | None:

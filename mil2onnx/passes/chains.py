@@ -15,12 +15,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..mil.program import Function, Op, Value
-from ..mil.types import Dim, TensorType, is_float
+from ..mil.types import Dim, TensorType
 from ..options import Options
 from . import branches
 from .axes import is_pinned, perm_of, significant
-from .builder import RESHAPES
 from .editor import Editor, Rules
+from .patterns import either_side
 
 rules = Rules(revisit=False)
 _choices = Rules(revisit=False, needs_sizes=True)
@@ -70,13 +70,10 @@ class _Chain:
 
 
 def _projection(b: Editor, value: Value, transposed: bool) -> _Projection | None:
-    source, perm = value, tuple(range(value.rank))
-    if (op := b.sole(source, "transpose")) is not None:
-        source, perm = op["x"], perm_of(op)
-    cut = source
-    while (op := b.sole(source, *RESHAPES)) is not None:
-        source = op["x"]
-    layer = b.sole(source, "linear")
+    cut, perm = value, tuple(range(value.rank))
+    if (op := b.sole(cut, "transpose")) is not None:
+        cut, perm = op["x"], perm_of(op)
+    layer = b.sole(b.unreshaped(cut), "linear")
     if layer is None or layer["weight"].constant is None or not is_pinned(cut.shape):
         return None
     # The cut must be [batch..., frames, heads..., width], and the operand must have the frames and the width last.
@@ -93,15 +90,11 @@ def _projection(b: Editor, value: Value, transposed: bool) -> _Projection | None
 
 
 def _chains(b: Editor, op: Op) -> Iterator[_Chain]:
-    x, y, flip_x, flip_y = op["x"], op["y"], op.settings["transpose_x"], op.settings["transpose_y"]
-    if min(x.rank, y.rank) < 2 or x.shape[:-2] != y.shape[:-2] or not is_float(x.dtype):
+    if op["x"].shape[:-2] != op["y"].shape[:-2] or not is_pinned(op.output.shape):
         return
-    if not is_pinned(op.output.shape):
-        return
-    if (projection := _projection(b, y, flip_y)) is not None:
-        yield _Chain(x, flip_x, projection, is_swapped=False)
-    if (projection := _projection(b, x, not flip_x)) is not None:
-        yield _Chain(y, not flip_y, projection, is_swapped=True)
+    for x, flip_x, y, flip_y, is_swapped in either_side(op):
+        if (projection := _projection(b, y, flip_y)) is not None:
+            yield _Chain(x, flip_x, projection, is_swapped)
 
 
 @rules("matmul")

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from ..mil.program import Block, Function, Op, Value
 from ..mil.types import TensorType
 from ..options import Options
-from .builder import Builder
+from .builder import RESHAPES, Builder
 from .sizes import Sizes
 
 # A replacement for each of the op's results, or None. A rule that declines may leave ops behind: they are dropped.
@@ -91,6 +91,12 @@ class Editor(Builder):
     def sole(self, value: Value, *kinds: str) -> Op | None:
         """As `local`, if nothing else uses the value: a rewrite can absorb it without repeating work."""
         return self.local(value, *kinds) if self.uses[value] <= 1 else None
+
+    def unreshaped(self, value: Value) -> Value:
+        """What a value was before the reshapes that nothing else uses."""
+        while (op := self.sole(value, *RESHAPES)) is not None:
+            value = op["x"]
+        return value
 
     def _sweep(self, block: Block) -> None:
         outer = self._seen, self._kept

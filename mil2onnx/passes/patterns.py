@@ -22,6 +22,17 @@ def either_way(op: Op) -> Iterator[tuple[Value, Value]]:
     yield op["y"], op["x"]
 
 
+def either_side(matmul: Op) -> Iterator[tuple[Value, bool, Value, bool, bool]]:
+    """A product of float matrices as x y, and as (y' x')'.
+
+    Each operand comes with whether it is transposed. Last is whether the result is.
+    """
+    x, y, flip_x, flip_y = matmul["x"], matmul["y"], matmul.settings["transpose_x"], matmul.settings["transpose_y"]
+    if min(x.rank, y.rank) >= 2 and is_float(x.dtype):
+        yield x, flip_x, y, flip_y, False
+        yield y, not flip_y, x, not flip_x, True
+
+
 def small(value: Value | None) -> Array | None:
     """The elements of a constant that is small enough to compute with. Floats are float32."""
     if value is None or value.constant is None or value.tensor.size > algebra.SMALL:
