@@ -1,6 +1,7 @@
 """Small things that many tests use."""
 
 import collections
+import subprocess
 import textwrap
 from pathlib import Path
 
@@ -38,6 +39,19 @@ def relative_error(got, want):
     got, want = np.asarray(got, np.float64), np.asarray(want, np.float64)
     assert got.shape == want.shape
     return np.linalg.norm(got - want) / max(np.linalg.norm(want), 1e-30)
+
+
+def sampled(values):
+    """The elements of an output that a production program's `.expected.npz` records."""
+    flat = np.asarray(values, np.float32).ravel()
+    return flat[:: (flat.size // 16384) | 1][:16384]
+
+
+def printed(*command, cwd=None):
+    """The output of a command that must succeed."""
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def node_counts(path):

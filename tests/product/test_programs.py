@@ -2,14 +2,13 @@
 
 import json
 import shutil
-import subprocess
 import sys
 
 import numpy as np
 import pytest
 
 import mil2onnx
-from tests.support import SHARED, needs_shared, node_counts
+from tests.support import SHARED, needs_shared, node_counts, printed, sampled
 
 pytestmark = needs_shared
 
@@ -32,9 +31,7 @@ print(peak_memory())
 
 
 def python(*arguments):
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return printed(sys.executable, *arguments)
 
 
 @pytest.fixture
@@ -86,8 +83,7 @@ def test_interpreter_meets_the_expected_values(build, tmp_path, name):
     model = mil2onnx.load(build(name), provider="reference")
     outputs = model.predict(dict(np.load(tmp_path / f"{name}.inputs.npz")))
     for key, want in np.load(SHARED / "programs" / f"{name}.expected.npz").items():
-        flat = outputs[key].astype(np.float32).ravel()
-        got = flat[:: (flat.size // 16384) | 1][:16384]
+        got = sampled(outputs[key])
         assert np.linalg.norm(got - want) <= 2e-3 * np.linalg.norm(want)
 
 

@@ -15,7 +15,7 @@ from mil2onnx.verification.compare import difference
 
 from ..ops import CASES
 from ..ops.engines import assert_same
-from ..support import SHARED
+from ..support import SHARED, relative_error, sampled
 
 LIMIT = 2e-3  # relative L2, as `verify` has it
 OP_TOLERANCE = 1e-3  # for each element: other runtimes approximate erf, exp and the like in their own ways
@@ -71,8 +71,7 @@ def _program(name, built, model):
 
     def judge(runs):
         for key, want in np.load(SHARED / "programs" / f"{name}.expected.npz").items():
-            flat = runs[0][key].astype(np.float32).ravel()
-            error = np.linalg.norm(flat[:: (flat.size // 16384) | 1][:16384] - want) / np.linalg.norm(want)
+            error = relative_error(sampled(runs[0][key]), want)
             print(f"{name}: '{key}' is off by {error:.1e}")
             assert error <= LIMIT, f"'{key}' is off by {error:.1e}"
 

@@ -4,23 +4,16 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 
 import numpy as np
 import pytest
 
 import mil2onnx
-from tests.support import ROOT, SAMPLES
+from tests.support import ROOT, SAMPLES, printed
 
 PROMPT = ["7", "61", "23"]
 needs_web = pytest.mark.skipif("MIL2ONNX_TEST_WEB" not in os.environ, reason="run by `tox -e web`")
-
-
-def printed(*command, cwd=None):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def greedy(keep_state):
@@ -35,8 +28,9 @@ def greedy(keep_state):
 
 @pytest.fixture(scope="module")
 def wanted():
-    assert greedy(keep_state=True) != greedy(keep_state=False)
-    return greedy(keep_state=True)
+    tokens = greedy(keep_state=True)
+    assert tokens != greedy(keep_state=False)
+    return tokens
 
 
 @pytest.fixture(scope="module")
