@@ -15,7 +15,7 @@ def test_text(tmp_path):
     assert guide["generate"]([1, 2, 3], 5) == [6, 1, 2, 4, 8]
     assert guide["generate"]([1, 2, 3], 5, stop=2) == [6, 1, 2]
     assert guide["next_token"]([1, 2, 3]) == 6
-    with pytest.raises(mil2onnx.Error, match="causalMask"):
+    with pytest.raises(mil2onnx.Error, match=r"'causalMask' cannot have shape \[1, 1, 1, 17\]"):
         guide["generate"]([1, 2, 3], 15)
 
 

@@ -50,5 +50,5 @@ def test_names_are_unique():
 
 
 def test_a_wrong_value_is_noticed():
-    with pytest.raises(AssertionError):
+    with pytest.raises(AssertionError, match=r"(?s)'y' from a test.*Mismatched elements: 1 / 2"):
         assert_same({"y": np.float32([1, 2.001])}, {"y": np.float32([1, 2])}, "a test")

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -31,6 +32,17 @@ def run(capsys, tmp_path, monkeypatch):
     return call
 
 
+@pytest.fixture
+def refused(run):
+    """Runs a command that must exit with 2 and a message that matches the pattern."""
+
+    def call(*arguments, match):
+        status, _, err = run(*arguments)
+        assert status == 2 and re.search(match, err, re.DOTALL), (arguments, status, err)
+
+    return call
+
+
 def test_convert_then_verify_inspect_and_run(run):
     status, out, err = run("convert", SAMPLE, "m.onnx", "--json", "--report", "m.html")
     assert (status, json.loads(out)["verified"], err) == (0, True, "")
@@ -48,7 +60,8 @@ def test_convert_then_verify_inspect_and_run(run):
         np.testing.assert_allclose(np.load(name)["encoded"], plain, atol=1e-4)
     assert run("verify", SAMPLE, "m.onnx", "--inputs", "in.npz", "--expected", "a.npz")[0] == 0
     np.savez("wrong.npz", encoded=-plain)
-    assert run("verify", SAMPLE, "m.onnx", "--inputs", "in.npz", "--expected", "wrong.npz")[0] == 1
+    status, _, err = run("verify", SAMPLE, "m.onnx", "--inputs", "in.npz", "--expected", "wrong.npz")
+    assert status == 1 and "not with the expected outputs: 'encoded'" in err
 
 
 def test_skipped_verification_is_null(run):
@@ -63,26 +76,22 @@ def test_failed_verification_writes_no_model_and_keeps_the_earlier_one(run, monk
     assert (status, json.loads(out)["verified"]) == (1, False)
     assert "gelu" in err
     assert (tmp_path / "m.onnx").read_bytes() == earlier
-    with pytest.raises(mil2onnx.Error):
+    with pytest.raises(mil2onnx.Error, match=r"(?s)other\.onnx was not written.*gelu"):
         mil2onnx.convert(SAMPLE, "other.onnx")
     assert not (tmp_path / "other.onnx").exists()
 
 
-def test_all_unsupported_ops_are_listed_at_once(run, tmp_path):
+def test_all_unsupported_ops_are_listed_at_once(run, refused, tmp_path):
     body = "tensor<fp32, [2]> a = fancy(x = x);\ntensor<fp32, [2]> b = fancier(x = a);"
     source = write_program(tmp_path, "tensor<fp32, [2]> x", body, "b")
-    status, _, err = run("convert", source, "m.onnx")
-    assert status == 2
-    assert "fancy, first at" in err and "fancier, first at" in err
+    refused("convert", source, "m.onnx", match=r"fancier, first at model\.mil:5.*fancy, first at model\.mil:4")
     status, out, _ = run("inspect", source, "--json")
     assert (status, [entry["op"] for entry in json.loads(out)["unsupported"]]) == (0, ["fancy", "fancier"])
 
 
-def test_missing_weights(run):
+def test_missing_weights(run, refused):
     shutil.copy(SAMPLE / "model.mil", "model.mil")
-    status, _, err = run("convert", "model.mil", "m.onnx")
-    assert status == 2
-    assert "--weights-file" in err and "--random-weights" in err
+    refused("convert", "model.mil", "m.onnx", match=r"weight\.bin.*--weights-file.*--random-weights")
     assert run("inspect", "model.mil")[0] == 0
     assert run("convert", "model.mil", "m.onnx", "--weights-file", SAMPLE / "weights/weight.bin")[0] == 0
     assert "weights are random" in run("convert", "model.mil", "m.onnx", "--random-weights")[1]
@@ -92,35 +101,33 @@ def test_missing_weights(run):
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        (["convert", "nowhere", "m.onnx"], "does not exist"),
-        (["convert", SAMPLE, "m.onnx", "--provider", "nonesuch"], "use one of"),
-        (["convert", SAMPLE, "m.onnx", "--function", "other"], "it has main"),
-        (["convert", SAMPLE, "m.onnx", "--shape", "frames=1,2"], "it must be [1, 64, 1, 24]"),
-        (["convert", SAMPLE, "m.onnx", "--shape", "frames"], "NAME=VALUE"),
-        (["convert", SAMPLE, "m.onnx", "--single-file", "--split-data", "1MB"], "either"),
+        (["convert", "nowhere", "m.onnx"], "nowhere does not exist"),
+        (["convert", SAMPLE, "m.onnx", "--provider", "nonesuch"], "no provider 'nonesuch'.*use one of cpu"),
+        (["convert", SAMPLE, "m.onnx", "--function", "other"], "no function 'other'.*it has main"),
+        (["convert", SAMPLE, "m.onnx", "--shape", "frames=1,2"], r"it must be \[1, 64, 1, 24\]"),
+        (["convert", SAMPLE, "m.onnx", "--shape", "frames"], "'frames' is not of the form NAME=VALUE"),
+        (["convert", SAMPLE, "m.onnx", "--single-file", "--split-data", "1MB"], "both in one file and split"),
         (["convert", SAMPLE, "m.onnx", "--inputs", "absent.npz"], "cannot read absent.npz"),
         (["verify", SAMPLE, "absent.onnx"], "cannot read absent.onnx"),
         (["verify", SAMPLE, SAMPLE / "model.mil"], "not an ONNX model"),
         (["run", SAMPLE], "'frames' is missing"),
-        ([], "COMMAND"),
+        ([], "required: COMMAND"),
     ],
 )
-def test_refusals_exit_2_and_write_nothing(run, arguments, said):
-    status, _, err = run(*arguments)
-    assert (status, os.listdir()) == (2, [])
-    assert said in err
+def test_refusals_exit_2_and_write_nothing(refused, arguments, said):
+    refused(*arguments, match=said)
+    assert os.listdir() == []
 
 
-def test_provider_that_is_not_installed(run):
+def test_provider_that_is_not_installed(run, refused):
     if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
         pytest.skip("CUDA is installed here")
-    status, _, err = run("convert", SAMPLE, "m.onnx", "--provider", "cuda")
-    assert (status, os.listdir()) == (2, [])
-    assert "onnxruntime-gpu" in err
+    refused("convert", SAMPLE, "m.onnx", "--provider", "cuda", match="'cuda' is not installed.*onnxruntime-gpu")
+    assert os.listdir() == []
     assert "onnxruntime-gpu" in run("providers")[1]
 
 
-def test_outputs_never_overwrite_inputs(run, tmp_path):
+def test_outputs_never_overwrite_inputs(refused, tmp_path):
     source = shutil.copytree(SAMPLE, tmp_path / "source")
     np.savez("in.npz", frames=np.ones((1, 64, 1, 24)))
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
@@ -133,17 +140,15 @@ def test_outputs_never_overwrite_inputs(run, tmp_path):
         ["run", source, "--inputs", "in.npz", "--outputs", "in.npz"],
         ["run", source, "--inputs", "in.npz", "--outputs", source / "model.mil"],
     ):
-        status, _, err = run(*arguments)
-        assert status == 2 and "overwrite" in err, arguments
+        refused(*arguments, match="would overwrite")
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
 
-def test_a_folder_of_models(run, tmp_path):
+def test_a_folder_of_models(run, refused, tmp_path):
     for name in ("palette", "sparse"):
         shutil.copytree(SAMPLES / f"{name}.mlmodelc", tmp_path / "all" / f"{name}.mlmodelc")
     shutil.copytree(SAMPLES / "affine.mlmodelc", tmp_path / "all" / "more" / "sparse.mlmodelc")
-    status, _, err = run("convert", "all", "m.onnx")
-    assert status == 2 and "palette.mlmodelc" in err
+    refused("convert", "all", "m.onnx", match=r"holds 3 models.*palette\.mlmodelc")
     assert len(json.loads(run("inspect", "all", "--json")[1])["models"]) == 3
     status, out, _ = run("convert", "all", "out", "--json")
     assert (status, json.loads(out)["verified"]) == (0, True)

@@ -47,5 +47,5 @@ def test_a_later_format_is_refused(tmp_path):
     (entry,) = model.metadata_props
     entry.value = json.dumps({**json.loads(entry.value), "format": FORMAT + 1})
     onnx.save(model, tmp_path / "later.onnx")
-    with pytest.raises(mil2onnx.Error, match="upgrade mil2onnx"):
+    with pytest.raises(mil2onnx.Error, match=rf"(?s)format {FORMAT + 1}.*upgrade mil2onnx"):
         mil2onnx.load(tmp_path / "later.onnx")

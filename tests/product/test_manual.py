@@ -48,7 +48,7 @@ def test_commands_page(clone):
 
 @pytest.mark.parametrize("command", ["convert", "verify", "run", "inspect", "bench"])
 def test_every_flag_is_in_the_manual(capsys, command):
-    with pytest.raises(SystemExit):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main([command, "--help"])
     flags = set(re.findall(r"^  (--[\w-]+)", capsys.readouterr().out, flags=re.M))
     assert "--json" in flags

@@ -81,8 +81,14 @@ def full_disk(*_):
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-@pytest.mark.parametrize(("stop", "status"), [(full_disk, 2), (lambda *_: signal.raise_signal(signal.SIGINT), 130)])
-def test_full_disk_and_ctrl_c(tmp_path, sources, monkeypatch, capsys, stop, status):
+def ctrl_c(*_):
+    signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize(
+    ("stop", "status", "said"), [(full_disk, 2, os.strerror(errno.ENOSPC)), (ctrl_c, 130, "interrupted")]
+)
+def test_full_disk_and_ctrl_c(tmp_path, sources, monkeypatch, capsys, stop, status, said):
     out = tmp_path / "out" / "m.onnx"
     mil2onnx.convert(sources[0][0], out, **OPTIONS)
     before, store = sorted(os.listdir(out.parent)), DataFiles.store
@@ -90,5 +96,6 @@ def test_full_disk_and_ctrl_c(tmp_path, sources, monkeypatch, capsys, stop, stat
         DataFiles, "store", lambda self, *tensor: (stop() if self.names else None) or store(self, *tensor)
     )
     assert main(["convert", str(sources[1][0]), str(out), "--split-data", "70kB"]) == status
-    assert "no earlier output was damaged" in capsys.readouterr().err
+    message = capsys.readouterr().err
+    assert said in message and "no earlier output was damaged" in message
     assert (sorted(os.listdir(out.parent)), which(out, sources)) == (before, 0)

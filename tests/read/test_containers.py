@@ -186,21 +186,21 @@ def test_an_unpacked_zip_goes_with_its_program(tmp_path, monkeypatch):
 
 _NETWORK = b.model(b"", 500, b"")
 REFUSED = {
-    "NeuralNetwork model": {"a": _NETWORK},
+    "this is a NeuralNetwork model": {"a": _NETWORK},
     "NeuralNetworkClassifier": {"a/coremldata.bin": b.coremldata(403, b"")},
-    "NeuralNetwork model.*": {"a/model.espresso.net": "{}"},
+    "this is a NeuralNetwork model.*": {"a/model.espresso.net": "{}"},
     "TextClassifier": {"a/coremldata.bin": b.coremldata(2000, spec=b.model(b"", 2000, b""))},
     "pipeline with a stage that is a NeuralNetwork": {"a": b.pipeline(b"", _NETWORK)},
     "TreeEnsembleRegressor": within("a/", b.package(b.model(b"", 302, b""))),
     "Git LFS pointer": {"a": LFS},
     "Git LFS pointer.*": {"a/model.mil": LFS},
-    "cut short": {"a": m.LINEAR_PROTOBUF[:-9]},
+    "protobuf is cut short": {"a": m.LINEAR_PROTOBUF[:-9]},
     "zip is cut short": {"a": b.zipped(m.COMPILED)[:-30]},
     "manifest is damaged": within("a/", m.PACKAGE | {"Manifest.json": "{"}),
     "description cannot be read": within("a/", m.COMPILED | {"metadata.json": "[{"}),
     "UnicodeEncodeError": within("a/", m.COMPILED | {"metadata.json": r'[{"author": "\ud800"}]'}),
     "is empty": {"a": ""},
-    "not a Core ML model": {"a": b"\x89PNG\r\n\x1a\n\0\0\0\r"},
+    "this is not a Core ML model": {"a": b"\x89PNG\r\n\x1a\n\0\0\0\r"},
     "holds no Core ML model": {"a/notes.txt": "hello"},
     "does not exist": {},
 }

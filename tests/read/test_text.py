@@ -113,8 +113,9 @@ def test_only_ios15_may_read_a_widened_input_as_fp16():
 
 
 def test_text_cut_anywhere_is_refused():
+    problem = r"syntax error: the text ends in the middle|'\w+' is not an element type"
     for end in range(10, len(VARIED), 53):
-        with pytest.raises(mil2onnx.Error, match=r"^model\.mil:\d+: "):
+        with pytest.raises(mil2onnx.Error, match=rf"^model\.mil:\d+: ({problem})"):
             read.parse(VARIED[:end])
 
 

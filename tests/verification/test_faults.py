@@ -35,11 +35,12 @@ def test_a_right_model_verifies(tmp_path):
 @pytest.mark.parametrize("optimize", [True, False])
 def test_a_broken_lowering_is_located_and_nothing_is_written(tmp_path, optimize):
     source = residual_network(tmp_path)
-    with lowered_as("softplus", lambda g, x: g.Relu(x)), pytest.raises(mil2onnx.Error) as raised:
+    message = r"(?s)model\.onnx was not written.*softplus 'act2' \(model\.mil:16\)"
+    with lowered_as("softplus", lambda g, x: g.Relu(x)), pytest.raises(mil2onnx.Error, match=message) as raised:
         mil2onnx.convert(source, tmp_path / "model.onnx", optimize=optimize)
     fault = raised.value.report.verdict.fault
     assert (fault.cause, fault.kind, fault.name, fault.where) == ("lowering", "softplus", "act2", "model.mil:16")
-    assert raised.value.exit_code == 1 and "softplus 'act2' (model.mil:16)" in str(raised.value)
+    assert raised.value.exit_code == 1
     assert not (tmp_path / "model.onnx").exists()
 
 

@@ -116,7 +116,7 @@ def test_given_inputs_are_used_and_the_rest_are_made_to_fit(tmp_path):
 
 def test_given_inputs_that_the_source_refuses_are_an_error(tmp_path):
     body = f"tensor<fp32, [2]> y = gather(x = {weight(5)}, indices = i);"
-    with pytest.raises(mil2onnx.Error, match="index 9") as raised:
+    with pytest.raises(mil2onnx.Error, match="index 9, which is out of range") as raised:
         judged(write_program(tmp_path, "tensor<int32, [2]> i", body, "y"), inputs={"i": [1, 9]})
     assert raised.value.exit_code == 2
 
