@@ -1,7 +1,8 @@
-"""What earlier releases promised: the public names, and the models that they wrote."""
+"""What earlier releases promised: the public names, the command line, and the models that they wrote."""
 
 import inspect
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,26 @@ import pytest
 
 import mil2onnx
 from mil2onnx.runtime.record import FORMAT
+from tests.support import ROOT, printed, relative_error
 
 STORED = Path(__file__).with_name("stored")
+NETWORK = STORED / "network.mlmodelc"
+# Each stored model's options, and the limit on its relative error. An fp16 output alone is off by 2e-4.
+MODES = {
+    "compact": ({}, 5e-4),
+    "dense": ({"weights": "dense"}, 5e-4),
+    "qdq": ({"weights": "qdq"}, 2e-2),
+    "int8": ({"weights": "int8"}, 2e-2),
+    "int8_cpu": ({"weights": "int8", "target": "cpu"}, 2e-2),
+    "int8_avx2": ({"weights": "int8", "target": "avx2"}, 2e-2),
+    "fp16": ({"precision": "fp16"}, 2e-3),
+    "io_fp32": ({"io": "fp32"}, 1e-5),
+    "no_optimize": ({"optimize": False}, 5e-4),
+    "external": ({"weights": "dense"}, 5e-4),
+}
+DEFAULTS = {"weights": "compact", "precision": "fp32", "io": "source", "target": "portable", "optimize": True}
+# Except without passes, the models hold these with their axes in another order, under names such as `hidden@0231`.
+INNER_VALUES = {"first", "hidden", "normal", "second", "gate", "gated"}
 _SOURCE = "function shape weights_file random_weights provider provider_options"
 _OPTIONS = "weights precision io target optimize"
 _CHECKING = "inputs expected seed test_data progress"
@@ -24,7 +43,7 @@ KEYWORDS = {
 
 
 def test_public_names_and_keywords():
-    assert set(mil2onnx.__all__) == {*KEYWORDS, "Error", "__version__"}
+    assert set(mil2onnx.__all__) >= {*KEYWORDS, "Error", "__version__"}
     for name, keywords in KEYWORDS.items():
         assert set(inspect.signature(getattr(mil2onnx, name)).parameters) >= set(keywords.split())
 
@@ -40,6 +59,41 @@ def test_stored_model_opens_whole(version):
     model.predict({"x": [[1, 2]]}, state=state)
     np.testing.assert_array_equal(model.predict({"x": [[1, 1], [1, 1]]}, state=state)["y"], [6, 8])
     assert mil2onnx.verify(STORED / "source.mil", path).verified
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_model_stored_in_each_mode_opens_runs_and_verifies(mode):
+    path = STORED / "format1" / f"{mode}.onnx"
+    options, limit = MODES[mode]
+    summary = mil2onnx.inspect(path)
+    assert summary.options.items() >= (DEFAULTS | options).items()
+    assert len(summary.files) == (3 if mode == "external" else 1)
+
+    scores = mil2onnx.load(path).predict(dict(np.load(STORED / "inputs.npz")))["scores"]
+    assert scores.dtype == (np.float32 if mode == "io_fp32" else np.float16)
+    assert relative_error(scores, np.load(STORED / "expected.npz")["scores"]) < limit
+
+    verification = mil2onnx.verify(NETWORK, path).to_json()["verification"]
+    assert verification["verified"], verification["summary"]
+    errors = {point["name"]: point["error"] for point in verification["depth"]}
+    assert set(errors) >= INNER_VALUES
+    assert max(errors.values()) < limit
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_fault_inside_a_stored_model_is_located(tmp_path, mode):
+    model = onnx.load(STORED / "format1" / f"{mode}.onnx")
+    (sigmoid,) = (node for node in model.graph.node if node.op_type == "Sigmoid")
+    assert sigmoid.output == ["gate" if mode == "no_optimize" else "gate@0213"]
+    sigmoid.op_type = "Tanh"
+    onnx.save(model, tmp_path / "changed.onnx")
+    verification = mil2onnx.verify(NETWORK, tmp_path / "changed.onnx").to_json()["verification"]
+    assert (verification["verified"], verification["cause"], verification["fault"]["name"]) == (False, "model", "gate")
+
+
+def test_a_script_written_against_the_first_release_runs_unchanged(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    assert printed(sys.executable, STORED / "script.py", cwd=tmp_path) == f"passed with {ROOT / 'mil2onnx'}\n"
 
 
 def test_a_later_format_is_refused(tmp_path):
