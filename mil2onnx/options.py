@@ -1,26 +1,81 @@
-"""The settings of one conversion."""
+"""The settings of one conversion, and what each weight mode and target means."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
 
 from .errors import UsageError
 
-CHOICES = {
-    "weights": ("compact", "dense", "qdq", "int8"),
-    "precision": ("fp32", "fp16"),
-    "io": ("source", "fp32"),
-    "target": ("portable", "cpu", "avx2"),
+Weights: TypeAlias = Literal["compact", "dense", "qdq", "int8"]
+Precision: TypeAlias = Literal["fp32", "fp16"]
+IO: TypeAlias = Literal["source", "fp32"]
+Target: TypeAlias = Literal["portable", "cpu", "avx2"]
+
+
+@dataclass(frozen=True)
+class WeightMode:
+    """Code asks for these properties, and never for a mode's name."""
+
+    summary: str
+    # The file stores each weight in the source's encoding, with nodes that expand it.
+    keeps_encoding: bool = True
+    # Integer weights become DequantizeLinear nodes, which providers may fuse into kernels that round activations.
+    uses_qdq: bool = False
+    # Every linear layer multiplies integers, whatever its encoding.
+    multiplies_integers: bool = False
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.uses_qdq or self.multiplies_integers)
+
+
+WEIGHT_MODES: dict[Weights, WeightMode] = {
+    "compact": WeightMode("exact, and as small on disk as the source"),
+    "dense": WeightMode("exact, with plain fp32 initializers", keeps_encoding=False),
+    "qdq": WeightMode("integer weights as DequantizeLinear, for providers to fuse; lossy", uses_qdq=True),
+    "int8": WeightMode("integer products in every linear layer, for the least memory; lossy", multiplies_integers=True),
+}
+
+
+@dataclass(frozen=True)
+class TargetRuntime:
+    summary: str
+    # How a mode that multiplies integers does it. `lower/ops/projection.py` has each kernel.
+    integer_kernel: Literal["dequantize_linear", "blocks", "rows"]
+    # Otherwise the model is for the CPU, and goes without the workarounds that cost time there.
+    is_for_every_provider: bool
+
+
+TARGETS: dict[Target, TargetRuntime] = {
+    "portable": TargetRuntime("standard ONNX ops alone", "dequantize_linear", is_for_every_provider=True),
+    "cpu": TargetRuntime("int8 uses ONNX Runtime's block kernel", "blocks", is_for_every_provider=False),
+    "avx2": TargetRuntime("int8 uses a coarser kernel, for x86 without VNNI", "rows", is_for_every_provider=False),
+}
+
+CHOICES: dict[str, tuple[str, ...]] = {
+    "weights": get_args(Weights),
+    "precision": get_args(Precision),
+    "io": get_args(IO),
+    "target": get_args(Target),
 }
 
 
 @dataclass(frozen=True)
 class Options:
-    weights: str = "compact"
-    precision: str = "fp32"
-    io: str = "source"
-    target: str = "portable"
+    weights: Weights = "compact"
+    precision: Precision = "fp32"
+    io: IO = "source"
+    target: Target = "portable"
     optimize: bool = True
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
             if getattr(self, name) not in allowed:
                 raise UsageError(f"{name} cannot be {getattr(self, name)!r}", hint=f"use one of {', '.join(allowed)}")
+
+    @property
+    def mode(self) -> WeightMode:
+        return WEIGHT_MODES[self.weights]
+
+    @property
+    def runtime(self) -> TargetRuntime:
+        return TARGETS[self.target]

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from mil2onnx.mil.bind import bind
 from mil2onnx.mil.constants import Immediate
 from mil2onnx.mil.infer import infer
-from mil2onnx.mil.program import Value
-from mil2onnx.mil.schema import bind
-from mil2onnx.mil.schemas import SCHEMAS
+from mil2onnx.mil.ir import Op, Value
+from mil2onnx.mil.ops import SCHEMAS
 from mil2onnx.mil.types import BITS, NUMPY, StateType, TensorType, dtype_of
 
 _BLOB_CODES = {"fp16": 1, "fp32": 2, "uint8": 3, "int8": 4, "int4": 8, "uint1": 9, "uint2": 10, "uint4": 11}
@@ -113,7 +113,7 @@ class Writer:
         dtype = like or arguments.get("dtype") or ("bool" if kind in _PREDICATES else first.dtype)
         dtype = self.dtype if kind.startswith("constexpr") and not like else dtype
         outputs = [Value(name or self._name(kind), TensorType(dtype, ())) for _ in range(results)]
-        op = bind(SCHEMAS[kind], bound, outputs, self.opset, [], kind)
+        op = Op(kind, *bind(SCHEMAS[kind], bound, self.opset), outputs, self.opset)
         for value, shape in zip(outputs, [result] * results if result is not None else infer(op), strict=True):
             value.type = TensorType(dtype, tuple(shape))
         declared = ", ".join(f"{value.type} {value.name}" for value in outputs) + " = " * bool(outputs)

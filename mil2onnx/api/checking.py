@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from .. import compiler
 from ..errors import UsageError
-from ..mil.program import Function, Program
+from ..mil.ir import Function, Program
 from ..mil.signature import Port, Signature
 from ..options import Options
 from ..runtime.feeds import read_arrays
 from ..runtime.providers import Provider
-from . import pipeline
 
 if TYPE_CHECKING:
     from ..verification import Verdict
@@ -50,7 +50,7 @@ class _Converter:
 
     def write(self, function: Function, path: Path, *, optimize: bool) -> None:
         options = replace(self.options, optimize=optimize)
-        pipeline.write_models(self.program, {path.name: function}, options, path.parent, f"{path.name}.data")
+        compiler.write_models(self.program, {path.name: function}, options, path.parent, f"{path.name}.data")
 
     def stages(self, function: Function) -> Iterator[tuple[str, Function]]:
         from ..passes import stages
@@ -84,7 +84,7 @@ class Check:
         model: Path,
         options: Options,
         reproducer: Path | None,
-        progress: pipeline.Progress,
+        progress: compiler.Progress,
     ) -> Verdict:
         from ..verification import verify
 

@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import read
+from .. import compiler, read
+from ..compiler import Progress, Storage, silent
 from ..errors import Error, UsageError, VerificationError
 from ..mil.cost import compression
-from ..mil.program import Function, Program
+from ..mil.ir import Function, Program
 from ..mil.signature import Signature
-from ..options import Options
+from ..options import IO, Options, Precision, Target, Weights
 from ..read.layout import title
 from ..runtime import providers
 from ..runtime.record import data_files, is_onnx, open_model
 from ..write.staging import staged
-from . import outputs, pipeline
+from . import outputs
 from .checking import Arrays, Check, PathLike
-from .pipeline import Progress, Storage, silent
 from .report import Report
 
 Shapes = Mapping[str, Sequence[int]] | None
@@ -49,10 +49,10 @@ def convert(
     source: PathLike,
     output: PathLike,
     *,
-    weights: str = "compact",
-    precision: str = "fp32",
-    io: str = "source",
-    target: str = "portable",
+    weights: Weights = "compact",
+    precision: Precision = "fp32",
+    io: IO = "source",
+    target: Target = "portable",
     optimize: bool = True,
     verify: bool = True,
     inputs: Arrays = None,
@@ -90,7 +90,7 @@ def convert(
         reports = _convert_into(job, source, program, Path(output), outputs.file_stem(program.name), False, started)
         return _raise_if_failed(_gathered(job, source, Path(output), reports))
     path = Path(output)
-    functions = {path.name: pipeline.choose(program, function, shape)}
+    functions = {path.name: compiler.select(program, function, shape)}
     return _raise_if_failed(_write(job, source, program, functions, path.parent, f"{path.name}.data", started)[0])
 
 
@@ -142,7 +142,7 @@ def _convert_into(
     stems = [stem]
     if len(program.functions) > 1:
         stems = outputs.distinct([f"{stem}." * among_others + outputs.file_stem(name) for name in names])
-    chosen = {f"{s}.onnx": pipeline.choose(program, n, job.shape) for s, n in zip(stems, names, strict=True)}
+    chosen = {f"{s}.onnx": compiler.select(program, n, job.shape) for s, n in zip(stems, names, strict=True)}
     data_name = f"{stem if len(chosen) > 1 else stems[0]}.onnx.data"
     return _write(job, source, program, chosen, folder, data_name, started)
 
@@ -154,7 +154,7 @@ def _write(
     inputs = [*program.files, *(job.check.files if job.check else [])]
     outputs.refuse_overwriting((folder / name for name in functions), inputs)
     with staged(folder, data, lambda: job.progress("waiting for another conversion to the same name")) as stage:
-        written = pipeline.write_models(program, functions, job.options, stage.folder, data, job.storage, job.progress)
+        written = compiler.write_models(program, functions, job.options, stage.folder, data, job.storage, job.progress)
         outputs.refuse_overwriting((folder / name for name in written.data), inputs)
         reports = []
         for name, function in functions.items():
@@ -223,10 +223,10 @@ def verify(
     )
     program = job.load(source)
     function = function or (record.function if record.function in program.functions else None)
-    flexible = {v.name for v in pipeline.choose(program, function).body.inputs if not v.tensor.is_static}
+    flexible = {v.name for v in compiler.select(program, function).body.inputs if not v.tensor.is_static}
     ports = (*record.signature.inputs, *record.signature.states)
     fixed = {port.name: port.type.dims for port in ports if port.name in flexible and port.type.is_static}
-    selected = pipeline.choose(program, function, {**fixed, **(shape or {})})
+    selected = compiler.select(program, function, {**fixed, **(shape or {})})
 
     report = _described(source, model, program, selected, record.options)
     reproducer = _reproducer(model, [*program.files, *check.files])

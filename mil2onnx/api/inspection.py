@@ -5,14 +5,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import read
+from .. import compiler, read
 from ..mil.check import unsupported
 from ..mil.cost import compression, elements, multiplications
-from ..mil.program import Function, Value
+from ..mil.ir import Function, Value
 from ..mil.signature import Signature
 from ..mil.types import BITS, is_float
 from ..runtime.record import KEY, data_files, is_onnx, open_model
-from . import pipeline
 from .checking import PathLike
 from .conversion import Shapes
 from .report import FORMAT, size_text
@@ -93,7 +92,7 @@ def inspect(path: PathLike, *, function: str | None = None, shape: Shapes = None
 
 def _source(path: Path, name: str | None, shape: Shapes) -> dict[str, Any]:
     program = read.load(path, check_weights=False)
-    function = pipeline.find_function(program, name)
+    function = compiler.find_function(program, name)
     refused = collections.defaultdict(list)
     for op in unsupported(function):
         refused[op.kind].append(op)
@@ -101,7 +100,7 @@ def _source(path: Path, name: str | None, shape: Shapes) -> dict[str, Any]:
     if shape and not refused:
         from ..passes.shapes import propagated
 
-        sized = propagated(pipeline.choose(program, name, shape))
+        sized = propagated(compiler.select(program, name, shape))
     ops, schemes = list(function.body.walk()), compression(function)
     weights = _weights(function)
     return {

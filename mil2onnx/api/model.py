@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import read
+from .. import compiler, read
 from ..errors import UsageError
 from ..mil.signature import Port, Signature
 from ..mil.types import NUMPY, Array
-from ..options import Options
+from ..options import IO, Options, Precision, Target, Weights
 from ..runtime import providers
 from ..runtime.feeds import as_input, prepare
 from ..runtime.record import data_files, is_onnx, open_model
 from ..runtime.session import Placement, Session
-from . import pipeline
 from .checking import PathLike
 
 # Inputs and states by name -> outputs, and states by name.
@@ -128,10 +127,10 @@ def load(
     shape: Mapping[str, Sequence[int]] | None = None,
     weights_file: PathLike | None = None,
     random_weights: bool = False,
-    weights: str = "compact",
-    precision: str = "fp32",
-    io: str = "source",
-    target: str = "portable",
+    weights: Weights = "compact",
+    precision: Precision = "fp32",
+    io: IO = "source",
+    target: Target = "portable",
     optimize: bool = True,
 ) -> Model:
     """Load a converted model, or a source, which is converted on the way without verification.
@@ -151,7 +150,7 @@ def load(
         return Model(record.signature, _runtime_engine(session, record.signature), files, session)
 
     program = read.load(path, weights_file=Path(weights_file) if weights_file else None, random_weights=random_weights)
-    selected = pipeline.choose(program, function, shape)
+    selected = compiler.select(program, function, shape)
     signature = Signature.of(selected)
     if chosen is None:
         from ..reference import run
@@ -163,7 +162,7 @@ def load(
     folder = Path(tempfile.mkdtemp(prefix="mil2onnx-"))
     try:
         models = {"model.onnx": selected}
-        pipeline.write_models(program, models, options, folder, "model.onnx.data")
+        compiler.write_models(program, models, options, folder, "model.onnx.data")
         session = Session(folder / "model.onnx", chosen, threads=threads)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)

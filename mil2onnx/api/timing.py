@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler import Progress
 from ..errors import RunError, UsageError
 from ..mil.signature import Signature
 from ..mil.types import NUMPY, Array, is_float
@@ -23,7 +24,6 @@ from ..runtime.record import data_files, is_onnx, open_model
 from ..runtime.session import Session
 from .checking import Arrays, named_arrays
 from .conversion import convert
-from .pipeline import Progress
 from .report import FORMAT
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from ..api import conversion, inspection, model
 from ..api.checking import Arrays, files_in, named_arrays
 from ..api.outputs import refuse_overwriting
-from ..api.pipeline import Progress
 from ..api.report import FORMAT, Report, size_text
+from ..compiler import Progress
 from ..errors import UsageError, VerificationError
 from ..runtime import providers as known
 from ..runtime.feeds import write_arrays

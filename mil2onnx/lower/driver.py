@@ -5,19 +5,12 @@ from typing import Any
 
 from ..errors import Error, UnsupportedError
 from ..mil.constants import Constant
-from ..mil.extensions import EXTENSIONS
-from ..mil.program import Block, Op, Value
-from ..mil.schemas import SCHEMAS
+from ..mil.ir import Block, Op, Value
+from ..mil.traits import Trait
 from ..mil.types import BITS, ListType, is_integer
 from .encodings import encode
 from .graph import Graph, Tensor, carrier
 from .registry import lowerings
-
-# Ops whose integer results can leave the range of their operands.
-_OVERFLOWING = frozenset(
-    """abs add sub mul pow square cast cumsum linear matmul einsum floor_div real_div reduce_sum reduce_prod
-    reduce_sum_square reduce_l1_norm scatter scatter_nd scatter_along_axis""".split()
-)
 
 
 class Driver:
@@ -57,7 +50,7 @@ class Driver:
         lowering = lowerings().get(op.kind)
         if lowering is None:
             raise UnsupportedError(f"there is no lowering for {op.kind}")
-        arguments: dict[str, Any] = dict.fromkeys((SCHEMAS.get(op.kind) or EXTENSIONS[op.kind]).parameters)
+        arguments: dict[str, Any] = dict.fromkeys(op.schema.parameters)
         arguments.update(op.settings)
         for name, given in op.inputs.items():
             many = isinstance(given, tuple)
@@ -70,7 +63,7 @@ class Driver:
         for value, result in zip(op.outputs, results, strict=True):
             if not isinstance(value.type, ListType):
                 result = g.cast(result, carrier(value.dtype))
-                if op.kind in _OVERFLOWING:
+                if op.has(Trait.WRAPS):
                     result = _wrap(g, result, value.dtype)
             g.values[value] = self._declared(value, result)
             if len(g.nodes) > first and result.constant is None:

@@ -36,9 +36,9 @@ _WIDE = 8
 def encode(g: Graph, constant: Constant, name: str) -> Tensor:
     """The constant in its carrier type."""
     dtype = carrier(constant.type.dtype)
-    if constant.type.size <= _TINY and (g.options.weights != "qdq" or not algebra.parts(constant)):
+    if constant.type.size <= _TINY and (not g.options.mode.uses_qdq or not algebra.parts(constant)):
         return g.const(constant.array().astype(NUMPY[dtype]), dtype)
-    if g.options.weights == "dense":
+    if not g.options.mode.keeps_encoding:
         return g.initializer(algebra.converted(constant, dtype), name)
     return g.cast(expand(g, constant, name), dtype)
 
@@ -173,7 +173,7 @@ def blocked_shapes(shape: tuple[int, ...], blocks: tuple[int, ...]) -> tuple[tup
 
 
 def _affine(g: Graph, affine: Affine, name: str) -> Tensor:
-    if g.options.weights == "qdq" and (result := dequantize_linear(g, affine, name)):
+    if g.options.mode.uses_qdq and (result := dequantize_linear(g, affine, name)):
         return result
     # Not DequantizeLinear: ONNX Runtime fuses that with a MatMul into a kernel that rounds the activations.
     blocked, per_block = blocked_shapes(affine.type.dims, affine.scale.type.dims)

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from ..mil.constants import Constant, Immediate
-from ..mil.program import Block, Value
+from ..mil.ir import Block, Value
 from ..mil.types import NUMPY, Array, Shape, is_float
 from ..options import Options
 from ..weights.bundles import Bundle

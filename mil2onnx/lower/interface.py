@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..mil.constants import Constant, Immediate
-from ..mil.program import Function
+from ..mil.ir import Function, Origin
 from ..mil.signature import Port, Signature
+from ..mil.traits import Trait
 from ..mil.types import NUMPY
 from ..options import Options
 from ..weights import algebra
@@ -23,19 +24,28 @@ class Lowered:
     initializers: dict[str, Constant]
     inputs: list[Port]
     outputs: list[Port]
+    transposed: dict[str, Origin]  # the tensors that hold a value of the source with its axes in another order
 
 
-def lower(function: Function, signature: Signature, options: Options, *, shares_data: bool = False) -> Lowered:
+def computed_names(function: Function) -> set[str]:
+    """The names of the values that a source computes. A tensor may have one only if it holds that value."""
+    computing = (op for op in function.body.walk() if not op.has(Trait.DECOMPRESSES))
+    return {value.name for op in computing for value in op.outputs if value.origin is None}
+
+
+def lower(
+    function: Function, signature: Signature, options: Options, source_names: set[str], *, shares_data: bool = False
+) -> Lowered:
     """With `shares_data`, weights are stored as the source has them, so that other functions find the same bytes."""
     g = Graph(Model(options, Driver()))
-    if options.weights in ("compact", "qdq") and not shares_data:
+    if options.mode.keeps_encoding and not options.mode.multiplies_integers and not shares_data:
         picked = {op["x"] for op in function.body.walk() if op.kind == "embedding"}
         expanded = (value.constant for value in function.constants() if value.constant and value not in picked)
         g.model.bundles = bundle(expanded, algebra.used_once(function.body))
     inputs = [*signature.inputs, *signature.states]
     outputs = [*signature.outputs, *(Port(state.result, state.type) for state in signature.states)]
     reserved = {port.name for port in inputs + outputs}
-    g.model.taken.update(dict.fromkeys(reserved, 0))
+    g.model.taken.update(dict.fromkeys(reserved | source_names, 0))
 
     given = {}
     for port in inputs:
@@ -67,10 +77,10 @@ def lower(function: Function, signature: Signature, options: Options, *, shares_
         from .half import to_half
 
         nodes = to_half(nodes, initializers, g.model, set(renamed))
-    name_after_source(nodes, g.model.results, renamed, reserved | set(initializers))
+    transposed = name_after_source(nodes, g.model, renamed, reserved | set(initializers))
     for port in signature.inputs:
         # An initializer with an input's name is that input's default.
         if port.feature.default_value is not None:
             default = np.full(port.default_shape, port.feature.default_value, NUMPY[port.type.dtype])
             initializers[port.name] = Immediate(default, port.type.dtype)
-    return Lowered(nodes, initializers, inputs, outputs)
+    return Lowered(nodes, initializers, inputs, outputs, transposed)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..mil.program import Value
-from .graph import Node, Subgraph, Tensor
+from ..mil.ir import Origin
+from .graph import Model, Node, Subgraph, Tensor
 
 
 def subgraphs(node: Node) -> list[Subgraph]:
@@ -30,20 +30,34 @@ def prune(nodes: list[Node], needed: set[str]) -> tuple[list[Node], set[str]]:
     return kept[::-1], needed
 
 
-def name_after_source(nodes: list[Node], results: dict[str, Value], outputs: dict[str, str], taken: set[str]) -> None:
-    """Name each MIL value's tensor and node after it. The graph's `outputs` get the names that they are mapped to."""
+def name_after_source(nodes: list[Node], model: Model, outputs: dict[str, str], taken: set[str]) -> dict[str, Origin]:
+    """Name the tensor and the node of each source value after it. Returns the tensors that hold one transposed.
+
+    The graph's `outputs` get the names that they are mapped to.
+    """
     renamed = dict(outputs)
+    transposed: dict[str, Origin] = {}
     node_names: set[str] = set()
     for node in walk(nodes):
-        values = [(name, results[name].name) for name in node.outputs if name in results]
-        for name, wanted in values:
-            if name not in renamed and wanted not in taken and "/" not in wanted:
-                renamed[name] = wanted
-                taken.add(wanted)
-        # A value that is stored in another axis order is called `x@0321`. Its node is still `x`.
-        wanted = values[0][1].partition("@")[0] if values else node.outputs[0]
-        node.name = wanted if wanted not in node_names and "/" not in wanted else node.outputs[0]
+        values = {name: model.results[name] for name in node.outputs if name in model.results}
+        for name, value in values.items():
+            if name in renamed or value.is_step:
+                continue
+            if value.origin is not None:
+                renamed[name] = model.fresh(f"{value.origin.name}/transposed")
+                transposed[renamed[name]] = value.origin
+            elif value.name not in taken:
+                renamed[name] = value.name
+                taken.add(value.name)
+        first = next(iter(values.values()), None)
+        is_named = first is not None and not first.is_step and first.source_name not in node_names
+        node.name = first.source_name if first and is_named else node.outputs[0]
         node_names.add(node.name)
+    _rename(nodes, renamed)
+    return transposed
+
+
+def _rename(nodes: list[Node], renamed: dict[str, str]) -> None:
     for node in walk(nodes):
         node.inputs = [renamed.get(name, name) for name in node.inputs]
         node.outputs = [renamed.get(name, name) for name in node.outputs]

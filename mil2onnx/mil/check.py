@@ -3,50 +3,62 @@
 from collections.abc import Sequence
 
 from ..errors import InvalidModelError
-from .extensions import EXTENSIONS
 from .infer import infer
+from .infer.dtypes import NARROWED, result_dtype
 from .infer.rules import product, show
-from .program import Function, Op, Value
-from .schemas import SCHEMAS
-from .settings import conform
-from .types import IOS15, NUMPY, ListType, Shape, StateType, TensorType, is_float, is_integer
+from .ir import Block, Function, Op, Value
+from .schema import TypeSource
+from .traits import Role, Trait
+from .types import IOS15, NUMPY, ListType, Shape, TensorType, is_float, is_integer
 
 _HINT = "the program is damaged or was edited; correct the types, or export it again"
-_BOOLEAN = frozenset(
-    "equal greater greater_equal less less_equal not_equal logical_and logical_not logical_or logical_xor".split()
-)
-_INTEGER = frozenset("argsort list_length non_zero reduce_argmax reduce_argmin shape".split())
-# The result has the element type of one of the data operands.
-_KEEPING = frozenset(
-    {"activation", "conv", "elementwise", "gather", "image", "linear", "normalization", "pool", "reduction", "shape"}
-)
-_DATA = ("x", "y", "a", "b", "values", "data", "query")
-_HOLDERS = {"ls": ListType, ("read_state", "input"): StateType, ("write_state", "input"): StateType}
-_MAKING_LISTS = ("make_list", "list_scatter", "list_write")
-_ANY_TYPE = ("cond", "while_loop", "identity")
 
 
 def unsupported(function: Function) -> list[Op]:
     """Every op that cannot be converted, nested ones included."""
-    return [op for op in function.body.walk() if op.kind not in SCHEMAS and op.kind not in EXTENSIONS]
+    return [op for op in function.body.walk() if not op.is_known]
 
 
-def check_op(op: Op) -> None:
-    """Refuse an op whose declared types contradict it."""
-    conform(op)
+def check_function(function: Function) -> None:
+    """Check every op, and that each value is defined once, before its uses and where they can see it."""
+    _check_block(function.body, set(), set())
+
+
+def _check_block(block: Block, outer: set[Value], defined: set[Value]) -> None:
+    visible = outer | set(block.inputs)
+    for op in block.ops:
+        for value in op.operands():
+            if value.constant is None and value not in visible:
+                raise _refusal(op, f"reads '{value.name}' where it is not defined")
+        for inner in op.blocks:
+            _check_block(inner, visible, defined)
+        for value in op.outputs:
+            if value in defined or value.op is not op:
+                raise _refusal(op, f"is not the only op that defines '{value.name}'")
+        check_op(op)
+        visible.update(op.outputs)
+        defined.update(op.outputs)
+    for value in block.outputs:
+        if value.constant is None and value not in visible:
+            raise InvalidModelError(f"a block returns '{value.name}' where it is not defined", hint=_HINT)
+
+
+def check_op(op: Op, *, as_written: bool = False) -> None:
+    """Refuse an op whose declared types contradict it.
+
+    Passes drop the casts between floats, so two float types count as different only `as_written`.
+    """
     _check_blocks(op)
-    if op.kind not in _ANY_TYPE:
-        _check_holders(op)
+    _check_containers(op)
     shapes = infer(op)
-    count = len(shapes) if shapes != [None] * len(op.outputs) or op.blocks or op.kind == "write_state" else 1
-    if len(op.outputs) != count:
-        raise _refusal(op, f"has {count} result{'s' * (count != 1)}, but declares {len(op.outputs)}")
-    for value, shape in zip(op.outputs, shapes, strict=True):
+    if not op.blocks:
+        _check_count(op, len(shapes) if any(shape is not None for shape in shapes) else len(op.schema.results))
+    for value, shape in zip(op.outputs, shapes, strict=False):
         if shape is not None and shape != value.shape and not _compatible(shape, value.shape):
             raise _refusal(op, f"gives the shape {show(shape)}, but '{value.name}' is declared {value.type}")
     if op.kind == "reshape" and len({product(op["x"].shape), product(op.output.shape)} - {None}) > 1:
         raise _refusal(op, f"cannot turn {op['x'].type} into {op.output.type}")
-    if op.outputs and (wanted := _element_type(op)):
+    if op.outputs and (wanted := _other_element_type(op, as_written)):
         raise _refusal(op, f"gives {wanted}, but '{op.name}' is declared {op.output.type}")
 
 
@@ -54,48 +66,63 @@ def _refusal(op: Op, problem: str) -> InvalidModelError:
     return InvalidModelError(f"{op!r} {problem}", where=op.where or None, hint=_HINT)
 
 
+def _check_count(op: Op, count: int) -> None:
+    if len(op.outputs) != count:
+        results = "1 result" if count == 1 else f"{count} results"
+        raise _refusal(op, f"has {results}, but declares {len(op.outputs)}")
+
+
 def _compatible(a: Shape, b: Shape) -> bool:
     return len(a) == len(b) and all(m == n or m is None or n is None for m, n in zip(a, b, strict=True))
 
 
-def _check_holders(op: Op) -> None:
-    for parameter in op.inputs:
-        wanted = _HOLDERS.get(parameter) or _HOLDERS.get((op.kind, parameter), TensorType)
-        for value in op.many(parameter):
-            if not isinstance(value.type, wanted) or (value.dtype == "string" and op.kind != "make_list"):
-                raise _refusal(op, f"cannot take {value!r} as '{parameter}'")
+def _check_containers(op: Op) -> None:
+    """Whether each operand and result is a tensor, a list or a state, as the op wants."""
+    schema = op.schema
+    container = schema.results[0].container if schema.results else TensorType
+    if container is None:
+        return
+    for name in op.inputs:
+        for value in op.many(name):
+            is_text = value.dtype == "string" and container is not ListType
+            if is_text or not isinstance(value.type, schema.parameters[name].container):
+                raise _refusal(op, f"cannot take {value!r} as '{name}'")
     for value in op.outputs:
-        if not isinstance(value.type, ListType if op.kind in _MAKING_LISTS else TensorType):
+        if not isinstance(value.type, container):
             raise _refusal(op, f"cannot give {value!r}")
 
 
-def _element_type(op: Op) -> str | None:
+def _other_element_type(op: Op, as_written: bool) -> str | None:
     """What the first result should be, if it is declared otherwise."""
-    declared = op.output.dtype
-    if op.kind in _BOOLEAN:
-        return None if declared == "bool" else "bool"
-    if op.kind in _INTEGER:
-        return None if is_integer(declared) else "integers"
-    if named := op.settings.get("dtype" if op.kind == "cast" else "output_dtype"):
-        # Exporters that had no 64-bit types named them all the same.
-        narrowed = {"fp64": "fp32", "int64": "int32"}.get(named)
-        return None if declared in (named, narrowed) and named in NUMPY else str(named)
-    if op.kind in SCHEMAS and SCHEMAS[op.kind].family in _KEEPING:
-        given = {value.dtype for parameter in op.inputs if parameter in _DATA for value in op.many(parameter)}
-        if declared not in given and not (is_float(declared) and _has_loose_floats(op)):
-            return " or ".join(sorted(given))
+    declared, inferred = op.output.dtype, result_dtype(op, 0)
+    match op.schema.result(0).source:
+        case TypeSource.FIXED if inferred == "bool":
+            return None if declared == "bool" else "bool"
+        case TypeSource.FIXED:
+            return None if is_integer(declared) else "integers"
+        case TypeSource.SETTING_NAMES_IT:
+            is_named = inferred in NUMPY and declared in (inferred, NARROWED.get(inferred))
+            return None if is_named else inferred
+        case TypeSource.DATA:
+            offered = {value.dtype for value in op.operands(Role.DATA)}
+            any_float_will_do = _has_loose_floats(op) or (not as_written and any(map(is_float, offered)))
+            if declared not in offered and not (is_float(declared) and any_float_will_do):
+                return " or ".join(sorted(offered))
     return None
 
 
 def _has_loose_floats(op: Op) -> bool:
-    """Older exporters declare a division of integers as fp32. For ios15, coremltools widens an fp16 input to fp32
-    and leaves the ops that read it as they were."""
+    """Two habits of exporters leave a float result that no operand's type explains.
+
+    Older ones declare a division of integers as fp32. For ios15, coremltools widens an fp16 input to fp32 and leaves
+    the ops that read it as they were.
+    """
     reads_input = any(not value.op and not value.constant and value.dtype == "fp32" for value in op.operands())
     return op.kind == "real_div" or (op.opset == IOS15 and reads_input)
 
 
 def _check_blocks(op: Op) -> None:
-    count = 2 if op.kind in ("cond", "while_loop") else 0
+    count = 2 if op.has(Trait.BRANCHES) else 0
     if len(op.blocks) != count:
         raise _refusal(op, f"needs {count or 'no'} blocks, but has {len(op.blocks)}")
     if op.kind == "cond":
@@ -117,11 +144,11 @@ def _check_test(op: Op, values: Sequence[Value]) -> None:
         raise _refusal(op, f"needs one boolean to decide on, not {', '.join(map(repr, values)) or 'nothing'}")
 
 
-def _check_passed(op: Op, given: Sequence[Value], wanted: Sequence[Value], taker: str) -> None:
+def _check_passed(op: Op, passed: Sequence[Value], wanted: Sequence[Value], taker: str) -> None:
     """Sizes are not compared: a branch that is never taken, or a loop that never runs, may differ in them."""
-    if len(given) != len(wanted):
-        raise _refusal(op, f"passes {len(given)} values where {taker} {len(wanted)}")
-    for have, want in zip(given, wanted, strict=True):
+    if len(passed) != len(wanted):
+        raise _refusal(op, f"passes {len(passed)} values where {taker} {len(wanted)}")
+    for have, want in zip(passed, wanted, strict=True):
         is_tensor = isinstance(want.type, TensorType)
         if type(have.type) is not type(want.type) or (is_tensor and is_float(have.dtype) != is_float(want.dtype)):
             raise _refusal(op, f"passes {have!r} where {taker} {want!r}")

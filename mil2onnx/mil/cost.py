@@ -3,7 +3,8 @@
 import collections
 import math
 
-from .program import Function, Op, Value
+from .ir import Function, Op, Value
+from .traits import Trait
 from .types import BITS, Shape
 
 
@@ -62,7 +63,7 @@ def compression(*functions: Function) -> dict[str, int]:
     schemes = {value.constant: "" for function in functions for value in function.constants()}
     for function in functions:
         for op in function.body.walk():
-            if op.kind.startswith("constexpr") and op.inputs:
+            if op.has(Trait.DECOMPRESSES):
                 schemes.update({value.constant: _scheme(op) for value in op.operands()})
     sizes: collections.Counter[str] = collections.Counter()
     for constant, scheme in schemes.items():

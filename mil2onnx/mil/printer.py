@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .program import Block, Function, Op, Value
-from .schemas import SCHEMAS
+from .ir import Block, Function, Op, Value
 from .types import Array, TensorType
 
 _SHAPES = "dict<string, tensor<int32, [?]>>"
@@ -92,7 +91,7 @@ class _Printer:
         for parameter, given in op.inputs.items():
             listed = ", ".join(self._name(value) for value in op.many(parameter))
             arguments[parameter] = f"({listed})" if isinstance(given, tuple) else listed
-        parameters = SCHEMAS[op.kind].parameters if op.kind in SCHEMAS else {}
+        parameters = op.schema.parameters if op.is_known else {}
         for parameter, value in op.settings.items():
             if value is not None and not (parameter in parameters and _same(value, parameters[parameter].default)):
                 arguments[parameter] = _setting(value)

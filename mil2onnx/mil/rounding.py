@@ -6,16 +6,13 @@ relies on the rounding: an overflow to infinity, or an exact comparison. There, 
 
 import numpy as np
 
+from .build import Builder
 from .constants import Immediate
-from .program import Block, Function, Op, Value
+from .ir import Block, Function, Value
+from .traits import Trait
 from .types import is_float
 
 _FP16_MAX = 65504.0
-_MOVES = frozenset(
-    """identity reshape reshape_like expand_dims squeeze transpose tile concat stack split slice_by_index slice_by_size
-    pad fill fill_like band_part select gather cast""".split()
-)
-_ARITHMETIC = frozenset({"add", "sub", "mul", "real_div"})
 
 
 def keep_deciding_roundings(function: Function) -> Function:
@@ -45,7 +42,8 @@ def _deciding(body: Block) -> set[Value]:
     for op in body.walk():
         if op.kind in ("equal", "not_equal"):
             found.update(value for value in op.operands() if value.dtype == "fp16" and _is_inexact(value))
-        if (op.kind not in _MOVES and op.kind not in _ARITHMETIC) or not op.outputs or not is_float(op.output.dtype):
+        rounds = op.has(Trait.ARITHMETIC) or op.kind == "cast"
+        if not (rounds or op.has(Trait.MOVES | Trait.SIZES_ONLY)) or not is_float(op.output.dtype):
             continue
         known = [sizes.get(value) or _magnitude(value) for value in op.operands()]
         size = max(known, default=0.0)
@@ -53,7 +51,7 @@ def _deciding(body: Block) -> set[Value]:
             size = (known[0] or 1.0) * (known[1] or 1.0)
         elif op.kind == "real_div":
             size = (known[0] or 1.0) / (known[1] or 1.0)
-        if size > _FP16_MAX and op.output.dtype == "fp16" and (op.kind == "cast" or op.kind in _ARITHMETIC):
+        if size > _FP16_MAX and op.output.dtype == "fp16" and rounds:
             found.add(op.output)
         elif size > 1:
             sizes.update(dict.fromkeys(op.outputs, size))
@@ -62,12 +60,12 @@ def _deciding(body: Block) -> set[Value]:
 
 def _is_inexact(value: Value) -> bool:
     """Whether a value declared fp16 can hold more precision than that."""
-    while value.op is not None and value.op.kind in _MOVES and value.op.kind != "cast":
+    while value.op is not None and value.op.has(Trait.MOVES | Trait.SIZES_ONLY):
         operands = [operand for operand in value.op.operands() if is_float(operand.dtype)]
         if len(operands) != 1:
             return True
         value = operands[0]
-    if value.op is None or value.op.kind.startswith("constexpr") or value.op.kind == "round_fp16":
+    if value.op is None or value.op.has(Trait.DECOMPRESSES) or value.op.kind == "round_fp16":
         return False
     return value.op.kind != "cast" or is_float(value.op["x"].dtype)
 
@@ -80,6 +78,8 @@ def _insert(block: Block, rounded: set[Value]) -> None:
         ops.append(op)
         for index, value in enumerate(op.outputs):
             if value in rounded:
-                op.outputs[index] = Value(f"{value.name}/unrounded", value.type, op=op)
-                ops.append(Op("round_fp16", {"x": op.outputs[index]}, {}, [value], op.opset, where=op.where))
+                b = Builder(op.opset, op.where, value.source_name)
+                unrounded = b.value(value.type, "unrounded")
+                op.outputs[index], unrounded.op = unrounded, op
+                ops.append(b.define("round_fp16", [value], x=unrounded))
     block.ops = ops

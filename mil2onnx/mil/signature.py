@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from .description import Classifier, Feature, Image
-from .program import Function
+from .ir import Function
 from .types import StateType, TensorType
 
 
@@ -21,6 +21,10 @@ class Port:
         if self.feature.default_shape and self.type.admits(self.feature.default_shape):
             return self.feature.default_shape
         return tuple(1 if size is None else size for size in self.type.shape)
+
+    def widened(self) -> "Port":
+        """The same, with fp32 in place of fp16."""
+        return replace(self, type=TensorType("fp32", self.type.shape)) if self.type.dtype == "fp16" else self
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,7 @@ class Signature:
         """The same, with fp32 in place of fp16."""
 
         def widen(ports: tuple[Port, ...]) -> tuple[Port, ...]:
-            return tuple(
-                replace(p, type=TensorType("fp32", p.type.shape)) if p.type.dtype == "fp16" else p for p in ports
-            )
+            return tuple(port.widened() for port in ports)
 
         return Signature(widen(self.inputs), widen(self.outputs), widen(self.states), self.classifier)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from ..mil.program import Function, Op, Value
+from ..mil.ir import Function, Op, Value
 from ..mil.types import TensorType
 from ..options import Options
 from . import attention, blends, caches, chains, cleanup, heads, layout, linear, norms, recurrences, shapes, tables
@@ -58,7 +58,7 @@ def _with_declared_outputs(function: Function, original: Function) -> Function:
     body = function.body
     for index, (value, declared) in enumerate(zip(body.outputs, original.body.outputs, strict=True)):
         if value.dtype != declared.dtype:
-            body.outputs[index] = Value(declared.name, TensorType(declared.dtype, value.shape))
+            body.outputs[index] = Value(declared.name, TensorType(declared.dtype, value.shape), origin=declared.origin)
             settings, where = {"dtype": declared.dtype}, declared.op.where if declared.op else ""
             body.ops.append(Op("cast", {"x": value}, settings, [body.outputs[index]], function.opset, where=where))
     return function

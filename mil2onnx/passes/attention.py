@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..mil.program import Op, Value
+from ..mil.ir import Op, Value
 from ..mil.types import Shape, is_float
 from .axes import is_pinned, perm_of, swapped_order
 from .builder import RESHAPES

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from ..mil.program import Op
+from ..mil.ir import Op
 from ..mil.types import Dim, Shape
 
 Order = tuple[int, ...]

@@ -8,7 +8,7 @@ The masks vary only along the positions, so they can go on the few rows that the
 
 from dataclasses import dataclass
 
-from ..mil.program import Op, Value
+from ..mil.ir import Op, Value
 from .editor import Editor, Rules
 from .patterns import either_side, either_way
 

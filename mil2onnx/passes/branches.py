@@ -2,7 +2,7 @@
 
 import collections
 
-from ..mil.program import Block, Op, Value
+from ..mil.ir import Block, Op, Value
 
 
 def _is_choice(op: Op) -> bool:

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..mil.constants import Constant, Immediate
-from ..mil.extensions import EXTENSIONS
-from ..mil.program import Block, Op, Value
+from ..mil.ir import Block, Op, Origin, Value
+from ..mil.ops import SCHEMAS
 from ..mil.schema import REQUIRED
-from ..mil.schemas import SCHEMAS
 from ..mil.types import IOS18, Shape, TensorType, Type
 from ..options import Options
 from ..weights import algebra
@@ -23,8 +22,12 @@ class Builder:
         self.at = Op("", {}, {}, [], IOS18)  # the op being rewritten, which new ops take their place and name from
         self._shared: dict[Hashable, Value] = {}
 
+    @property
+    def _origin(self) -> Origin:
+        return Origin(self.at.output.source_name if self.at.outputs else self.at.kind)
+
     def _name(self, kind: str) -> str:
-        return f"{self.at.name.partition('/')[0]}/{kind}"
+        return f"{self._origin.name}/{kind}"
 
     def const(self, given: Constant | Any, name: str = "") -> Value:
         """Equal small constants are one value, so that ops on them can be shared."""
@@ -42,7 +45,7 @@ class Builder:
         """An op with several results. An operand may be given as numbers, and None leaves it out."""
         inputs: dict[str, Any] = {}
         settings = {}
-        for name, parameter in (SCHEMAS.get(kind) or EXTENSIONS[kind]).parameters.items():
+        for name, parameter in SCHEMAS[kind].parameters.items():
             given = arguments.pop(name, None)
             if parameter.is_setting:
                 given = parameter.default if given is None and parameter.default is not REQUIRED else given
@@ -51,7 +54,7 @@ class Builder:
                 is_value = isinstance(given, Value)
                 inputs[name] = given if is_value else tuple(given) if parameter.is_variadic else self.const(given)
         assert not arguments, arguments
-        outputs = [Value(self._name(kind), type) for type in types]
+        outputs = [Value(self._name(kind), type, origin=self._origin) for type in types]
         self.made.append(Op(kind, inputs, settings, outputs, self.at.opset, where=self.at.where))
         return outputs
 

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from ..mil.program import Function, Op, Value
+from ..mil.ir import Function, Op, Value
 from ..mil.types import NUMPY
 from ..options import Options
 from .editor import Editor, Rules, has_effect, remove_dead

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..mil.program import Op, Value
+from ..mil.ir import Op, Value
 from ..mil.types import TensorType, is_float
 from .builder import Builder
 from .patterns import cut_along_last, either_way, scalar
@@ -133,7 +133,7 @@ def _gru(result: Value) -> Iterator[Cell]:
 
 def single_step(op: Op) -> Cell | None:
     """A recurrent op that takes one step."""
-    if op.kind not in ("lstm", "gru", "rnn") or op["x"].shape[0] != 1 or op.settings["direction"].lower() != "forward":
+    if op.kind not in ("lstm", "gru", "rnn") or op["x"].shape[0] != 1 or op.settings["direction"] != "forward":
         return None
     states = tuple(op[name] for name in ("initial_h", "initial_c") if name in op.inputs)
     given = {name: op[name] for name in op.inputs if name not in ("x", "initial_h", "initial_c")}

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..mil.program import Function, Op, Value
+from ..mil.ir import Function, Op, Value
 from ..mil.types import Dim, TensorType
 from ..options import Options
 from . import branches
@@ -127,7 +127,7 @@ def reorder_when_few(b: Editor, op: Op) -> Value | None:
 def choose_order_when_run(function: Function, options: Options) -> None:
     """Comes after the last cleanup, which would store the weight again in the shape that the other order wants."""
     # The second order needs the weight as floats, and a nested graph is always in fp32.
-    if options.weights in ("compact", "dense") and options.precision == "fp32":
+    if options.mode.is_exact and options.precision == "fp32":
         _choices.apply(function, options)
         branches.fill(function.body)
 

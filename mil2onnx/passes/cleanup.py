@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..mil.program import Function, Op, Value
+from ..mil.ir import Function, Op, Value
 from ..mil.types import is_float
 from ..options import Options
 from ..weights.constexpr import MAKERS, recipes

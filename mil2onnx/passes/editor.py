@@ -4,7 +4,7 @@ import collections
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from ..mil.program import Block, Function, Op, Value
+from ..mil.ir import Block, Function, Op, Value
 from ..mil.types import TensorType
 from ..options import Options
 from .builder import RESHAPES, Builder
@@ -143,8 +143,8 @@ class Editor(Builder):
             if isinstance(new.type, TensorType) and new.shape != old.shape and new.constant is None:
                 sizes = (a if b is None else b for a, b in zip(old.shape, new.shape, strict=True))
                 new.type = TensorType(new.dtype, tuple(sizes))
-            if new.op in made and "/" in new.name:
-                new.name = old.name
+            if new.op in made and new.is_step:
+                new.name, new.origin = old.name, old.origin
             self._replaced[old] = new
             self._retain([new] * self.uses[old])
         for old, _ in pairs:

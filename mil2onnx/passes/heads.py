@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..mil.program import Op, Value
+from ..mil.ir import Op, Value
 from ..mil.types import is_float
 from .axes import axes_of, perm_of
 from .builder import RESHAPES

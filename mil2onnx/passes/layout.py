@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..mil.cost import elements, multiplications
-from ..mil.program import Block, Function, Op, Value
+from ..mil.ir import Block, Function, Op, Origin, Value
 from ..mil.types import Shape, is_float
 from ..options import Options
 from .axes import Order, axes_of, inverse, is_free, is_pinned, moved_last, perm_of, permuted, significant, swapped_order
@@ -39,7 +39,7 @@ def choose_layout(function: Function, options: Options) -> None:
 
 def _cost(body: Block, options: Options) -> float:
     # A pointwise conv packs its weight on every run, and has no integer kernel of ours.
-    penalty = 0.15 if options.weights in ("compact", "dense") else 0.6
+    penalty = 0.15 if options.mode.is_exact else 0.6
     total = 0.0
     for op in body.walk():
         size = elements(op.output.shape, _UNKNOWN) if op.outputs else 0
@@ -62,9 +62,9 @@ def _is_plain(order: Order) -> bool:
 
 
 def _declared(b: Editor, stored: Value, order: Order, result: Value) -> Value:
-    """`stored` as the value that `result` declares. Its name says how it is stored, for verification to look at."""
-    if not _is_plain(order) and stored.op in b.made and "/" not in result.name and len(order) <= 10:
-        stored.name = f"{result.name}@{''.join(map(str, order))}"
+    """`stored` as the value that `result` declares. Its origin lets verification compare it."""
+    if not _is_plain(order) and stored.op in b.made and result.origin is None:
+        stored.origin = Origin(result.name, order)
     return b.transpose(stored, inverse(order))
 
 
@@ -209,7 +209,7 @@ def per_axis_operands(b: Editor, op: Op) -> Sequence[Value] | None:
 @rules("pad")
 def pad(b: Editor, op: Op) -> Sequence[Value] | None:
     order, amounts = _order(op["x"]), integers(op["pad"])
-    if _is_plain(order) or amounts is None or op.settings["mode"].lower() != "constant":
+    if _is_plain(order) or amounts is None or op.settings["mode"] != "constant":
         return None
     pairs = np.array([0] * (2 * len(order) - len(amounts)) + amounts, np.int32).reshape(-1, 2)
     return _again(b, op, order, x=b.transpose(op["x"], order), pad=pairs[list(order)].ravel())

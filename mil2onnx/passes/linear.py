@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..mil.constants import Constant
-from ..mil.program import Op, Value
+from ..mil.ir import Op, Value
 from ..mil.types import Array, is_float
 from ..weights import algebra
 from ..weights.recipes import Product, Sparse
@@ -50,7 +50,7 @@ def is_pointwise(op: Op) -> bool:
     if op.kind == "linear":
         return True
     settings = op.settings
-    unpadded = settings["pad_type"].lower() != "custom" or not any(settings["pad"] or ())
+    unpadded = settings["pad_type"] != "custom" or not any(settings["pad"] or ())
     plain = settings["groups"] == 1 and set(settings["strides"] or ()) <= {1}
     return unpadded and plain and set(op["weight"].shape[2:]) == {1}
 
@@ -90,7 +90,7 @@ def _matrix(layer: Op) -> Constant:
 
 def _keeps_integers(b: Editor, weight: Constant) -> bool:
     """Whether a sum would lose the DequantizeLinear that `--weights qdq` asks for."""
-    return b.options.weights == "qdq" and algebra.is_quantized(weight)
+    return b.options.mode.uses_qdq and algebra.is_quantized(weight)
 
 
 @rules("add")
@@ -112,7 +112,8 @@ def _is_cheap_apart(b: Editor, base: Op) -> bool:
     """On a single row an adapter costs next to nothing, while merging it holds a second large weight at load."""
     outputs, inputs = _weight(base).type.dims[:2]
     is_one_row = base.output.tensor.is_static and base.output.tensor.size == outputs
-    return b.options.weights == "compact" and is_one_row and outputs * inputs >= algebra.LARGE
+    mode = b.options.mode
+    return mode.is_exact and mode.keeps_encoding and is_one_row and outputs * inputs >= algebra.LARGE
 
 
 @rules("add")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..mil.program import Op, Value
+from ..mil.ir import Op, Value
 from ..mil.types import Array, is_float
 from .axes import axes_of
 from .editor import Editor, Rules

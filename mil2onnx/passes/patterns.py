@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..mil.program import Op, Value
-from ..mil.schemas import SCHEMAS
+from ..mil.ir import Op, Value
+from ..mil.ops import SCHEMAS
 from ..mil.types import Array, is_float
 from ..weights import algebra
 

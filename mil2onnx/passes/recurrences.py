@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..mil.program import Block, Function, Op, Value
+from ..mil.ir import Block, Function, Op, Value
 from ..mil.types import ListType, StateType
 from ..options import Options
 from . import cells
@@ -216,7 +216,7 @@ def _join(body: Block, run: list[Cell], b: Builder) -> bool:
             op.inputs = inputs
         return False
     for old, new in replaced.items():
-        new.name = old.name
+        new.name, new.origin = old.name, old.origin
     body.ops, body.outputs = trial.ops, trial.outputs
     remove_dead(body)
     return True

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..mil.constants import Immediate
 from ..mil.infer import infer
-from ..mil.program import Function, Op, Value
+from ..mil.ir import Function, Op, Value
 from ..mil.types import NUMPY, Array, TensorType, is_float
 from ..options import Options
 from .builder import RESHAPES

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..mil.description import Feature
-from ..mil.program import Function, Op, Value
+from ..mil.ir import Function, Op, Value
 from ..mil.types import NUMPY, Shape, TensorType, is_integer
 from .axes import axes_of, is_pinned, perm_of, permuted
 from .builder import RESHAPES

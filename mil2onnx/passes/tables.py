@@ -1,7 +1,7 @@
 """Marks the large tables that are only ever read by rows, so that they need not be expanded."""
 
 from ..mil.constants import Constant
-from ..mil.program import Function
+from ..mil.ir import Function
 from ..mil.types import BITS, is_float
 from ..options import Options
 from ..weights import algebra
@@ -23,7 +23,7 @@ def _has_rows(table: Constant) -> bool:
 
 def mark_embeddings(function: Function, options: Options) -> None:
     """gather(table, indices, axis=0)  ->  embedding(table, indices)"""
-    if options.weights == "dense":
+    if not options.mode.keeps_encoding:
         return
     alone = algebra.used_once(function.body)
     for op in function.body.walk():
@@ -33,5 +33,5 @@ def mark_embeddings(function: Function, options: Options) -> None:
         # A table that a matrix product shares is expanded anyway, unless that product is made in integers.
         is_free = alone.issuperset(leaf for leaf in algebra.leaves(table) if leaf.type.size >= algebra.LARGE // 16)
         by_rows = op.settings["axis"] % 2 == 0 and not op.settings["batch_dims"] and table.type.dims[0] > 1
-        if by_rows and (is_free or options.weights == "int8") and _has_rows(table):
+        if by_rows and (is_free or options.mode.multiplies_integers) and _has_rows(table):
             op.kind, op.settings = "embedding", {}

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from ..blob import check_all
 from ..errors import Error, InvalidModelError, UsageError
-from ..mil.program import Program
+from ..mil.ir import Program
 from . import files, layout
 from .blobs import WeightFiles
 from .bundle import Reader

@@ -5,13 +5,11 @@ from pathlib import Path
 from .. import blob
 from ..errors import Error, InvalidModelError, MissingWeightsError, UnsupportedError
 from ..mil import limits
-from ..mil.check import check_op
+from ..mil.build import Builder
 from ..mil.constants import Constant, Immediate
-from ..mil.extensions import EXTENSIONS
-from ..mil.infer.redeclare import redeclare
-from ..mil.program import Block, Function, Op, Value
-from ..mil.schema import Schema, bind
-from ..mil.schemas import SCHEMAS
+from ..mil.ir import Block, Function, Op, Value
+from ..mil.ops import SCHEMAS
+from ..mil.schema import Schema
 from ..mil.types import IOS15, IOS16, IOS17, IOS18, IOS26, ListType, TensorType
 from . import classifier, features, settings
 from .blobs import WeightFiles
@@ -47,7 +45,7 @@ class _Assembler:
         self.prefix, self.folder, self.weights, self.where = prefix, folder, weights, where
         self.opset = IOS15
         self.scopes: list[dict[str, Value]] = []
-        self.corrected: set[Value] = set()
+        self.builder = Builder(IOS15)
 
     def function(self, definition: Definition) -> Function:
         if definition.opset.lower() not in _OPSETS:
@@ -55,7 +53,7 @@ class _Assembler:
                 f"function '{definition.name}' uses the unknown opset '{definition.opset}'",
                 hint="ios15 to ios26 are supported; export with a minimum_deployment_target in that range",
             )
-        self.opset = _OPSETS[definition.opset.lower()]
+        self.opset = self.builder.opset = _OPSETS[definition.opset.lower()]
         attributes = features.from_attributes(definition.attributes)
         # A value that is returned twice is one output: outputs are known by name.
         names = list(dict.fromkeys(definition.body.outputs))
@@ -139,17 +137,11 @@ class _Assembler:
         self.where = where
         outputs = [self._variable(result) for result in statement.results]
         schema = SCHEMAS.get(kind)
-        if schema is None:
-            inputs = {name: given[0] if len(given) == 1 else given for name, given in arguments.items()}
-            # A source's op that is named like one of ours must not be taken for it.
-            return Op(f"custom.{kind}" if kind in EXTENSIONS else kind, inputs, {}, outputs, self.opset, blocks, where)
         for parameter, operands in arguments.items():
-            if operands and isinstance(operands[0].constant, blob.Stored):
+            if schema and operands and isinstance(operands[0].constant, blob.Stored):
                 self._stored_setting(schema, parameter, operands[0].constant, arguments, outputs)
-        op = bind(schema, arguments, outputs, self.opset, blocks, where)
-        redeclare(op, self.corrected)
-        check_op(op)
-        return op
+        self.builder.where = where
+        return self.builder.statement(kind, arguments, outputs, blocks)
 
     def _stored_setting(
         self,

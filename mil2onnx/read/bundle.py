@@ -7,7 +7,7 @@ from typing import Any
 from ..blob import LFS_POINTER
 from ..errors import Error, InvalidModelError, UnsupportedError
 from ..mil import limits
-from ..mil.program import Function, Program
+from ..mil.ir import Function, Program
 from . import classifier, description, features, files, kinds, layout, messages, pipeline
 from .assemble import assemble
 from .blobs import WeightFiles

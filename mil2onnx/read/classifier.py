@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import InvalidModelError
+from ..mil.build import Builder
 from ..mil.description import Classifier
-from ..mil.program import Function, Op, Value
+from ..mil.ir import Function, Op, Value
 from ..mil.types import TensorType
 from .description import Description, Signature
 
@@ -31,7 +32,7 @@ def _classify(probabilities: Value, labels: Sequence[Any], names: list[str], ops
         raise InvalidModelError(problem, where=where, hint=_HINT)
     label = TensorType("string" if isinstance(labels[0], str) else "int64", (1,))
     outputs = [Value(names[0], label), Value(names[1], type)]
-    return Op("classify", {"probabilities": probabilities}, {"classes": tuple(labels)}, outputs, opset, [], where)
+    return Builder(opset, where).define("classify", outputs, probabilities=probabilities, classes=tuple(labels))
 
 
 def restore_classify(function: Function, described: Description, signature: Signature) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from ..errors import InvalidModelError
 from ..mil import limits
 from ..mil.description import Feature
-from ..mil.program import Function
+from ..mil.ir import Function
 from ..mil.types import StateType, TensorType
 from .description import Signature
 from .literals import read_number

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ..mil.build import Builder
 from ..mil.constants import Immediate
-from ..mil.program import Op, Value
+from ..mil.ir import Op
 
 
 def keep_expanded_axes(tile: Op) -> list[Op]:
@@ -20,11 +21,6 @@ def keep_expanded_axes(tile: Op) -> list[Op]:
     kept = [isinstance(v.constant, Immediate) and v.constant.values.item() == -1 for v in joined.many("values")]
     if not any(kept) or reps.shape != (len(kept),):
         return []
-    mask, one = Immediate(np.array(kept)), Immediate(np.array(1), reps.dtype)
-    tile.inputs["reps"] = result = Value(f"{reps.name}_kept", reps.type)
-    inputs: dict[str, Value | tuple[Value, ...]] = {
-        "cond": Value(f"{result.name}_axes", mask.type, mask),
-        "a": Value(f"{result.name}_once", one.type, one),
-        "b": reps,
-    }
-    return [Op("select", inputs, {}, [result], tile.opset, [], tile.where)]
+    b = Builder(tile.opset, tile.where, reps.source_name)
+    tile.inputs["reps"] = b.op("select", cond=kept, a=Immediate(np.array(1), reps.dtype), b=reps)
+    return b.ops

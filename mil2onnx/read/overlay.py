@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..mil.description import Feature
-from ..mil.program import Program
+from ..mil.ir import Program
 from .description import parse_json
 
 _KEYS = {

@@ -8,9 +8,10 @@ import numpy as np
 
 from ..errors import InvalidModelError
 from ..mil import limits
+from ..mil.build import Builder
 from ..mil.constants import Immediate
 from ..mil.description import Feature, Metadata
-from ..mil.program import Block, Function, Op, Program, Value
+from ..mil.ir import Block, Function, Program, Value
 from ..mil.types import IOS15, TensorType, is_float
 from . import description
 
@@ -89,16 +90,18 @@ class _Joiner:
             Value(names[0], TensorType(confidence.dtype, (count, confidence.shape[-1]))),
             Value(names[1], TensorType(coordinates.dtype, (count, 4))),
         ]
-        inputs: dict[str, Value | tuple[Value, ...]] = {
-            "confidence": confidence,
-            "coordinates": coordinates,
-            "iou_threshold": self._threshold(stage.iouInput, stage.iouThreshold, signature),
-            "confidence_threshold": self._threshold(stage.thresholdInput, stage.confidenceThreshold, signature),
-        }
-        settings = {"per_class": stage.pickTop.perClass, "min_boxes": low, "max_boxes": high}
-        self.function.body.ops.append(
-            Op("suppress_detections", inputs, settings, outputs, self.function.opset, [], self.where)
+        op = Builder(self.function.opset, self.where).define(
+            "suppress_detections",
+            outputs,
+            confidence=confidence,
+            coordinates=coordinates,
+            iou_threshold=self._threshold(stage.iouInput, stage.iouThreshold, signature),
+            confidence_threshold=self._threshold(stage.thresholdInput, stage.confidenceThreshold, signature),
+            per_class=stage.pickTop.perClass,
+            min_boxes=low,
+            max_boxes=high,
         )
+        self.function.body.ops.append(op)
         self.labels = list(stage.stringLabels.values or stage.int64Labels.values)
         self._give(dict(zip(names, outputs, strict=True)))
 
@@ -138,16 +141,14 @@ class _Joiner:
         if have.dtype != want.dtype:
             given = self._op("cast", given, replace(have, dtype=want.dtype), dtype=want.dtype)
         if have.shape != want.shape and have.is_static and want.is_static:
-            shape = Immediate(np.array(want.dims), "int32")
-            given = self._op("reshape", given, want)
-            self.function.body.ops[-1].inputs["shape"] = Value(f"{given.name}_shape", shape.type, shape)
+            given = self._op("reshape", given, want, shape=np.array(want.dims, np.int32))
         elif have.shape != want.shape:
             given = self._op("identity", given, want)
         return given
 
-    def _op(self, kind: str, x: Value, type: TensorType, **settings: Any) -> Value:
+    def _op(self, kind: str, x: Value, type: TensorType, **arguments: Any) -> Value:
         result = Value(f"{x.name}_{kind}", type)
-        self.function.body.ops.append(Op(kind, {"x": x}, settings, [result], self.function.opset, [], self.where))
+        self.function.body.ops.append(Builder(self.function.opset, self.where).define(kind, [result], x=x, **arguments))
         return result
 
     def _threshold(self, name: str, default: float, stage: description.Signature) -> Value:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..mil.constants import Immediate
-from ..mil.program import Value
+from ..mil.ir import Value
 
 Arguments = Mapping[str, tuple[Value, ...]]
 

@@ -7,7 +7,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from ..errors import Error, InvalidModelError, RunError, UnsupportedError
-from ..mil.program import Block, Function, Op, Value
+from ..mil.ir import Block, Function, Op, Value
+from ..mil.traits import Trait
 from ..mil.types import NUMPY, Array, StateType, TensorType
 from .registry import evaluators
 from .values import State, carried
@@ -71,7 +72,7 @@ class Machine:
         self._unwatched = {value for op in body.ops for value in op.outputs} if watch else set()
         self._live: dict[Value, Any] = {}
         self._deferred = _constant_ops(body)
-        self._dying: dict[Block, dict[Op, list[Value]]] = {}
+        self._dying: dict[Block, dict[Op | None, list[Value]]] = {}
         self._generators: dict[Op, np.random.Generator] = {}
         self._loop_cache: dict[Value, Array] | None = None
         self._loop_cache_bytes = 0
@@ -90,7 +91,7 @@ class Machine:
                     self._live.pop(value, None)
         decoded: dict[Value, Array] = {}
         results = [self._fetch(value, decoded) for value in block.outputs]
-        for value in dying.get(_END, ()):
+        for value in dying.get(None, ()):
             self._live.pop(value, None)
         return results
 
@@ -155,20 +156,30 @@ class Machine:
         tap = None if op in self._deferred else self._tap
 
         def operand(parameter: str, value: Value) -> Any:
-            held = self._fetch(value, decoded)
-            return tap.operand(op, parameter, held) if tap and isinstance(held, np.ndarray) else held
+            fetched = self._fetch(value, decoded)
+            return tap.operand(op, parameter, fetched) if tap and isinstance(fetched, np.ndarray) else fetched
 
-        known = {**op.settings, "op": op, "machine": self}
+        arguments = {**op.settings, "op": op, "machine": self}
         for name, given in op.inputs.items():
-            known[name] = tuple(operand(name, v) for v in given) if isinstance(given, tuple) else operand(name, given)
-        made = evaluator.function(**{name: known.get(name) for name in evaluator.parameters})
-        results = [] if made is None else made if isinstance(made, tuple | list) else [made]
+            arguments[name] = (
+                tuple(operand(name, v) for v in given) if isinstance(given, tuple) else operand(name, given)
+            )
+        returned = evaluator.function(**{name: arguments.get(name) for name in evaluator.parameters})
+        results = _listed(returned)
         if len(results) != len(op.outputs):
             raise InvalidModelError(f"has {len(results)} results, but declares {len(op.outputs)}")
         declared = {value: _declared(result, value) for value, result in zip(op.outputs, results, strict=True)}
         if tap:
-            declared.update({v: tap.result(op, held) for v, held in declared.items() if isinstance(held, np.ndarray)})
+            declared.update(
+                {v: tap.result(op, fetched) for v, fetched in declared.items() if isinstance(fetched, np.ndarray)}
+            )
         return declared
+
+
+def _listed(returned: Any) -> Sequence[Any]:
+    if returned is None:
+        return []
+    return returned if isinstance(returned, tuple | list) else [returned]
 
 
 def _place(op: Op) -> str:
@@ -186,24 +197,21 @@ def _declared(result: Any, value: Value) -> Any:
 
 def _constant_ops(body: Block) -> set[Op]:
     """The decompressions that can wait until their result is used."""
-    found: set[Op] = set()
+    deferred: set[Op] = set()
     for op in body.walk():
-        if op.kind.startswith("constexpr_") and all(v.constant is not None or v.op in found for v in op.operands()):
-            found.add(op)
-    return found
+        if op.has(Trait.DECOMPRESSES) and all(v.constant is not None or v.op in deferred for v in op.operands()):
+            deferred.add(op)
+    return deferred
 
 
-_END = Op("end of block", {}, {}, [], 0)
-
-
-def _last_uses(block: Block) -> dict[Op, list[Value]]:
-    """For each op, the block's own values that nothing after it reads."""
-    last = dict.fromkeys(block.inputs, _END)
+def _last_uses(block: Block) -> dict[Op | None, list[Value]]:
+    """For each op, the block's own values that nothing after it reads. None stands for the block's end."""
+    last: dict[Value, Op | None] = dict.fromkeys(block.inputs)
     for op in block.ops:
         last.update((value, op) for value in op.reads() if value in last)
         last.update(dict.fromkeys(op.outputs, op))
-    last.update((value, _END) for value in block.outputs if value in last)
-    dying: dict[Op, list[Value]] = {}
-    for value, op in last.items():
-        dying.setdefault(op, []).append(value)
+    last.update((value, None) for value in block.outputs if value in last)
+    dying: dict[Op | None, list[Value]] = {}
+    for value, reader in last.items():
+        dying.setdefault(reader, []).append(value)
     return dying

@@ -10,15 +10,12 @@ import functools
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..errors import InvalidModelError
-
 Function = TypeVar("Function", bound=Callable[..., Any])
-Choice = TypeVar("Choice")
 
 
 @dataclass(frozen=True)
@@ -44,15 +41,3 @@ def evaluators() -> dict[str, Evaluator]:
     for module in pkgutil.iter_modules([str(Path(__file__).with_name("ops"))]):
         importlib.import_module(f"{__package__}.ops.{module.name}")
     return _EVALUATORS
-
-
-def choose(setting: str, value: str, choices: Mapping[str, Choice]) -> Choice:
-    """What a string setting selects, in either case."""
-    for name, choice in choices.items():
-        if name.lower() == value.lower():
-            return choice
-    raise InvalidModelError(f"has an unknown {setting} '{value}'", hint=f"it can be {', '.join(choices)}")
-
-
-def one_of(setting: str, value: str, *names: str) -> str:
-    return choose(setting, value, {name: name for name in names})

@@ -7,7 +7,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..errors import InvalidModelError, RunError
 from ..mil.types import Array
-from .registry import one_of
 
 Sizes = Sequence[int]
 Padding = list[tuple[int, int]]
@@ -26,7 +25,6 @@ def dilated(kernel: Sizes, dilations: Sizes) -> list[int]:
 
 def padding(pad_type: str, pad: Sizes | None, totals: Sizes) -> Padding:
     """Elements before and after each axis. `totals` is what the `same` types have to share between the two."""
-    pad_type = one_of("pad_type", pad_type, "valid", "custom", "same", "same_lower")
     if pad_type == "custom" and pad is not None:
         return list(zip(pad[::2], pad[1::2], strict=True))
     if pad_type in ("valid", "custom"):

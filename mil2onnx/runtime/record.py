@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from ..errors import InvalidModelError, UnsupportedError, UsageError
 from ..mil.description import Metadata
+from ..mil.ir import Origin
 from ..mil.signature import Port, Signature
 from ..mil.types import TensorType, dtype_of
 from ..options import Options
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     import onnx
 
 KEY = "mil2onnx"
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Record:
     options: Options
     function: str | None = None
     random_weights: bool = False
+    # The tensors that hold a value of the source with its axes in another order.
+    transposed: Mapping[str, Origin] = field(default_factory=dict)
+    format: int = FORMAT
 
 
 def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
@@ -35,6 +40,7 @@ def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
         "options": asdict(record.options),
         "random_weights": record.random_weights,
         **record.signature.to_json(),
+        "transposed": {tensor: [origin.name, origin.order] for tensor, origin in record.transposed.items()},
     }
     about = {key: value for key, value in asdict(metadata).items() if key != "user" and value}
     properties = {**about, KEY: json.dumps(ours, ensure_ascii=False)}
@@ -101,7 +107,9 @@ def _from_json(text: str, path: Path) -> Record:
     if data["format"] > FORMAT:
         problem = f"the model's metadata has format {data['format']}, and this version reads up to {FORMAT}"
         raise UnsupportedError(problem, where=str(path), hint="upgrade mil2onnx")
-    return Record(Signature.from_json(data), Options(**data["options"]), data["function"], data["random_weights"])
+    signature, options = Signature.from_json(data), Options(**data["options"])
+    transposed = {tensor: Origin(name, tuple(order)) for tensor, (name, order) in data.get("transposed", {}).items()}
+    return Record(signature, options, data["function"], data["random_weights"], transposed, data["format"])
 
 
 def _from_graph(graph: onnx.GraphProto) -> Record:

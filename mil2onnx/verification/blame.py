@@ -13,8 +13,8 @@ import numpy as np
 
 from .. import reference
 from ..errors import Error
+from ..mil.ir import Function, Value
 from ..mil.printer import to_text
-from ..mil.program import Function, Value
 from ..mil.types import NUMPY, Array
 from ..runtime.feeds import write_arrays
 from ..runtime.providers import CPU, Provider

@@ -32,7 +32,7 @@ class Tolerance:
 
     @staticmethod
     def of(options: Options, provider: Provider) -> "Tolerance":
-        if options.weights in ("qdq", "int8"):
+        if not options.mode.is_exact:
             return Tolerance(3e-2, 0.2, 1e-2, True)
         if options.precision == "fp16":
             return Tolerance(2e-2, 2e-2, 1e-3, True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..mil.program import Value
+from ..mil.ir import Value
 from .blame import Converter, blame, describe, write_reproducer
 from .evidence import Evidence
 from .trying import Examiner, Outcome, Status
@@ -123,7 +123,7 @@ def _rows(outcomes: Sequence[Outcome], examiner: Examiner, silent: Mapping[str, 
 
 
 def _name(value: Value) -> str:
-    return value.name.removesuffix("/output")
+    return value.source_name
 
 
 def _depth(outcomes: Sequence[Outcome], examiner: Examiner) -> list[Depth]:

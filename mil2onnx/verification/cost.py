@@ -4,7 +4,7 @@ import heapq
 import math
 from typing import Generic, TypeVar
 
-from ..mil.program import Op, Value
+from ..mil.ir import Op, Value
 from ..mil.types import Array
 from .slices import Flow
 

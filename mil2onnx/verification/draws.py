@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .. import reference
-from ..mil.program import Block, Op, Value
+from ..mil.ir import Block, Op, Value
 from ..mil.types import Array
 from .compare import Difference
 from .cost import Meter

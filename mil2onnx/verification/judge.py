@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..mil.program import Function
+from ..mil.ir import Function
 from ..mil.signature import Signature
 from ..runtime.providers import Provider
 from . import recorded

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import reference
 from ..errors import RunError
-from ..mil.program import Function, Op, Value
+from ..mil.ir import Function, Op, Value
 from ..mil.types import Array
 from ..runtime.providers import Provider
 from .compare import Difference, Tolerance, inner_difference, unmasked

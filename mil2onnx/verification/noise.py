@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..mil.program import Op
+from ..mil.ir import Op
 from ..mil.types import Array
 from .compare import FP32_ROUNDING, gaps, norm, ratio
 from .undefined import DETECTORS

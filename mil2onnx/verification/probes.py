@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..mil.program import Function, Value
+from ..mil.ir import Function, Value
 from ..mil.types import NUMPY, Array, TensorType
+from ..runtime.provenance import source_values
 from ..runtime.providers import Provider
 from ..runtime.record import open_model
 from ..runtime.session import Session
@@ -50,18 +51,17 @@ class Opened:
         everything = body.inputs + [value for op in body.walk() for value in op.outputs]
         counts = collections.Counter(value.name for value in everything)
         values = [v for op in body.ops if not op.kind.startswith("constexpr_") for v in op.outputs]
-        named = {v.name: v for v in values if counts[v.name] == 1 and "/" not in v.name}
+        named = {v.name: v for v in values if counts[v.name] == 1 and v.origin is None}
         leaving = {output.name: output.type.tensor_type.elem_type for output in self.model.graph.output}
+        origins = source_values(self._makers, self.record, named)
         found: dict[Value, Probe] = {}
         for tensor in self._makers:
-            value, order = named.get(tensor), None
+            value, order = None, None
             if tensor in leaving:
                 end = self.outputs.get(tensor)
                 value = end.op.get("x") if end and end.op and leaving[tensor] in _UNROUNDED else None
-            elif value is None:
-                name, _, digits = tensor.rpartition("@")
-                if name in named and sorted(digits) == [str(axis) for axis in range(named[name].rank)]:
-                    value, order = named[name], tuple(map(int, digits))
+            elif tensor in origins:
+                value, order = named[origins[tensor].name], origins[tensor].order
             if value is not None and value.op is not None and isinstance(value.type, TensorType):
                 found.setdefault(value, Probe(tensor, order))
         return {value: found[value] for value in values if value in found}

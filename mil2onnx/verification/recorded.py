@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import RunError, UsageError
-from ..mil.program import Function
+from ..mil.ir import Function
 from ..mil.signature import Port, Signature
 from ..mil.types import Array
 from .compare import difference

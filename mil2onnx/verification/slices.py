@@ -3,7 +3,8 @@
 from collections.abc import Collection, Container, Iterable
 from dataclasses import replace
 
-from ..mil.program import Block, Function, Op, Value
+from ..mil.build import Builder
+from ..mil.ir import Block, Function, Op, Origin, Value
 from ..mil.signature import Signature
 from ..mil.types import StateType, is_float
 
@@ -22,8 +23,8 @@ def exposed(function: Function) -> Function:
     ends += [("read_state", "input", port.result, states[port.name]) for port in signature.states]
     body.outputs = []
     for kind, parameter, name, value in ends:
-        body.outputs.append(Value(f"{name}/output", value.type if kind == "identity" else value.tensor))
-        body.ops.append(Op(kind, {parameter: value}, {}, body.outputs[-1:], function.opset))
+        body.outputs.append(Value(f"{name}/output", value.tensor, origin=Origin(name)))
+        body.ops.append(Builder(function.opset).define(kind, body.outputs[-1:], **{parameter: value}))
     return replace(function, body=body, output_names=[name for _, _, name, _ in ends])
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .. import reference
 from ..errors import RunError
-from ..mil.program import Op, Value
+from ..mil.ir import Op, Value
 from ..mil.types import Array
 from .compare import difference
 from .locate import Locator

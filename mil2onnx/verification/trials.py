@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import reference
 from ..errors import RunError, UsageError
-from ..mil.program import Value
+from ..mil.ir import Value
 from ..mil.signature import Signature
 from ..mil.types import NUMPY, Array, is_float
 from ..runtime.feeds import as_input

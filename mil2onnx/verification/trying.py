@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..errors import RunError
-from ..mil.program import Value
+from ..mil.ir import Value
 from ..mil.types import Array
 from ..runtime.providers import CPU, Provider
 from ..runtime.session import Placement, Session

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import reference
 from ..errors import RunError
-from ..mil.program import Block, Function, Op, Value
+from ..mil.ir import Block, Function, Op, Value
 from ..mil.types import NUMPY, Array, TensorType, is_float, is_integer
 from .slices import Flow
 
@@ -55,7 +55,7 @@ def decides(op: Op) -> bool:
     if not any(is_float(value.dtype) for value in op.operands()):
         return op.kind in _DIVISIONS and op["y"].constant is None
     if op.kind in ("resample", "affine"):
-        return bool(op.settings["sampling_mode"].lower() == "nearest")
+        return bool(op.settings["sampling_mode"] == "nearest")
     return op.kind in _STEPS or (op.kind == "cast" and not is_float(op.output.dtype))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..mil.program import Function, Op, Value
+from ..mil.ir import Function, Op, Value
 from ..mil.types import Array, is_float
 
 _MOVES = frozenset(

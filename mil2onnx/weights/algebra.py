@@ -7,7 +7,7 @@ import numpy as np
 
 from ..blob import Packed
 from ..mil.constants import Constant, Immediate
-from ..mil.program import Block
+from ..mil.ir import Block
 from ..mil.types import BITS, NUMPY, Array, TensorType, is_float
 from .recipes import (
     Affine,

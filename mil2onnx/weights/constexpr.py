@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import InvalidModelError
 from ..mil.constants import Constant, Immediate
-from ..mil.program import Op
+from ..mil.ir import Op
 from ..mil.types import TensorType
 from .algebra import numbers, reshape
 from .recipes import Affine, Masked, Palette, Reinterpreted, Selected, Sparse

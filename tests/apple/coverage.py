@@ -3,8 +3,7 @@
 from coremltools.converters.mil.mil.ops.registry import SSAOpRegistry
 
 from mil2onnx.lower.registry import lowerings
-from mil2onnx.mil.extensions import EXTENSIONS
-from mil2onnx.mil.schemas import SCHEMAS
+from mil2onnx.mil.ops import SCHEMAS
 from mil2onnx.reference.registry import evaluators
 
 # Readers turn `const` into values, and coremltools removes `_const_symbolic` before it writes a program.
@@ -17,10 +16,10 @@ def missing_ops() -> list[str]:
     for kind, versions in SSAOpRegistry.core_ops.items():
         if kind in _NOT_OPS:
             continue
-        schema = SCHEMAS.get(kind) or EXTENSIONS.get(kind)
+        schema = SCHEMAS.get(kind)
         if schema is None or kind not in evaluators() or kind not in lowerings():
             missing.add(f"the op {kind}")
-        if kind not in SCHEMAS:
+        if schema is None or schema.is_extension:
             continue
         for target, definition in versions.items():
             opset = max(15, int(target.name.removeprefix("iOS")))

@@ -3,11 +3,10 @@
 import json
 
 from mil2onnx.mil.schema import REQUIRED
-from mil2onnx.mil.schemas import SCHEMAS
 from mil2onnx.mil.types import IOS15, IOS26
 
 from ..support import ROOT
-from . import FAMILIES
+from . import FAMILIES, MIL_OPS
 
 PAGE = ROOT / "docs" / "ops.md"
 _MARK = "<!-- The rest of this page is written by `python -m tests.ops.manual`. -->"
@@ -27,7 +26,7 @@ def _parameter(parameter):
 
 def _table(family):
     rows = {}
-    for kind, schema in sorted(SCHEMAS.items()):
+    for kind, schema in sorted(MIL_OPS.items()):
         if schema.family == family:
             rows.setdefault((schema.since, ", ".join(map(_parameter, schema.parameters.values()))), []).append(
                 f"`{kind}`"
@@ -41,7 +40,7 @@ def current():
     prose = PAGE.read_text("utf-8").partition(_MARK)[0]
     return (
         "\n\n".join(
-            [prose + _MARK, f"There are {len(SCHEMAS)} ops, besides `const` and `classify`.", *map(_table, FAMILIES)]
+            [prose + _MARK, f"There are {len(MIL_OPS)} ops, besides `const` and `classify`.", *map(_table, FAMILIES)]
         )
         + "\n"
     )

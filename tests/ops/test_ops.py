@@ -8,12 +8,11 @@ import pytest
 
 import mil2onnx
 from mil2onnx.lower.registry import lowerings
-from mil2onnx.mil.extensions import EXTENSIONS
-from mil2onnx.mil.schemas import SCHEMAS
+from mil2onnx.mil.ops import SCHEMAS
 from mil2onnx.reference.registry import evaluators
 
 from ..runtimes.known import reason
-from . import CASES
+from . import CASES, MIL_OPS
 from .engines import ON_OLDEST, assert_same, converted
 
 
@@ -34,15 +33,14 @@ def test_case(case, tmp_path):
 
 
 def test_every_schema_has_both_engines_and_a_case():
-    kinds = {*SCHEMAS, *EXTENSIONS}
-    assert kinds == set(evaluators()) == set(lowerings())
-    assert not set(SCHEMAS) - {kind for case in CASES for kind in re.findall(r"(\w+)\(", case.text)}
+    assert set(SCHEMAS) == set(evaluators()) == set(lowerings())
+    assert not set(MIL_OPS) - {kind for case in CASES for kind in re.findall(r"(\w+)\(", case.text)}
 
 
 def test_every_parameter_has_a_case():
     calls = [call for case in CASES for call in re.findall(r"(\w+)\((\w+ = .*)", case.text)]
     used = {(kind, name) for kind, arguments in calls for name in re.findall(r"(\w+) = ", arguments)}
-    assert not {(kind, name) for kind, schema in SCHEMAS.items() for name in schema.parameters} - used
+    assert not {(kind, name) for kind, schema in MIL_OPS.items() for name in schema.parameters} - used
 
 
 def test_names_are_unique():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mil2onnx.mil.program import Value
+from mil2onnx.mil.ir import Value
 from mil2onnx.mil.types import TensorType
 
 SIZE, STEPS = 4, 3

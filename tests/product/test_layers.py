@@ -15,7 +15,7 @@ LAYERS = [
     "blob",
     "read reference weights write runtime",
     "passes lower",
-    "verification",
+    "compiler verification",
     "api",
     "cli",
     "__init__ __main__",

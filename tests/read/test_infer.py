@@ -3,8 +3,7 @@ import pytest
 from mil2onnx import read
 from mil2onnx.mil.infer import infer
 from mil2onnx.mil.infer.rules import RULES
-from mil2onnx.mil.schemas import SCHEMAS
-from mil2onnx.mil.settings import form_of
+from mil2onnx.mil.ops import SCHEMAS
 from tests.support import SHARED, literal, needs_shared, program_text
 
 
@@ -45,11 +44,6 @@ def test_sizes_follow_from_the_operands(x, call, shape):
 
 def test_every_op_outside_control_flow_has_a_rule():
     assert [kind for kind, schema in SCHEMAS.items() if kind not in RULES and schema.family != "control"] == []
-
-
-def test_every_setting_has_a_type():
-    settings = [(kind, p.name) for kind, schema in SCHEMAS.items() for p in schema.parameters.values() if p.is_setting]
-    assert [setting for setting in settings if not form_of(*setting)] == []
 
 
 def test_a_scalar_and_a_tensor_of_one_element_are_the_same_setting():

@@ -1,10 +1,9 @@
 """Activation functions."""
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
 from .elementwise import scaled, shifted
-from .modes import choose
 from .views import along
 
 _SAME = {"relu": "Relu", "sigmoid": "Sigmoid", "softplus": "Softplus", "softsign": "Softsign"}
@@ -29,9 +28,7 @@ def elu(g: Graph, x: Tensor, alpha: float) -> Tensor:
 
 @lowers("gelu")
 def gelu(g: Graph, x: Tensor, mode: str) -> Tensor:
-    approximate = choose(
-        "mode", mode, {"EXACT": None, "TANH_APPROXIMATION": "tanh", "SIGMOID_APPROXIMATION": "sigmoid"}
-    )
+    approximate = {"EXACT": None, "TANH_APPROXIMATION": "tanh", "SIGMOID_APPROXIMATION": "sigmoid"}[mode]
     if approximate == "sigmoid":
         return g.Mul(x, g.Sigmoid(scaled(g, x, 1.702)))
     return g.Gelu(x, approximate=approximate)

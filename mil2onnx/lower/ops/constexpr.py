@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...weights.constexpr import MAKERS, recipes
 from ..graph import Graph, Tensor
 from ..registry import lowers

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...errors import InvalidModelError
-from ...mil.program import Block, Op, Value
+from ...mil.ir import Block, Op, Value
 from ...mil.types import ListType, Shape
 from ..graph import Graph, Subgraph, Tensor, carrier
 from ..registry import lowers

@@ -4,7 +4,6 @@ from typing import Any
 
 from ..graph import Graph, Tensor
 from ..registry import lowers
-from .modes import one_of
 from .sizes import all_static
 from .views import along, padded, unsqueezed
 from .windows import Window, window
@@ -36,7 +35,7 @@ def conv(
     pads = all_static(before + after)
     if pads is None:
         x = padded(g, x, before, after)
-    if groups == 1 and g.options.target == "portable":
+    if groups == 1 and g.options.runtime.is_for_every_provider:
         x, weight = _for_webgpu(g, x, weight)
     return g.Conv(x, weight, bias, pads=pads, **_attributes(w, weight, groups))
 
@@ -66,7 +65,6 @@ def conv_quantized(
     quant_bias: Tensor,
     **rest: Any,
 ) -> Tensor:
-    one_of("quantization_type", quantization_type, "linear")  # nothing says where the table of a `lut` would be
     scale, offset = (along(g, factor, 0, weight.rank) for factor in (quant_scale, quant_bias))
     dense = g.Add(g.Mul(g.cast(weight, "fp32"), scale), offset)
     return conv(g, weight=dense.shaped(weight.shape), bias=bias and g.cast(bias, "fp32"), **rest)

@@ -5,10 +5,9 @@ from functools import reduce
 
 import numpy as np
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
-from .modes import choose
 from .sizes import arange, product, shape_of, size_of, sizes_of, vector
 from .views import along, reshaped, transposed, unsqueezed
 
@@ -49,11 +48,11 @@ def gather_nd(g: Graph, x: Tensor, indices: Tensor, batch_dims: int, validate_in
 def _combined(
     g: Graph, scatter: Callable[..., Tensor], data: Tensor, indices: Tensor, updates: Tensor, mode: str, **where: int
 ) -> Tensor:
-    reduction = choose("mode", mode, _REDUCTIONS)
-    if mode.lower() == "div":
+    reduction = _REDUCTIONS[mode]
+    if mode == "div":
         ones = g.Expand(g.like(data, 1), shape_of(g, data))
         return g.Div(data, scatter(ones, indices, updates, reduction=reduction, **where))
-    return scatter(data, indices, g.Neg(updates) if mode.lower() == "sub" else updates, reduction=reduction, **where)
+    return scatter(data, indices, g.Neg(updates) if mode == "sub" else updates, reduction=reduction, **where)
 
 
 @lowers("scatter_along_axis")

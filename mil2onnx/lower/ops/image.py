@@ -1,14 +1,12 @@
 """Resizing and cropping. The image ops that read at computed coordinates are in `sampling`."""
 
 from ...errors import InvalidModelError
-from ...mil.program import Op
+from ...mil.ir import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
-from .modes import one_of
 from .sizes import Size, Unknown, arange, entries, scalar, size_of, sizes_of, static, vector
 from .views import along, cropped
 
-SAMPLING_MODES = ("DEFAULT", "STRICT_ALIGN_CORNERS", "ALIGN_CORNERS", "OFFSET_CORNERS", "UNALIGN_CORNERS")
 _TRANSFORMS = {
     "DEFAULT": "asymmetric",
     "STRICT_ALIGN_CORNERS": "align_corners",
@@ -143,15 +141,14 @@ def resize_nearest_neighbor(g: Graph, x: Tensor, target_size_height: int, target
 
 @lowers("resize_bilinear")
 def resize_bilinear(g: Graph, x: Tensor, target_size_height: int, target_size_width: int, sampling_mode: str) -> Tensor:
-    mode = one_of("sampling_mode", sampling_mode, *SAMPLING_MODES)
-    return _linear(g, x, [target_size_height, target_size_width], mode)
+    return _linear(g, x, [target_size_height, target_size_width], sampling_mode)
 
 
 @lowers("resize")
 def resize(
     g: Graph, op: Op, x: Tensor, shape: Tensor, resized_dims: int, interpolation_mode: str, sampling_mode: str
 ) -> Tensor:
-    mode = one_of("sampling_mode", sampling_mode, *SAMPLING_MODES)
+    mode = sampling_mode
     asked = entries(g, op["shape"], resized_dims)
     if resized_dims > min(len(asked), x.rank):
         raise InvalidModelError(f"resized_dims is {resized_dims}, which is more than the axes given")
@@ -161,7 +158,7 @@ def resize(
         if isinstance(count, Unknown):
             count = Unknown(g, g.Where(g.Equal(count.tensor, 0), vector(g, [size]), count.tensor))
         targets.append(count or size)
-    if one_of("interpolation_mode", interpolation_mode, "LINEAR", "NEAREST_NEIGHBOR") == "LINEAR":
+    if interpolation_mode == "LINEAR":
         return _linear(g, x, targets, mode)
     if mode in ("DEFAULT", "UNALIGN_CORNERS"):
         # Apple's tests have DEFAULT behave as resize_nearest_neighbor does.

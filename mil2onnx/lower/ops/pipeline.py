@@ -1,6 +1,6 @@
 """The stages that follow an ML Program: a classifier's label, and a detector's non-maximum suppression."""
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
 from .sizes import Unknown, arange, larger, size_of, vector

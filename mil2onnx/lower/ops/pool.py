@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
 from .sizes import Size, all_static, sizes_of

@@ -20,14 +20,14 @@ def linear(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if not is_float(x.dtype):
         product = g.MatMul(x, g.Transpose(g.cast(weight, x.dtype)))
         return product if bias is None else g.Add(product, g.cast(bias, x.dtype))
-    constant, bias, mode = weight.constant, bias and g.cast(bias, x.dtype), g.options.weights
+    constant, bias, mode = weight.constant, bias and g.cast(bias, x.dtype), g.options.mode
     result = None
     if constant is not None and is_float(constant.type.dtype):
-        if mode == "int8" and constant.type.size >= _LEAST_FOR_INTEGERS:
-            result = _INTEGER_KERNELS[g.options.target](g, x, constant, bias)
-        elif mode == "qdq":
+        if mode.multiplies_integers and constant.type.size >= _LEAST_FOR_INTEGERS:
+            result = _INTEGER_KERNELS[g.options.runtime.integer_kernel](g, x, constant, bias)
+        elif mode.uses_qdq:
             result = _dequantized(g, x, constant, bias)
-        elif mode == "compact" and g.options.precision == "fp32":
+        elif mode.is_exact and mode.keeps_encoding and g.options.precision == "fp32":
             result = _scaled_after(g, x, constant, bias)
     return result or _gemm(g, x, g.cast(weight, x.dtype), bias)
 
@@ -131,4 +131,4 @@ def _by_rows(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tens
     return _biased(g, product if size is None else g.Mul(product, size), bias)
 
 
-_INTEGER_KERNELS = {"portable": _for_fusing, "cpu": _by_blocks, "avx2": _by_rows}
+_INTEGER_KERNELS = {"dequantize_linear": _for_fusing, "blocks": _by_blocks, "rows": _by_rows}

@@ -6,7 +6,7 @@ kernels that round differently.
 
 import numpy as np
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import NUMPY
 from ..graph import Graph, Tensor
 from ..registry import lowers

@@ -1,10 +1,9 @@
 """Random numbers. They follow MIL's distributions, but not the sequence that Core ML draws for a seed."""
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
 from .elementwise import scaled, shifted
-from .modes import one_of
 from .sizes import product, size_of, sizes_of
 from .tensor import requested_shape
 from .views import reshaped
@@ -36,7 +35,7 @@ def random_bernoulli(g: Graph, op: Op, shape: Tensor, prob: float, seed: int) ->
 
 @lowers("random_categorical")
 def random_categorical(g: Graph, x: Tensor, mode: str, size: int, seed: int) -> Tensor:
-    logits = g.Log(x) if one_of("mode", mode, "logits", "probs") == "probs" else x
+    logits = g.Log(x) if mode == "probs" else x
     leading = sizes_of(g, x, range(x.rank - 1))
     rows = reshaped(g, logits, [product(leading), size_of(g, x, -1)])
     return reshaped(g, g.Multinomial(rows, sample_size=size, seed=_seed(seed), dtype="int32"), [*leading, size])

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...errors import InvalidModelError
-from ...mil.program import Op
+from ...mil.ir import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
 from .control import loop
-from .modes import choose, one_of
 from .sizes import scalar, size_of, sizes_of, vector
 from .views import filled, flipped, reshaped, transposed, unsqueezed
 
@@ -26,7 +25,7 @@ _LSTM_ACTIVATIONS = ("recurrent_activation", "cell_activation", "activation")
 
 
 def _attributes(op: Op, parameters: Sequence[str], directions: int = 1) -> dict[str, Any]:
-    chosen = [choose(name, op.settings[name], _ACTIVATIONS) for name in parameters] * directions
+    chosen = [_ACTIVATIONS[op.settings[name]] for name in parameters] * directions
     return {
         "hidden_size": op["weight_hh"].shape[-1],
         "activations": [name for name, _ in chosen],
@@ -57,7 +56,7 @@ def _biases(
 
 
 def _in_order(g: Graph, x: Tensor, direction: str) -> Tensor:
-    return flipped(g, x, [0]) if one_of("direction", direction, "forward", "reverse") == "reverse" else x
+    return flipped(g, x, [0]) if direction == "reverse" else x
 
 
 def _initial(g: Graph, state: Tensor, x: Tensor) -> Tensor:
@@ -116,7 +115,7 @@ def gru(
 def lstm(
     g: Graph, op: Op, x: Tensor, initial_h: Tensor, initial_c: Tensor, direction: str, clip: float | None, **given: Any
 ) -> list[Tensor]:
-    both_ways = one_of("direction", direction, "forward", "reverse", "bidirectional") == "bidirectional"
+    both_ways = direction == "bidirectional"
     if both_ways and not (given["weight_ih_back"] and given["weight_hh_back"]):
         raise InvalidModelError("a bidirectional lstm needs weight_ih_back and weight_hh_back")
     suffixes = ("", "_back") if both_ways else ("",)
@@ -184,7 +183,7 @@ def _loop(
 
     def body(b: Graph) -> list[Tensor]:
         def activated(parameter: str, value: Tensor) -> Tensor:
-            op_type, _ = choose(parameter, op.settings[parameter], _ACTIVATIONS)
+            op_type, _ = _ACTIVATIONS[op.settings[parameter]]
             return value if op_type == "Affine" else b.node(op_type, [value], ["fp32"])[0]
 
         def gate(index: int, cell: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
 from .views import normalized

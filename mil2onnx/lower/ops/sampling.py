@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
 from .elementwise import scaled, shifted
-from .image import SAMPLING_MODES, sample_offsets
-from .modes import choose, one_of
+from .image import sample_offsets
 from .sizes import Size, arange, scalar, size_of, sizes_of, vector
 from .views import filled, reshaped, transposed
 
@@ -20,8 +19,6 @@ _PADDINGS = {
     "reflection": ("reflection", True),
     "symmetric": ("reflection", False),
 }
-_COORDINATES = ("unnormalized", "normalized_minus_one_to_one", "normalized_zero_to_one")
-_BOX_MODES = ("CORNERS_HEIGHT_FIRST", "CORNERS_WIDTH_FIRST", "CENTER_SIZE_HEIGHT_FIRST", "CENTER_SIZE_WIDTH_FIRST")
 
 
 def _to_pixels(g: Graph, grid: Tensor, sizes: Tensor, aligned: bool) -> Tensor:
@@ -45,9 +42,9 @@ def _mirrored(g: Graph, pixels: Tensor, sizes: Tensor, aligned: bool) -> Tensor:
 
 def _sampled(g: Graph, op: Op, x: Tensor, coordinates: Tensor) -> Tensor:
     """Read `x` at points (x, y), with the settings that resample and affine share."""
-    mode = choose("sampling_mode", op.settings["sampling_mode"], {"bilinear": "linear", "nearest": "nearest"})
-    padding, needs_aligned = choose("padding_mode", op.settings["padding_mode"], _PADDINGS)
-    units = one_of("coordinates_mode", op.settings["coordinates_mode"], *_COORDINATES)
+    mode = {"bilinear": "linear", "nearest": "nearest"}[op.settings["sampling_mode"]]
+    padding, needs_aligned = _PADDINGS[op.settings["padding_mode"]]
+    units = op.settings["coordinates_mode"]
     given_aligned = op.settings["align_corners"] and units != "unnormalized"
     aligned = given_aligned if needs_aligned is None else needs_aligned
     grid = shifted(g, scaled(g, coordinates, 2), -1) if units == "normalized_zero_to_one" else coordinates
@@ -69,11 +66,8 @@ def _sampled(g: Graph, op: Op, x: Tensor, coordinates: Tensor) -> Tensor:
 
 
 @lowers("resample")
-def resample(
-    g: Graph, op: Op, x: Tensor, coordinates: Tensor, coordinates_format: str, coordinates_type: str, **_: Any
-) -> Tensor:
-    one_of("coordinates_type", coordinates_type, "absolute")
-    if one_of("coordinates_format", coordinates_format, "xy", "yx") == "yx":
+def resample(g: Graph, op: Op, x: Tensor, coordinates: Tensor, coordinates_format: str, **_: Any) -> Tensor:
+    if coordinates_format == "yx":
         coordinates = g.Gather(coordinates, [1, 0], axis=3)
     return _sampled(g, op, x, g.cast(coordinates, "fp32"))
 
@@ -96,12 +90,12 @@ def affine(
 def _box_samples(g: Graph, op: Op, first: Tensor, second: Tensor, size: Size, count: int) -> tuple[Tensor, Tensor]:
     """Along one axis: the positions [boxes, count] that are read, and whether each is outside the image."""
     last = scalar(g, size - 1, "fp32")
-    if op.settings["box_coordinate_mode"].upper().startswith("CENTER"):
+    if op.settings["box_coordinate_mode"].startswith("CENTER"):
         half = scaled(g, second, 0.5)
         first, second = g.Sub(first, half), g.Add(first, half)
     if op.settings["normalized_coordinates"]:
         first, second = g.Mul(first, last), g.Mul(second, last)
-    mode = one_of("sampling_mode", op.settings["sampling_mode"], *SAMPLING_MODES)
+    mode = op.settings["sampling_mode"]
     if mode == "UNALIGN_CORNERS":
         # The documentation forbids a box that runs back from beyond the image. Apple's test expects all of it.
         whole = g.Greater(first, g.Max(second, shifted(g, last, 1e-4)))
@@ -143,7 +137,7 @@ def crop_resize(
     else:
         images = g.Unsqueeze(arange(g, batch), [0])
     columns = g.node("Split", [scaled(g, table, spatial_scale), [1] * 4], ["fp32"] * 4, axis=1)
-    y = int(one_of("box_coordinate_mode", box_coordinate_mode, *_BOX_MODES).endswith("WIDTH_FIRST"))
+    y = int(box_coordinate_mode.endswith("WIDTH_FIRST"))
     rows, rows_outside = _box_samples(g, op, columns[y], columns[y + 2], height, target_height)
     across, across_outside = _box_samples(g, op, columns[1 - y], columns[3 - y], width, target_width)
 

@@ -1,10 +1,9 @@
 """Ops that move elements without computing: reshaping, joining, splitting and padding."""
 
-from ...mil.program import Op, Value
+from ...mil.ir import Op, Value
 from ...mil.types import IOS17
 from ..graph import Graph, Tensor
 from ..registry import lowers
-from .modes import choose
 from .sizes import Size, all_static, arange, entries, integers, product, shape_of, size_of, sizes_of, vector
 from .views import along, cropped, flipped, normalized, padded, reshaped, transposed, unsqueezed
 
@@ -159,7 +158,7 @@ def tile(g: Graph, x: Tensor, reps: Tensor) -> Tensor:
 
 @lowers("pad")
 def pad(g: Graph, op: Op, x: Tensor, pad: Tensor, mode: str, constant_val: float) -> Tensor:
-    mode = choose("mode", mode, {"constant": "constant", "reflect": "reflect", "replicate": "edge"})
+    mode = {"constant": "constant", "reflect": "reflect", "replicate": "edge"}[mode]
     amounts = entries(g, op["pad"])
     if mode == "constant" or all(amount == 0 for amount in amounts):
         return padded(g, x, amounts[::2], amounts[1::2], constant_val)

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import TypeAlias
 
 from ...errors import UnsupportedError
-from ...mil.program import Value
+from ...mil.ir import Value
 from ..graph import Graph, Tensor
 
 

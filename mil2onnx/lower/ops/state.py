@@ -1,6 +1,6 @@
 """States. The graph holds each one's current contents, and the last of them become outputs."""
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ..graph import Graph, Tensor
 from ..registry import lowers
 

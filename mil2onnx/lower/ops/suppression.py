@@ -1,6 +1,6 @@
 """The tensor family's non-maximum suppression."""
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import IOS17
 from ..graph import Graph, Tensor
 from ..registry import lowers

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import is_float
 from ..graph import Graph, Tensor, carrier
 from ..registry import lowers

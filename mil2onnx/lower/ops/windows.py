@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ...errors import InvalidModelError
 from ..graph import Graph, Tensor
-from .modes import one_of
 from .sizes import Size, all_static, larger, size_of
 
 
@@ -52,7 +51,6 @@ def window(
     pad: Sequence[int] | None,
 ) -> Window:
     count = x.rank - 2
-    pad_type = one_of("pad_type", pad_type, "valid", "custom", "same", "same_lower")
     amounts = list(pad) if pad and pad_type == "custom" else [0, 0] * count
     sizes, steps, gaps = all_static(kernel), list(strides or [1] * count), list(dilations or [1] * count)
     if sizes is None:

@@ -2,8 +2,9 @@
 
 import functools
 
-from ..program import Op
-from ..schemas import SCHEMAS
+from ..ir import Op
+from ..ops import kinds_with
+from ..traits import Trait
 from ..types import IOS17, Dim, Shape
 from .rules import (
     agreed,
@@ -23,21 +24,17 @@ from .rules import (
 )
 
 
-def _family(*families: str) -> list[str]:
-    return [kind for kind, schema in SCHEMAS.items() if schema.family in families]
-
-
-@infers(*_family("elementwise"))
+@infers(*kinds_with(Trait.ELEMENTWISE))
 def elementwise(op: Op) -> Shape:
     return functools.reduce(broadcast, [value.shape for value in op.operands()])
 
 
-@infers(*_family("activation"), "l2_norm", "local_response_norm", "rms_norm", "round_fp16", "band_part")
+@infers("prelu", "softplus_parametric", "l2_norm", "local_response_norm", "rms_norm", "band_part")
 def unchanged(op: Op) -> Shape:
     return op["x"].shape
 
 
-@infers("softmax", "cumsum", "argsort")
+@infers(*kinds_with(Trait.ALONG_AXIS))
 def along_an_axis(op: Op) -> Shape:
     axes_of([op.settings["axis"]], op["x"].rank)
     return op["x"].shape
@@ -65,7 +62,7 @@ def layer_norm(op: Op) -> Shape:
     return x
 
 
-@infers(*_family("reduction"))
+@infers(*kinds_with(Trait.REDUCES))
 def reduction(op: Op) -> Shape:
     x = op["x"].shape
     axes = axes_of([op.settings["axis"]] if "axis" in op.settings else op.settings["axes"], len(x))
@@ -123,13 +120,13 @@ def attention(op: Op) -> Shape:
     return (*broadcast(scores[:-2], value[:-2]), query[-2], value[-1])
 
 
-@infers("rnn", "gru", "lstm")
+@infers(*kinds_with(Trait.RECURRENT))
 def recurrent(op: Op) -> list[Shape]:
     steps, batch, features = ranked(op, "x", 3, 3)
     (rows, columns), (_, hidden) = ranked(op, "weight_ih", 2, 2), ranked(op, "weight_hh", 2, 2)
     same(features, columns, "the last sizes of 'x' and 'weight_ih'")
     hidden = same(hidden, divided(rows, {"rnn": 1, "gru": 3, "lstm": 4}[op.kind]), "the hidden sizes")
-    width = product((hidden, 2 if op.settings["direction"].lower() == "bidirectional" else 1))
+    width = product((hidden, 2 if op.settings["direction"] == "bidirectional" else 1))
     same(width, ranked(op, "initial_h", 2, 2)[1], "the hidden size and that of 'initial_h'")
     sequence = (steps if op.settings["output_sequence"] else 1, batch, width)
     return [sequence, *[(batch, width)] * (2 if op.kind == "lstm" else 1)]

@@ -2,7 +2,9 @@
 
 import functools
 
-from ..program import Op
+from ..ir import Op
+from ..ops import kinds_with
+from ..traits import Trait
 from ..types import Dim, Shape
 from .rules import (
     agreed,
@@ -51,7 +53,8 @@ def reshape(op: Op) -> Shape | None:
     rest = product(size for size in sizes if size != -1)
     if count is not None and rest:
         need(count % rest == 0 if -1 in sizes else count == rest, f"cannot turn {show(x)} into {show(given)}")
-    return tuple(size if size != -1 else count // rest if count is not None and rest else None for size in sizes)
+    remaining = count // rest if count is not None and rest else None
+    return tuple(remaining if size == -1 else size for size in sizes)
 
 
 @infers("reshape_like")
@@ -136,7 +139,10 @@ def slice_by_size(op: Op) -> Shape:
     sizes: list[Dim] = []
     for size, start, count in zip(op["x"].shape, _per_axis(op, "begin"), _per_axis(op, "size"), strict=True):
         rest = None if size is None or start is None else len(range(size)[start:])
-        sizes.append(None if count is None else rest if count < 0 else count if rest is None else min(count, rest))
+        if count is not None and count < 0:
+            sizes.append(rest)
+        else:
+            sizes.append(count if count is None or rest is None else min(count, rest))
     return tuple(sizes)
 
 
@@ -168,11 +174,9 @@ def stack(op: Op) -> Shape:
 def split(op: Op) -> list[Shape]:
     x, sizes, count = op["x"].shape, op.settings.get("split_sizes"), op.settings["num_splits"]
     axis = axis_of(op.settings["axis"], len(x))
-    if computed := op.get("split_sizes"):
-        sizes = entries(computed) or [None] * len(op.outputs)
     if sizes is None:
         need(count is not None, "needs num_splits or split_sizes")
-        need(count == len(op.outputs), f"has {count} results, but declares {len(op.outputs)}")
+        need(count == len(op.outputs) or not op.outputs, f"has {count} results, but declares {len(op.outputs)}")
         sizes = [divided(x[axis], count)] * count
     same(x[axis], total(sizes), "the size of the axis and the sum of the parts")
     return [replaced(x, axis, size) for size in sizes]
@@ -243,7 +247,12 @@ def gather_nd(op: Op) -> Shape | None:
     return (*picks, *x[batch + depth :])
 
 
-@infers("scatter", "scatter_along_axis", "scatter_nd")
+@infers("embedding")
+def embedding(op: Op) -> Shape:
+    return (*op["indices"].shape, *op["x"].shape[1:])
+
+
+@infers(*kinds_with(Trait.SCATTERS))
 def scatter(op: Op) -> Shape:
     axis_of(op.settings.get("axis", 0), op["data"].rank)
     return op["data"].shape

@@ -4,8 +4,7 @@ With fixed shapes it has broadcast all three beforehand. With flexible ones, `to
 declared as a scalar, and what is computed from it inherits the error.
 """
 
-from ..program import Op, Value
-from ..settings import conform
+from ..ir import Op, Value
 from ..types import TensorType
 from . import infer
 from .rules import broadcast
@@ -15,7 +14,6 @@ def redeclare(op: Op, corrected: set[Value]) -> None:
     """Call it on each op in program order, before the op is checked. `corrected` gains the results that change."""
     if op.kind != "select" and corrected.isdisjoint(op.operands()):
         return
-    conform(op)
     shapes = infer(op)
     if len(shapes) != len(op.outputs):
         return

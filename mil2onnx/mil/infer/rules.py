@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from ..constants import Immediate
-from ..program import Op, Value
+from ..ir import Op, Value
 from ..types import Dim, Shape, is_integer
 
 Rule: TypeAlias = Callable[[Op], Shape | list[Shape] | None]
@@ -37,7 +37,7 @@ def ranked(op: Op, parameter: str, low: int, high: int | None = None) -> Shape:
     """An operand's shape, whose rank must be from `low` to `high`."""
     shape = op[parameter].shape
     if len(shape) < low or (high is not None and len(shape) > high):
-        wanted = f"at least {low}" if high is None else str(low) if low == high else f"{low} to {high}"
+        wanted = {None: f"at least {low}", low: str(low)}.get(high, f"{low} to {high}")
         raise Misfit(f"needs rank {wanted} for '{parameter}', not {len(shape)}")
     return shape
 
@@ -49,7 +49,9 @@ def axis_of(axis: int, rank: int) -> int:
 
 
 def axes_of(axes: Sequence[int] | None, rank: int) -> Sequence[int]:
-    return range(rank) if axes is None else [axis_of(axis, rank) for axis in axes] if rank else ()
+    if axes is None or rank == 0:
+        return range(rank)
+    return [axis_of(axis, rank) for axis in axes]
 
 
 def integers(value: Value) -> list[int] | None:

@@ -2,7 +2,7 @@
 
 import math
 
-from ..program import Op
+from ..ir import Op
 from ..types import BITS, Shape, is_integer
 from .rules import agreed, axis_of, divided, infers, need, per_channel, product, ranked, replaced, same, show
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..program import Op
+from ..ir import Op
+from ..ops import kinds_with
+from ..traits import Trait
 from ..types import Dim, Shape
 from .rules import divided, entries, infers, need, per_channel, product, ranked, same, total
 
@@ -15,8 +17,7 @@ def _steps(op: Op, setting: str, count: int) -> Sequence[int]:
 
 def _geometry(op: Op, kernel: Sequence[Dim]) -> list[tuple[Dim, Dim, int, int, int]]:
     """For each spatial axis: its size, the window's span, the stride, and the padding before and after."""
-    count, pad_type = len(kernel), op.settings["pad_type"].lower()
-    need(pad_type in ("valid", "custom", "same", "same_lower"), f"has the unknown pad_type '{pad_type}'")
+    count, pad_type = len(kernel), op.settings["pad_type"]
     pad = (op.settings["pad"] if pad_type == "custom" else None) or (0, 0) * count
     need(len(pad) == 2 * count, f"needs {2 * count} values for 'pad', not {len(pad)}")
     dilations = _steps(op, "dilations", count)
@@ -29,14 +30,15 @@ def _positions(op: Op, kernel: Sequence[Dim]) -> Shape:
     for size, span, stride, before, after in _geometry(op, kernel):
         if size is None or span is None:
             counts.append(None)
-        elif op.settings["pad_type"].lower().startswith("same"):
+        elif op.settings["pad_type"].startswith("same"):
             counts.append(-(-size // stride))
         else:
             slack = size + before + after - span
             count = slack // stride + 1
             if op.settings.get("ceil_mode"):
                 count = -(-slack // stride) + 1
-                count -= before + after > 0 and (count - 1) * stride >= size + before
+                if before + after > 0 and (count - 1) * stride >= size + before:
+                    count -= 1  # the last window would start beyond the input
             need(count > 0, f"has a window of {span}, larger than its padded input of {size + before + after}")
             counts.append(count)
     return tuple(counts)
@@ -62,13 +64,13 @@ def conv_transpose(op: Op) -> Shape:
     if wanted := op.settings["output_shape"]:
         need(len(wanted) == len(x), f"needs {len(x)} values for 'output_shape', not {len(wanted)}")
         return (x[0], channels, *wanted[2:])
-    if op.settings["pad_type"].lower().startswith("same"):
+    if op.settings["pad_type"].startswith("same"):
         return (x[0], channels, *(product((size, stride)) for size, _, stride, _, _ in axes))
     sizes = (total((product((size, step)), span, -step - before - after)) for size, span, step, before, after in axes)
     return (x[0], channels, *sizes)
 
 
-@infers("avg_pool", "l2_pool", "max_pool")
+@infers(*kinds_with(Trait.POOLS))
 def pool(op: Op) -> Shape:
     x = ranked(op, "x", 3, 5)
     return (*x[:2], *_positions(op, _steps(op, "kernel_sizes", len(x) - 2)))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...blob import Stored
 from ...mil.constants import Constant
-from ...mil.program import Program
+from ...mil.ir import Program
 from .decoding import wishes_for_parts
 from .draws import Wish, draw
 from .scaling import Scaler

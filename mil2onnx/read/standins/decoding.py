@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...mil.constants import Immediate
-from ...mil.program import Function, Op, Value
+from ...mil.ir import Function, Op, Value
 from ...mil.types import is_float
 from .draws import Wish, integer_range
 

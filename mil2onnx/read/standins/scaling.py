@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...mil.constants import Constant, Immediate
-from ...mil.program import Block, Function, Op, Value
-from ...mil.schemas import SCHEMAS
+from ...mil.ir import Block, Function, Op, Value
+from ...mil.ops import SCHEMAS
 from ...mil.types import Array, is_float
 from .decoding import AFFINE, MOVES
 from .draws import Wish

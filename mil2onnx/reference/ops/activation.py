@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...mil.types import Array
-from ..registry import evaluates, one_of
+from ..registry import evaluates
 from ..special import erf
 from ..values import per_channel
 
@@ -47,7 +47,6 @@ def elu(x: Array, alpha: float) -> Array:
 
 @evaluates("gelu")
 def gelu(x: Array, mode: str) -> Array:
-    mode = one_of("mode", mode, "EXACT", "TANH_APPROXIMATION", "SIGMOID_APPROXIMATION")
     if mode == "SIGMOID_APPROXIMATION":
         return x * sigmoid(1.702 * x)
     step = erf(x / math.sqrt(2)) if mode == "EXACT" else np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))

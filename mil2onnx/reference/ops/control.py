@@ -4,30 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InvalidModelError, RunError
+from ...errors import RunError
+from ...mil.ir import Op
 from ...mil.limits import MAX_LOOP_TRIPS
-from ...mil.program import Block, Op
 from ...mil.types import Array
 from ..interpreter import Machine
 from ..registry import evaluates
 from ..values import TensorList, integers
 
 
-def _two_blocks(op: Op) -> list[Block]:
-    if len(op.blocks) != 2:
-        raise InvalidModelError(f"needs two blocks, not {len(op.blocks)}")
-    return op.blocks
-
-
 @evaluates("cond")
 def cond(op: Op, machine: Machine, pred: Array) -> list[Any]:
-    if_true, if_false = _two_blocks(op)
+    if_true, if_false = op.blocks
     return machine.block(if_true if pred.item() else if_false, [])
 
 
 @evaluates("while_loop")
 def while_loop(op: Op, machine: Machine, loop_vars: tuple[Any, ...]) -> list[Any]:
-    test, body = _two_blocks(op)
+    test, body = op.blocks
     values, trips = list(loop_vars), 0
     with machine.looping():
         while machine.block(test, values)[0].item():

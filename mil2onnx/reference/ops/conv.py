@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from ...errors import RunError
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import Array
-from ..registry import evaluates, one_of
+from ..registry import evaluates
 from ..values import along
 from ..windows import Sizes, dilated, padded, padding, same_totals, steps, windows
 from .linear import product
@@ -74,12 +74,9 @@ def conv_quantized(
     pad: Sizes | None,
     dilations: Sizes | None,
     groups: int,
-    quantization_type: str,
     quant_scale: Array,
     quant_bias: Array,
 ) -> Array:
-    # Apple defines one formula, and no parameter that could hold the table of the `lut` type.
-    one_of("quantization_type", quantization_type, "linear")
     weight = weight * along(quant_scale, 0, weight.ndim) + along(quant_bias, 0, weight.ndim)
     return conv(x, weight, bias, strides, pad_type, pad, dilations, groups)
 
@@ -114,12 +111,12 @@ def conv_transpose(
     crops = padding(pad_type, pad, excess)
     if output_shape:
         # An input of unknown size must be what a convolution of that shape would give.
-        is_same = pad_type.lower().startswith("same")
+        is_same = pad_type.startswith("same")
         natural = [n * s if is_same else w - sum(c) for n, s, w, c in zip(sizes, strides, whole, crops, strict=True)]
         for size, want, stride, declared in zip(natural, wanted, strides, op["x"].shape[2:], strict=True):
             if declared is None and not 0 <= (size - want if is_same else want - size) < stride:
                 raise RunError(f"cannot turn {list(x.shape)} into its output_shape, {list(output_shape)}")
-    if output_shape or pad_type.lower().startswith("same"):  # the far end gives or takes what the size needs
+    if output_shape or pad_type.startswith("same"):  # the far end gives or takes what the size needs
         crops = [(before, extra - before) for (before, _), extra in zip(crops, excess, strict=True)]
     if any(sum(crop) >= size for crop, size in zip(crops, whole, strict=True)):
         raise RunError(f"has padding that leaves nothing of {whole}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...errors import RunError
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import Array
 from ..registry import evaluates
 from ..special import erf

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import RunError
 from ...mil.types import Array
-from ..registry import choose, evaluates
+from ..registry import evaluates
 from ..values import along, expect_shape
 
 _COMBINE = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "max": np.maximum}
@@ -64,7 +64,7 @@ def gather_nd(x: Array, indices: Array, batch_dims: int, validate_indices: bool)
 
 
 def _scattered(data: Array, index: Any, updates: Array, mode: str) -> Array:
-    combine = choose("mode", mode, {"update": None, **_COMBINE})
+    combine = {"update": None, **_COMBINE}[mode]
     expect_shape("updates", updates, *data[index].shape)
     # Integers are divided as reals, and truncated once at the end.
     result = data.astype(np.float64 if combine is np.divide and data.dtype.kind != "f" else data.dtype)

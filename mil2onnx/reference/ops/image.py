@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...errors import RunError
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import Array
-from ..registry import choose, evaluates, one_of
+from ..registry import evaluates
 from ..values import along, expect_shape, integers
 from ..windows import padded
 from .gather import positions
@@ -25,7 +25,7 @@ _EDGE = 1e-4
 
 
 def _grid(sampling_mode: str, size: float, count: int) -> Array:
-    return np.clip(choose("sampling_mode", sampling_mode, _GRIDS)(np.arange(count), size, count), 0, size - 1)
+    return np.clip(_GRIDS[sampling_mode](np.arange(count), size, count), 0, size - 1)
 
 
 def _interpolated(x: Array, points: Array, axis: int) -> Array:
@@ -71,10 +71,10 @@ def resize(x: Array, shape: Array, resized_dims: int, interpolation_mode: str, s
         raise RunError(f"cannot resize {resized_dims} axes of {list(x.shape)} to {integers(shape)}")
     wanted = integers(shape)
     sizes = [wanted[axis] or x.shape[axis] for axis in range(-resized_dims, 0)]
-    if one_of("interpolation_mode", interpolation_mode, "LINEAR", "NEAREST_NEIGHBOR") == "LINEAR":
+    if interpolation_mode == "LINEAR":
         return _linear(x, sizes, sampling_mode)
     # With the default mode this op stands in for resize_nearest_neighbor, when sizes are computed.
-    return _nearest(x, sizes, "UNALIGN_CORNERS" if sampling_mode.upper() == "DEFAULT" else sampling_mode)
+    return _nearest(x, sizes, "UNALIGN_CORNERS" if sampling_mode == "DEFAULT" else sampling_mode)
 
 
 @evaluates("upsample_bilinear")
@@ -86,7 +86,8 @@ def upsample_bilinear(
     align_corners: bool,
     half_pixel_centers: bool | None,
 ) -> Array:
-    mode = "STRICT_ALIGN_CORNERS" if align_corners else "DEFAULT" if half_pixel_centers is False else "UNALIGN_CORNERS"
+    unaligned = "DEFAULT" if half_pixel_centers is False else "UNALIGN_CORNERS"
+    mode = "STRICT_ALIGN_CORNERS" if align_corners else unaligned
     return _linear(x, _scaled(op, x, (scale_factor_height, scale_factor_width)), mode)
 
 
@@ -104,12 +105,10 @@ def crop(x: Array, crop_height: tuple[int, int], crop_width: tuple[int, int]) ->
 
 def _corners(boxes: Array, box_coordinate_mode: str) -> Array:
     """[box, start or end, height or width]."""
-    modes = [f"{form}_{first}_FIRST" for form in ("CORNERS", "CENTER_SIZE") for first in ("HEIGHT", "WIDTH")]
-    mode = one_of("box_coordinate_mode", box_coordinate_mode, *modes)
     pairs = boxes.astype(np.float64).reshape(-1, 2, 2)
-    if "WIDTH" in mode:
+    if "WIDTH" in box_coordinate_mode:
         pairs = pairs[:, :, ::-1]
-    if "CENTER" in mode:
+    if "CENTER" in box_coordinate_mode:
         pairs = np.stack([pairs[:, 0] - pairs[:, 1] / 2, pairs[:, 0] + pairs[:, 1] / 2], 1)
     return pairs
 
@@ -118,7 +117,7 @@ def _patch(images: Array, box: Array, sizes: tuple[int, int], sampling_mode: str
     inside = np.ones(sizes, bool)
     for axis, (start, end), count in zip((-2, -1), box.T, sizes, strict=True):
         last = images.shape[axis] - 1
-        if start > max(end, last + _EDGE) and sampling_mode.upper() == "UNALIGN_CORNERS":
+        if start > max(end, last + _EDGE) and sampling_mode == "UNALIGN_CORNERS":
             # The documentation forbids a box that runs back from beyond the image. Apple's test expects all of it.
             start, end = 0, last
         points = start + np.copysign(_grid(sampling_mode, abs(end - start) + 1, count), end - start)
@@ -160,7 +159,7 @@ def crop_resize(
 
 def _pixels(coordinates: Array, size: int, coordinates_mode: str, align_corners: bool) -> Array:
     lowest = {"unnormalized": None, "normalized_minus_one_to_one": -1, "normalized_zero_to_one": 0}
-    low = choose("coordinates_mode", coordinates_mode, lowest)
+    low = lowest[coordinates_mode]
     if low is None:
         return coordinates
     unit = (coordinates - low) / (1 - low)
@@ -178,7 +177,7 @@ def _mirrored(points: Array, size: int, padding_mode: str) -> Array:
 
 def _taps(points: Array, sampling_mode: str) -> list[tuple[Array, Array]]:
     """The pixels that contribute along one axis, with their weights."""
-    if one_of("sampling_mode", sampling_mode, "bilinear", "nearest") == "nearest":
+    if sampling_mode == "nearest":
         pairs = [(np.rint(points), np.ones_like(points))]
     else:
         low = np.floor(points)
@@ -196,11 +195,8 @@ def resample(
     coordinates_mode: str,
     align_corners: bool,
     coordinates_format: str = "xy",
-    coordinates_type: str = "absolute",
 ) -> Array:
-    one_of("coordinates_type", coordinates_type, "absolute")
-    across, down = choose("coordinates_format", coordinates_format, {"xy": (0, 1), "yx": (1, 0)})
-    padding_mode = one_of("padding_mode", padding_mode, "constant", "border", "reflection", "symmetric")
+    across, down = {"xy": (0, 1), "yx": (1, 0)}[coordinates_format]
     batch, channels, height, width = x.shape
     coordinates = expect_shape("coordinates", coordinates, batch, *coordinates.shape[1:3], 2).astype(np.float32)
     rows, columns = (
@@ -231,7 +227,6 @@ def affine(
     coordinates_mode: str,
     align_corners: bool,
 ) -> Array:
-    one_of("coordinates_mode", coordinates_mode, "normalized_minus_one_to_one")
 
     def centers(count: int) -> Array:
         return np.linspace(-1, 1, count) if align_corners else (2 * np.arange(count) + 1) / count - 1

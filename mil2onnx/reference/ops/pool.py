@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import Array
 from ..registry import evaluates
 from ..windows import Padding, Sizes, padded, padding, same_totals, steps, windows

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import NUMPY, Array
 from ..registry import evaluates
 from ..values import along

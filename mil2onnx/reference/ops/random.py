@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import Array
 from ..interpreter import Machine
-from ..registry import evaluates, one_of
+from ..registry import evaluates
 from ..values import integers
 
 
@@ -26,7 +26,7 @@ def random_uniform(op: Op, machine: Machine, shape: Array, low: float, high: flo
 
 @evaluates("random_categorical")
 def random_categorical(op: Op, machine: Machine, x: Array, mode: str, size: int) -> Array:
-    weights = x if one_of("mode", mode, "logits", "probs") == "probs" else np.exp(x - x.max(-1, keepdims=True))
+    weights = x if mode == "probs" else np.exp(x - x.max(-1, keepdims=True))
     bounds = np.cumsum(weights, -1, np.float64)
     draws = machine.generator(op).random((*x.shape[:-1], size)) * bounds[..., -1:]
     result = np.empty(draws.shape, np.int64)

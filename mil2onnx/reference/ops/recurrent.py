@@ -6,7 +6,7 @@ import numpy as np
 
 from ...errors import InvalidModelError
 from ...mil.types import Array
-from ..registry import choose, evaluates, one_of
+from ..registry import evaluates
 from ..values import expect_shape
 from .activation import relu, sigmoid, sigmoid_hard
 from .linear import linear
@@ -35,7 +35,7 @@ def _unrolled(step: Callable[..., States], projected: Array, states: States, out
 
 def _ordered(x: Array, direction: str) -> Array:
     # Apple's tests expect a reverse layer's sequence as computed, not turned back into the input's order.
-    return x[:: choose("direction", direction, {"forward": 1, "reverse": -1})]
+    return x[:: {"forward": 1, "reverse": -1}[direction]]
 
 
 @evaluates("rnn")
@@ -49,7 +49,7 @@ def rnn(
     output_sequence: bool,
     activation: str,
 ) -> list[Array]:
-    activate = choose("activation", activation, _ACTIVATIONS)
+    activate = _ACTIVATIONS[activation]
 
     def step(inputs: Array, h: Array) -> States:
         return (activate(inputs + h @ weight_hh.T),)
@@ -71,8 +71,8 @@ def gru(
     recurrent_activation: str,
     activation: str,
 ) -> list[Array]:
-    gate = choose("recurrent_activation", recurrent_activation, _ACTIVATIONS)
-    activate = choose("activation", activation, _ACTIVATIONS)
+    gate = _ACTIVATIONS[recurrent_activation]
+    activate = _ACTIVATIONS[activation]
     w_reset, w_new, w_update = np.split(weight_hh.T, 3, 1)
     b_reset, b_new, b_update = np.split(np.zeros(len(weight_hh), np.float32) if bias is None else bias, 3)
 
@@ -106,9 +106,9 @@ def lstm(
     activation: str,
     clip: float | None,
 ) -> list[Array]:
-    gate = choose("recurrent_activation", recurrent_activation, _ACTIVATIONS)
-    activate_cell = choose("cell_activation", cell_activation, _ACTIVATIONS)
-    activate = choose("activation", activation, _ACTIVATIONS)
+    gate = _ACTIVATIONS[recurrent_activation]
+    activate_cell = _ACTIVATIONS[cell_activation]
+    activate = _ACTIVATIONS[activation]
 
     def layer(projected: Array, states: States, recurrent: Array, peepholes: Array | None) -> list[Array]:
         def step(inputs: Array, h: Array, c: Array) -> States:
@@ -125,7 +125,7 @@ def lstm(
 
         return _unrolled(step, projected, states, output_sequence)
 
-    if one_of("direction", direction, "forward", "reverse", "bidirectional") != "bidirectional":
+    if direction != "bidirectional":
         return layer(linear(_ordered(x, direction), weight_ih, bias), (initial_h, initial_c), weight_hh, peephole)
     if weight_ih_back is None or weight_hh_back is None:
         raise InvalidModelError("is bidirectional, and needs weight_ih_back and weight_hh_back")

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import Array
 from ..registry import evaluates
 
@@ -49,9 +49,9 @@ _REDUCTIONS: dict[str, Callable[[Array, Axes], Array]] = {
 }
 
 
-def axis_tuple(axes: Axes | int | None, rank: int) -> Axes:
+def axis_tuple(axes: Axes | None, rank: int) -> Axes:
     """An `axes` setting as a tuple. Left out, it means every axis."""
-    return tuple(range(rank)) if axes is None else (axes,) if isinstance(axes, int) else axes
+    return tuple(range(rank)) if axes is None else axes
 
 
 @evaluates(*_REDUCTIONS)

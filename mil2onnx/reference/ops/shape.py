@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...errors import InvalidModelError, RunError
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import IOS17, Array
-from ..registry import choose, evaluates
+from ..registry import evaluates
 from ..values import along, expect_shape, integers
 from ..windows import padded
 from .reduction import Axes, axis_tuple
@@ -179,7 +179,7 @@ def tile(x: Array, reps: Array) -> Array:
 def pad(x: Array, pad: Array, mode: str, constant_val: float) -> Array:
     amounts = integers(pad)
     pairs = [(0, 0)] * (x.ndim - len(amounts) // 2) + list(zip(amounts[::2], amounts[1::2], strict=True))
-    numpy_mode = choose("mode", mode, {"constant": None, "reflect": "reflect", "replicate": "edge"})
+    numpy_mode = {"constant": None, "reflect": "reflect", "replicate": "edge"}[mode]
     if numpy_mode is None:
         return padded(x, pairs, constant_val)
     if numpy_mode == "reflect" and any(max(pair) >= max(size, 1) for pair, size in zip(pairs, x.shape, strict=True)):

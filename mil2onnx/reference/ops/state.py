@@ -1,7 +1,7 @@
 """Tensors that keep their value between predictions."""
 
 from ...errors import RunError
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import Array
 from ..registry import evaluates
 from ..values import State, carried

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...errors import RunError
-from ...mil.program import Op
+from ...mil.ir import Op
 from ...mil.types import IOS17, Array
 from ..registry import evaluates
 from ..values import along, expect_shape, integers

@@ -1,20 +1,20 @@
-"""From a source to files on disk: choose the function, optimise, lower, write."""
+"""From a source to files on disk: select the function, optimise, lower, write."""
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import UnsupportedError, UsageError
-from ..mil.check import unsupported
-from ..mil.program import Function, Program
-from ..mil.rounding import keep_deciding_roundings
-from ..mil.signature import Signature
-from ..mil.types import StateType, TensorType
-from ..options import Options
-from ..runtime.feeds import check_shape
-from ..runtime.record import Record, stamp
-from ..write.data import DataFiles
+from .errors import UnsupportedError, UsageError
+from .mil.check import unsupported
+from .mil.ir import Function, Program
+from .mil.rounding import keep_deciding_roundings
+from .mil.signature import Signature
+from .mil.types import StateType, TensorType
+from .options import Options
+from .runtime.feeds import check_shape
+from .runtime.record import Record, stamp
+from .write.data import DataFiles
 
 _SMALL_MODEL = 64 << 20
 _PROTOBUF_LIMIT = (2 << 30) - (32 << 20)
@@ -33,7 +33,7 @@ def find_function(program: Program, name: str | None) -> Function:
     return function
 
 
-def choose(program: Program, name: str | None, shapes: Mapping[str, Sequence[int]] | None = None) -> Function:
+def select(program: Program, name: str | None, shapes: Mapping[str, Sequence[int]] | None = None) -> Function:
     """One function, as both engines run it."""
     function = find_function(program, name)
     refused = unsupported(function)
@@ -94,22 +94,23 @@ def write_models(
     progress: Progress = silent,
 ) -> Written:
     """Write each function under its file name. They share their data files."""
-    from ..lower.export import export
-    from ..lower.interface import lower
-    from ..lower.tidy import walk
-    from ..passes import optimize
+    from .lower.export import export
+    from .lower.interface import computed_names, lower
+    from .lower.tidy import walk
+    from .passes import optimize
 
     nodes, signatures = {}, {}
     shared = len(functions) > 1
     with contextlib.closing(DataFiles(folder, data_name, storage.part_size, shared)) as data:
         for name, function in functions.items():
+            source_names = computed_names(function)
             if options.optimize:
                 progress(f"optimising {name}")
                 function = optimize(function, options)
             signature = Signature.of(function)
             signature = signatures[name] = signature.widened() if options.io == "fp32" else signature
             progress(f"lowering {name}")
-            lowered = lower(function, signature, options, shares_data=shared)
+            lowered = lower(function, signature, options, source_names, shares_data=shared)
             size = sum(constant.type.nbytes for constant in lowered.initializers.values())
             if storage.single_file and size > _PROTOBUF_LIMIT:
                 problem = f"{name} has {size:,} bytes of tensors, and one ONNX file holds at most 2 GiB"
@@ -117,7 +118,8 @@ def write_models(
             inline = storage.single_file or (size <= _SMALL_MODEL and not shared and not storage.part_size)
             progress(f"writing {name}")
             model = export(lowered, function.name, None if inline else data)
-            stamp(model, Record(signature, options, function.name, program.random_weights), program.metadata)
+            record = Record(signature, options, function.name, program.random_weights, lowered.transposed)
+            stamp(model, record, program.metadata)
             (folder / name).write_bytes(model.SerializeToString(deterministic=True))
             nodes[name] = sum(1 for _ in walk(lowered.nodes))
     return Written(nodes, signatures, data.names)

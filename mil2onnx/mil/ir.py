@@ -5,14 +5,26 @@ A `const` statement and an inline literal both become a `Value` with a `constant
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from .constants import Constant
 from .description import Classifier, Feature, Metadata
+from .ops import SCHEMAS
+from .schema import Schema
+from .traits import Role, Trait
 from .types import Shape, TensorType, Type
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """How a value that the source does not declare leads back to one that it does."""
+
+    name: str  # of the source's value
+    # If set, this is the source's value, transposed to this order of axes. Otherwise it is a step towards it.
+    order: tuple[int, ...] | None = None
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -23,6 +35,16 @@ class Value:
     type: Type
     constant: Constant | None = None
     op: Op | None = None  # None for a constant and for the input of a block
+    origin: Origin | None = None  # None for the source's own values
+
+    @property
+    def source_name(self) -> str:
+        return self.origin.name if self.origin else self.name
+
+    @property
+    def is_step(self) -> bool:
+        """Whether it holds none of the source's values, in any order."""
+        return self.origin is not None and self.origin.order is None
 
     @property
     def tensor(self) -> TensorType:
@@ -47,7 +69,7 @@ class Value:
 
 @dataclass(eq=False, slots=True, repr=False)
 class Op:
-    """One statement, bound to its schema.
+    """One statement, bound to its schema. Make one with `build.Builder`.
 
     `inputs` has the operands that were given; a variadic one is a tuple. `settings` has every parameter that
     must be known at conversion time, defaults included, as a bool, int, float, str, tuple of those, or None.
@@ -62,8 +84,26 @@ class Op:
     where: str = ""  # 'model.mil:412', or 'model.mlmodel: op 17' for a protobuf
 
     def __post_init__(self) -> None:
-        for output in self.outputs:
+        self.define(self.outputs)
+
+    def define(self, outputs: Sequence[Value]) -> None:
+        self.outputs = list(outputs)
+        for output in outputs:
             output.op = self
+
+    @property
+    def is_known(self) -> bool:
+        """False for an op that a source names and we lack. It has no schema, and is refused before conversion."""
+        return self.kind in SCHEMAS
+
+    @property
+    def schema(self) -> Schema:
+        return SCHEMAS[self.kind]
+
+    def has(self, traits: Trait) -> bool:
+        """Whether the op has any of these traits."""
+        schema = SCHEMAS.get(self.kind)
+        return schema is not None and bool(schema.traits.value & traits.value)
 
     def __getitem__(self, parameter: str) -> Value:
         value = self.inputs[parameter]
@@ -74,8 +114,8 @@ class Op:
         return self[parameter] if parameter in self.inputs else None
 
     def many(self, parameter: str) -> tuple[Value, ...]:
-        given = self.inputs.get(parameter, ())
-        return given if isinstance(given, tuple) else (given,)
+        argument = self.inputs.get(parameter, ())
+        return argument if isinstance(argument, tuple) else (argument,)
 
     @property
     def output(self) -> Value:
@@ -85,32 +125,34 @@ class Op:
     def name(self) -> str:
         return self.outputs[0].name if self.outputs else self.kind
 
-    def operands(self) -> list[Value]:
-        """The direct operands, without what nested blocks read."""
-        found: list[Value] = []
-        for given in self.inputs.values():
-            if isinstance(given, tuple):
-                found.extend(given)
+    def operands(self, role: Role | None = None) -> list[Value]:
+        """The direct operands, or those in one role. What nested blocks read is left out."""
+        values: list[Value] = []
+        for name, argument in self.inputs.items():
+            if role is not None and self.schema.parameters[name].role is not role:
+                continue
+            if isinstance(argument, tuple):
+                values.extend(argument)
             else:
-                found.append(given)
-        return found
+                values.append(argument)
+        return values
 
     def reads(self) -> list[Value]:
         """The operands, and every value that a nested block reads or returns."""
-        found = self.operands()
+        values = self.operands()
         for block in self.blocks:
-            found.extend(block.outputs)
+            values.extend(block.outputs)
             for op in block.ops:
-                found.extend(op.reads())
-        return found
+                values.extend(op.reads())
+        return values
 
     def substitute(self, replacements: dict[Value, Value]) -> None:
         """Swap direct operands."""
-        for parameter, given in self.inputs.items():
-            if isinstance(given, tuple):
-                self.inputs[parameter] = tuple(replacements.get(value, value) for value in given)
-            elif given in replacements:
-                self.inputs[parameter] = replacements[given]
+        for parameter, argument in self.inputs.items():
+            if isinstance(argument, tuple):
+                self.inputs[parameter] = tuple(replacements.get(value, value) for value in argument)
+            elif argument in replacements:
+                self.inputs[parameter] = replacements[argument]
 
     def __repr__(self) -> str:
         return f"{self.kind} '{self.name}'"
@@ -134,7 +176,7 @@ class Block:
         copies = {} if copies is None else copies
 
         def fresh(values: list[Value]) -> list[Value]:
-            copies.update((value, Value(value.name, value.type)) for value in values)
+            copies.update((value, Value(value.name, value.type, origin=value.origin)) for value in values)
             return [copies[value] for value in values]
 
         inputs = fresh(self.inputs)
