@@ -84,7 +84,7 @@ class Builder:
             # A source's op that is named like one of ours must not be taken for it.
             op = Op(kind if schema is None else f"custom.{kind}", inputs, {}, outputs, self.opset, blocks, self.where)
         else:
-            op = self._op(schema, {name: values or None for name, values in arguments.items()}, self.opset)
+            op = self._op(schema, {name: values or None for name, values in arguments.items()}, self.opset, outputs)
             op.blocks = blocks
             op.define(outputs)
             redeclare(op, self._redeclared)
@@ -105,12 +105,13 @@ class Builder:
         listed = argument if parameter.is_variadic else [argument]
         return tuple(operand if isinstance(operand, Value) else self.const(operand) for operand in listed)
 
-    def _op(self, schema: Schema, arguments: Mapping[str, Any], opset: int | None) -> Op:
+    def _op(self, schema: Schema, arguments: Mapping[str, Any], opset: int | None, outputs: Sequence[Value] = ()) -> Op:
         try:
             inputs, settings = bind(schema, arguments, opset)
         except Misfit as misfit:
             hint = f"its parameters are {', '.join(schema.parameters)}"
-            raise InvalidModelError(f"{schema.kind} {misfit}", where=self.where or None, hint=hint) from None
+            subject = f"{schema.kind} '{outputs[0].name}'" if outputs else schema.kind
+            raise InvalidModelError(f"{subject} {misfit}", where=self.where or None, hint=hint) from None
         return Op(schema.kind, inputs, settings, [], self.opset, [], self.where)
 
     def _appended(self, op: Op, outputs: Sequence[Value]) -> Op:
