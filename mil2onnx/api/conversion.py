@@ -13,7 +13,7 @@ from ..mil.cost import compression
 from ..mil.ir import Function, Program
 from ..mil.signature import Signature
 from ..options import IO, Options, Precision, Target, Weights
-from ..read.layout import title
+from ..random_weights import fill_missing_weights
 from ..runtime import providers
 from ..runtime.record import data_files, is_onnx, open_model
 from ..write.staging import staged
@@ -36,13 +36,11 @@ class _Job:
     test_data: Path | None
     progress: Progress
 
-    def load(self, source: Path) -> Program:
-        self.progress(f"reading {source.name}")
-        return read.load(
-            source,
-            weights_file=Path(self.weights_file) if self.weights_file else None,
-            random_weights=self.random_weights,
-        )
+    def load(self, source: read.Source) -> Program:
+        self.progress(f"reading {source.path.name}")
+        program = read.load(source, weights_file=self.weights_file, allow_missing_weights=self.random_weights)
+        fill_missing_weights(program)
+        return program
 
 
 def convert(
@@ -82,10 +80,10 @@ def convert(
     job = _Job(options, storage, check, function, shape, weights_file, random_weights, saved, progress or silent)
     source, started = _source(source), time.perf_counter()
 
-    models = read.find_models(source)
+    models = read.find_sources(source)
     if len(models) > 1 and outputs.is_folder(output, several=True):
         return _convert_all(job, source, models, Path(output))
-    program = job.load(source)
+    program = job.load(read.only_source(models, source))
     if outputs.is_folder(output, several=len(program.functions) > 1 and function is None):
         reports = _convert_into(job, source, program, Path(output), outputs.file_stem(program.name), False, started)
         return _raise_if_failed(_gathered(job, source, Path(output), reports))
@@ -115,17 +113,17 @@ def _gathered(job: _Job, source: Path, folder: Path, reports: list[Report]) -> R
     return Report(str(source), str(folder), job.options, random_weights=random, seconds=seconds, models=reports)
 
 
-def _convert_all(job: _Job, source: Path, models: list[Path], folder: Path) -> Report:
+def _convert_all(job: _Job, source: Path, models: list[read.Source], folder: Path) -> Report:
     """One model that is refused does not stop the others."""
     reports: list[Report] = []
     refusals: list[str] = []
-    stems = outputs.distinct([outputs.file_stem(title(model)) for model in models])
+    stems = outputs.distinct([outputs.file_stem(model.name) for model in models])
     for model, stem in zip(models, stems, strict=True):
         try:
             started = time.perf_counter()
-            reports += _convert_into(job, model, job.load(model), folder, stem, True, started)
+            reports += _convert_into(job, model.path, job.load(model), folder, stem, True, started)
         except Error as error:
-            refusals.append(f"{model}: {error}")
+            refusals.append(f"{model.path}: {error}")
     report = _gathered(job, source, folder, reports)
     if refusals:
         done = "".join(f"\nwrote {one.model}" for one in reports if one.files)
@@ -221,7 +219,7 @@ def verify(
     job = _Job(
         record.options, Storage(), check, function, shape, weights_file, random_weights, None, progress or silent
     )
-    program = job.load(source)
+    program = job.load(read.only_source(read.find_sources(source), source))
     function = function or (record.function if record.function in program.functions else None)
     flexible = {v.name for v in compiler.select(program, function).body.inputs if not v.tensor.is_static}
     ports = (*record.signature.inputs, *record.signature.states)

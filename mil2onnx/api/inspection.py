@@ -82,16 +82,16 @@ def inspect(path: PathLike, *, function: str | None = None, shape: Shapes = None
     path = Path(path)
     if is_onnx(path):
         return Summary(_converted(path))
-    models = read.find_models(path)
+    models = read.find_sources(path)
     if len(models) == 1:
-        return Summary(_source(path, function, shape))
-    described = [_source(model, function, shape) for model in models]
+        return Summary(_source(path, models[0], function, shape))
+    described = [_source(model.path, model, function, shape) for model in models]
     refused = [entry for model in described for entry in model["unsupported"]]
     return Summary({"format": FORMAT, "path": str(path), "models": described, "unsupported": refused})
 
 
-def _source(path: Path, name: str | None, shape: Shapes) -> dict[str, Any]:
-    program = read.load(path, check_weights=False)
+def _source(path: Path, source: read.Source, name: str | None, shape: Shapes) -> dict[str, Any]:
+    program = read.load(source, check_weights=False)
     function = compiler.find_function(program, name)
     refused = collections.defaultdict(list)
     for op in unsupported(function):

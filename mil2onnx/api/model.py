@@ -14,6 +14,7 @@ from ..errors import UsageError
 from ..mil.signature import Port, Signature
 from ..mil.types import NUMPY, Array
 from ..options import IO, Options, Precision, Target, Weights
+from ..random_weights import fill_missing_weights
 from ..runtime import providers
 from ..runtime.feeds import as_input, prepare
 from ..runtime.record import data_files, is_onnx, open_model
@@ -149,7 +150,8 @@ def load(
         files = [path, *(path.parent / name for name in data_files(graph))]
         return Model(record.signature, _runtime_engine(session, record.signature), files, session)
 
-    program = read.load(path, weights_file=Path(weights_file) if weights_file else None, random_weights=random_weights)
+    program = read.load(path, weights_file=weights_file, allow_missing_weights=random_weights)
+    fill_missing_weights(program)
     selected = compiler.select(program, function, shape)
     signature = Signature.of(selected)
     if chosen is None:

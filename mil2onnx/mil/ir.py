@@ -217,5 +217,6 @@ class Program:
     functions: dict[str, Function]
     default_function: str
     metadata: Metadata = field(default_factory=Metadata)
+    missing_weights: list[Constant] = field(default_factory=list)  # in the source's order; their file is absent
     random_weights: bool = False  # seeded values stand in for missing weights
     files: list[Path] = field(default_factory=list)  # everything it was read from, weight files too

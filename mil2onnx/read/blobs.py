@@ -6,7 +6,7 @@ from pathlib import Path
 from .. import blob
 from ..errors import InvalidModelError, UsageError
 from ..mil.types import TensorType
-from .paths import Boundary
+from .containers.boundary import Boundary
 from .syntax import BlobReference
 
 

@@ -8,9 +8,10 @@ from ..blob import LFS_POINTER
 from ..errors import Error, InvalidModelError, UnsupportedError
 from ..mil import limits
 from ..mil.ir import Function, Program
-from . import classifier, description, features, files, kinds, layout, messages, pipeline
+from . import classifier, description, features, kinds, messages, pipeline
 from .assemble import assemble
 from .blobs import WeightFiles
+from .containers import files, folders
 from .coremldata import Archive, read_archive
 from .description import Description, Signature
 from .overlay import apply_overlays
@@ -29,9 +30,9 @@ class Reader:
     def read(self, model: Path) -> Program:
         if not model.is_dir():
             stage = self._file(model)
-        elif layout.is_package(model):
+        elif folders.is_package(model):
             self.files.append(model / "Manifest.json")
-            stage = self._file(root := layout.package_root(model))
+            stage = self._file(root := folders.package_root(model))
             assert isinstance(stage, Program)
             edits = (self._optional(root.parent, name) for name in ("Metadata.json", "FeatureDescriptions.json"))
             apply_overlays(stage, *edits)
@@ -91,7 +92,7 @@ class Reader:
         where = prefix.rstrip("/") or str(folder)
         if archive and archive.kind == kinds.SUPPRESSION and archive.model is not None:
             return self._protobuf(archive.model, where, folder, within)
-        if stages := layout.stages(folder):
+        if stages := folders.stages(folder):
             self._stages += len(stages)  # links could otherwise make a few folders into endless stages
             if prefix.count("/") >= limits.MAX_NESTING or self._stages > limits.MAX_STAGES:
                 problem = f"pipelines nest deeper than {limits.MAX_NESTING}, or have over {limits.MAX_STAGES} stages"

@@ -15,8 +15,8 @@ def fuzz(name: str, scratch: Path, flags: list[str]) -> None:
     import atheris
 
     with atheris.instrument_imports(include=["mil2onnx"]):
-        import mil2onnx.read.archive
-        import mil2onnx.read.standins
+        import mil2onnx.random_weights
+        import mil2onnx.read.containers.archive
         import mil2onnx.read.text  # noqa: F401
     from tests.read.build import write
 

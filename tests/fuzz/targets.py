@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mil2onnx import Error, read
+from mil2onnx.random_weights import fill_missing_weights
 from tests.read import build as b
 from tests.read import models as m
 
@@ -53,7 +54,9 @@ class Target:
         """Whether the input was accepted. Anything raised but a refusal is a fault."""
         b.write(folder, {self.file: data})
         with contextlib.suppress(Error), np.errstate(all="ignore"):
-            for function in read.load(folder / self.opened, random_weights=True).functions.values():
+            program = read.load(folder / self.opened, allow_missing_weights=True)
+            fill_missing_weights(program)
+            for function in program.functions.values():
                 for value in function.constants():
                     count = min(value.tensor.size, _LARGEST_READ)
                     assert value.constant.flat(0, count).size == count

@@ -29,7 +29,7 @@ def sources():
     corpus = SHARED / "corpus" / "models"
     folders = sorted(corpus.iterdir()) if corpus.is_dir() else []
     found = {folder.name: sorted(folder.glob("*.ml*"))[0] for folder in folders}
-    return found | {path.stem: path for path in (read.find_models(SAMPLES) if SAMPLES.is_dir() else [])}
+    return found | {source.name: source.path for source in (read.find_sources(SAMPLES) if SAMPLES.is_dir() else [])}
 
 
 def session(model):

@@ -13,7 +13,7 @@ LAYERS = [
     "options",
     "mil",
     "blob",
-    "read reference weights write runtime",
+    "read random_weights reference weights write runtime",
     "passes lower",
     "compiler verification",
     "api",

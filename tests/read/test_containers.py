@@ -101,8 +101,37 @@ def test_several_models_are_listed_and_each_can_be_read(tmp_path, in_zip):
     source = b.write(tmp_path, {"all.zip": b.zipped(files)}) / "all.zip" if in_zip else b.write(tmp_path, files)
     with pytest.raises(UsageError, match=r"(?s)holds 2 models.*b\.mlmodelc.*a\.mlpackage"):
         read.load(source)
-    found = read.find_models(source)
-    assert [(read.load(path).name, answer(path)) for path in found] == [("b", m.ANSWER), ("a", m.ANSWER)]
+    found = read.find_sources(source)
+    assert [(read.load(each).name, answer(each.path)) for each in found] == [("b", m.ANSWER), ("a", m.ANSWER)]
+
+
+@pytest.mark.parametrize("names", [["a"], ["a", "b", "c"]], ids=["one model", "three models"])
+@pytest.mark.parametrize("command", ["convert", "inspect"])
+def test_a_zip_is_opened_once(tmp_path, monkeypatch, command, names):
+    files = {f"{name}.mlmodelc/{path}": content for name in names for path, content in m.COMPILED.items()}
+    archive = b.write(tmp_path, {"all.zip": b.zipped(files)}) / "all.zip"
+    opened, open_zip = [], zipfile.ZipFile
+    monkeypatch.setattr(zipfile, "ZipFile", lambda path: opened.append(path) or open_zip(path))
+    if command == "convert":
+        mil2onnx.convert(archive, f"{tmp_path}/out/", verify=False)
+        assert sorted(os.listdir(tmp_path / "out")) == [f"{name}.onnx" for name in names]
+    else:
+        assert mil2onnx.inspect(archive).unsupported == []
+    assert opened == [archive]
+
+
+def test_every_model_of_a_zip_in_a_folder_is_found(tmp_path):
+    files = within("a.mlmodelc/", m.COMPILED) | within("b.mlmodelc/", m.COMPILED)
+    b.write(tmp_path, {"all.mlmodelc.zip": b.zipped(files)})
+    assert [source.name for source in read.find_sources(tmp_path)] == ["a", "b"]
+
+
+def test_a_damaged_zip_does_not_hide_the_models_beside_it(tmp_path):
+    b.write(tmp_path, {"a.mlmodelc.zip": b.zipped(m.COMPILED)[:-30], "b.mlmodelc.zip": b.zipped(m.COMPILED)})
+    damaged, whole = read.find_sources(tmp_path)
+    with pytest.raises(InvalidModelError, match="zip is cut short"):
+        read.load(damaged)
+    assert read.load(whole).files == [tmp_path / "b.mlmodelc.zip"]
 
 
 @pytest.mark.parametrize("weights", [{}, {"weights/weight.bin": LFS}], ids=["absent", "pointer"])
@@ -111,7 +140,8 @@ def test_missing_weights_name_both_ways_out(tmp_path, weights):
     with pytest.raises(MissingWeightsError, match=r"(?s)model\.mil:4.*--weights-file.*--random-weights") as caught:
         read.load(model)
     assert ("Git LFS" in str(caught.value)) == bool(weights)
-    assert not read.load(model, check_weights=False).random_weights
+    assert not read.load(model, check_weights=False).missing_weights
+    assert len(read.load(model, allow_missing_weights=True).missing_weights) == 1
     elsewhere = b.write(tmp_path / "b", {"weight.bin": m.WEIGHT_FILE})
     assert answer(model, weights_file=elsewhere) == answer(model, weights_file=elsewhere / "weight.bin") == m.ANSWER
 
@@ -130,7 +160,7 @@ def test_missing_weights_name_both_ways_out(tmp_path, weights):
 def test_a_record_must_agree_with_the_program(tmp_path, weights, said):
     b.write(tmp_path, m.COMPILED | {"weights/weight.bin": weights})
     with pytest.raises(InvalidModelError, match=f"model.mil:4: const 'w' .*{said}"):
-        read.load(tmp_path, random_weights=True)
+        read.load(tmp_path, allow_missing_weights=True)
 
 
 @pytest.mark.parametrize("way", ["parent", "absolute", "link", "folder link", "manifest"])
@@ -196,6 +226,7 @@ REFUSED = {
     "Git LFS pointer.*": {"a/model.mil": LFS},
     "protobuf is cut short": {"a": m.LINEAR_PROTOBUF[:-9]},
     "zip is cut short": {"a": b.zipped(m.COMPILED)[:-30]},
+    "holds another zip": {"a": b.zipped({"b.mlmodelc.zip": b.zipped(m.COMPILED)})},
     "manifest is damaged": within("a/", m.PACKAGE | {"Manifest.json": "{"}),
     "description cannot be read": within("a/", m.COMPILED | {"metadata.json": "[{"}),
     "UnicodeEncodeError": within("a/", m.COMPILED | {"metadata.json": r'[{"author": "\ud800"}]'}),
@@ -215,10 +246,10 @@ def test_what_cannot_be_read_is_named_with_a_next_step(tmp_path, said):
 
 @needs_shared
 def test_both_forms_of_a_published_model_read_alike():
-    pairs = [found for folder in (SHARED / "corpus/models").iterdir() if len(found := read.find_models(folder)) == 2]
+    pairs = [found for folder in (SHARED / "corpus/models").iterdir() if len(found := read.find_sources(folder)) == 2]
     assert pairs
     for pair in pairs:
-        compiled, package = (read.load(path).functions["main"] for path in pair)
+        compiled, package = (read.load(source).functions["main"] for source in pair)
         assert list(map(repr, compiled.body.inputs)) == list(map(repr, package.body.inputs))
         assert compiled.output_names == package.output_names
         assert [(op.kind, op.settings) for op in compiled.body.ops] == [(o.kind, o.settings) for o in package.body.ops]

@@ -5,11 +5,11 @@ import os
 import re
 from pathlib import Path
 
-from ..errors import InvalidModelError
-from ..mil import limits
+from ...errors import InvalidModelError
+from ...mil import limits
+from ..coremldata import kind_of
 from . import files
-from .coremldata import kind_of
-from .paths import Boundary
+from .boundary import Boundary
 
 _MODEL_FILES = (".mil", ".mlmodel", ".mlmodelc.zip", ".mlpackage.zip")
 _PARTS = (".bin", ".json", ".net", ".shape", ".weights")

@@ -5,7 +5,8 @@ import mil2onnx
 from mil2onnx import read, reference
 from mil2onnx.mil.signature import Signature
 from mil2onnx.mil.types import NUMPY, TensorType, is_float
-from mil2onnx.read.standins.draws import Wish, draw
+from mil2onnx.random_weights import fill_missing_weights
+from mil2onnx.random_weights.draws import Wish, draw
 from tests.support import SHARED, needs_shared, relative_error, write_program
 
 from . import build as b
@@ -14,6 +15,12 @@ from . import models as m
 
 def size(values):
     return float(np.sqrt(np.mean(np.square(values, dtype=np.float64))))
+
+
+def load_filled(path):
+    program = read.load(path, allow_missing_weights=True)
+    fill_missing_weights(program)
+    return program
 
 
 def predict(path, **inputs):
@@ -29,9 +36,9 @@ def test_every_form_of_weight_keeps_activations_near_one(tmp_path):
 
 def test_stand_ins_are_declared_repeatable_and_only_for_what_is_missing(tmp_path):
     b.write(tmp_path, {"model.mil": m.linear_text()})
-    assert read.load(tmp_path, random_weights=True).random_weights
+    assert load_filled(tmp_path).random_weights
     np.testing.assert_equal(predict(tmp_path, **m.INPUTS), predict(tmp_path, **m.INPUTS))
-    assert not read.load(b.write(tmp_path, m.COMPILED), random_weights=True).random_weights
+    assert not load_filled(b.write(tmp_path, m.COMPILED)).random_weights
     assert predict(tmp_path, **m.INPUTS)["y"].tolist() == m.ANSWER
 
 
@@ -107,7 +114,7 @@ def test_variances_divisors_indices_and_stored_settings_are_valid(tmp_path):
 @needs_shared
 @pytest.mark.parametrize("name", ["dtln_aec_128_part2.mlmodel", "kokoro_duration.mlmodel", "deepfilternet3.mlmodelc"])
 def test_published_programs_follow_their_inputs_without_chaos(name):
-    function = read.load(SHARED / "corpus/weightless" / name, random_weights=True).functions["main"]
+    function = load_filled(SHARED / "corpus/weightless" / name).functions["main"]
 
     def run(nudge):
         inputs = {}

@@ -1,17 +1,28 @@
 """Tells what a file is by its content, and reads it."""
 
 import codecs
+import contextlib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
-from ..blob import LFS_POINTER
-from ..errors import InvalidModelError, UnsupportedError
-from ..mil import limits
+from ...blob import LFS_POINTER
+from ...errors import InvalidModelError, UnsupportedError, UsageError
+from ...mil import limits
 
 HEAD_BYTES = 4096
 SOURCES = "give MIL text, a .mlmodelc or .mlpackage folder, a .mlmodel, or a .zip that holds one"
 _PROGRAM = re.compile(r"(?:\s++|(?://|#)[^\n]*+|/\*.*?\*/)*+program\s*\(", re.DOTALL)
+
+
+@contextlib.contextmanager
+def reporting_os_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        problem = f"cannot read {error.filename or path}: {error.strerror or error}"
+        raise UsageError(problem, hint="check the path and its permissions") from None
 
 
 def head(path: Path) -> bytes:

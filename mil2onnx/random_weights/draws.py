@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...blob import Packed, decode, pack
-from ...mil.types import BITS, NUMPY, Array, TensorType, is_float
+from ..blob import Packed, decode, pack
+from ..mil.types import BITS, NUMPY, Array, TensorType, is_float
 
 _PIECE = 3 << 17  # bytes made at a time: a whole number of elements of every width
 _EVEN = np.linspace(-1, 1, 256)

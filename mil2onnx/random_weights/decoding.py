@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...mil.constants import Immediate
-from ...mil.ir import Function, Op, Value
-from ...mil.types import is_float
+from ..mil.constants import Immediate
+from ..mil.ir import Function, Op, Value
+from ..mil.types import is_float
 from .draws import Wish, integer_range
 
 # The operand whose elements come out unchanged.

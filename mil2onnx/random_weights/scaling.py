@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...mil.constants import Constant, Immediate
-from ...mil.ir import Block, Function, Op, Value
-from ...mil.ops import SCHEMAS
-from ...mil.types import Array, is_float
+from ..mil.constants import Constant, Immediate
+from ..mil.ir import Block, Function, Op, Value
+from ..mil.ops import SCHEMAS
+from ..mil.types import Array, is_float
 from .decoding import AFFINE, MOVES
 from .draws import Wish
 

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InvalidModelError
+from ...errors import InvalidModelError
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Finds models in folders and zips, and keeps reading inside them."""
