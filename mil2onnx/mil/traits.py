@@ -19,6 +19,9 @@ class Trait(enum.Flag):
     RESHAPES = enum.auto()
     # Each result element is an element of a data operand, or a fixed bound, chosen by comparing them.
     PICKS = enum.auto()
+    # Its result is about as large as an element of a data operand, so an index stays an index. Ops that only move
+    # elements need not say so.
+    KEEPS_RANGE = enum.auto()
     # Reads, or writes, the places that the operand `indices` lists.
     GATHERS = enum.auto()
     SCATTERS = enum.auto()
@@ -62,6 +65,7 @@ class Accuracy(enum.Enum):
     EXACT = enum.auto()  # the same bits in any engine
     ROUNDED = enum.auto()  # a few units in the last place
     APPROXIMATED = enum.auto()  # runtimes hold it to an absolute error, which is a large relative one near zero
+    EXPONENTIAL = enum.auto()  # rounded, and runtimes stop short of the smallest numbers
     INTERPOLATED = enum.auto()  # reads at computed positions, whose rounding grows with the size of the picture
 
 
@@ -94,6 +98,7 @@ REDUCES = Trait.REDUCES
 MOVES = Trait.MOVES
 RESHAPES = Trait.RESHAPES
 PICKS = Trait.PICKS
+KEEPS_RANGE = Trait.KEEPS_RANGE
 GATHERS = Trait.GATHERS
 SCATTERS = Trait.SCATTERS
 SLICES = Trait.SLICES
@@ -119,4 +124,5 @@ BRANCHES = Trait.BRANCHES
 EXACT = Accuracy.EXACT
 ROUNDED = Accuracy.ROUNDED
 APPROXIMATED = Accuracy.APPROXIMATED
+EXPONENTIAL = Accuracy.EXPONENTIAL
 INTERPOLATED = Accuracy.INTERPOLATED

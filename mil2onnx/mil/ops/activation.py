@@ -1,7 +1,7 @@
 """Activation functions."""
 
 from ..schema import Family, choice, integer, number, operand
-from ..traits import ALONG_AXIS, APPROXIMATED, ELEMENTWISE, EXACT, JUMPS, NONE, PICKS, ROUNDED
+from ..traits import ALONG_AXIS, APPROXIMATED, ELEMENTWISE, EXACT, EXPONENTIAL, JUMPS, NONE, PICKS, ROUNDED
 
 op = Family("activation")
 
@@ -16,7 +16,7 @@ op("linear_activation", ["x", number("alpha"), number("beta", 0.0)], ELEMENTWISE
 op("scaled_tanh", ["x", number("alpha", 1.0), number("beta", 1.0)], ELEMENTWISE, APPROXIMATED)
 op("sigmoid_hard", ["x", number("alpha", 0.2), number("beta", 0.5)], ELEMENTWISE, APPROXIMATED)
 op("thresholded_relu", ["x", number("alpha", 1.0)], ELEMENTWISE | JUMPS, EXACT)
-op("softmax", ["x", integer("axis", -1)], ALONG_AXIS, ROUNDED)
+op("softmax", ["x", integer("axis", -1)], ALONG_AXIS, EXPONENTIAL)
 
 # Not elementwise: their parameters run along the channels, which is not how operands broadcast.
 op("prelu", ["x", operand("alpha")], NONE, ROUNDED)

@@ -9,7 +9,9 @@ from ..traits import (
     DIVIDES,
     ELEMENTWISE,
     EXACT,
+    EXPONENTIAL,
     JUMPS,
+    KEEPS_RANGE,
     MOVES,
     PICKS,
     ROUNDED,
@@ -22,9 +24,11 @@ op = Family("elementwise")
 
 _POSITIVE, _UNIT, _DIVISOR = data("x", Domain.POSITIVE), data("x", Domain.UNIT), data("y", Domain.NONZERO)
 
-op("abs", ["x"], ELEMENTWISE | WRAPS, EXACT)
-op("ceil floor round sign", ["x"], ELEMENTWISE | JUMPS, EXACT)
-op("atan cosh exp exp2 sinh tan", ["x"], ELEMENTWISE, ROUNDED)
+op("abs", ["x"], ELEMENTWISE | KEEPS_RANGE | WRAPS, EXACT)
+op("ceil floor round", ["x"], ELEMENTWISE | KEEPS_RANGE | JUMPS, EXACT)
+op("sign", ["x"], ELEMENTWISE | JUMPS, EXACT)
+op("atan cosh sinh tan", ["x"], ELEMENTWISE, ROUNDED)
+op("exp exp2", ["x"], ELEMENTWISE, EXPONENTIAL)
 op("cos erf sin tanh", ["x"], ELEMENTWISE, APPROXIMATED)
 op("acos asin", [_UNIT], ELEMENTWISE, ROUNDED)
 op("atanh", [_UNIT], ELEMENTWISE, APPROXIMATED)
@@ -33,11 +37,11 @@ op("sqrt", [_POSITIVE], ELEMENTWISE, ROUNDED)
 op("inverse", [_POSITIVE, number("epsilon", 1e-4)], ELEMENTWISE, ROUNDED)
 op("log", [_POSITIVE, number("epsilon", 1e-45)], ELEMENTWISE, APPROXIMATED)
 op("rsqrt", [_POSITIVE, number("epsilon", 1e-12)], ELEMENTWISE, ROUNDED)
-op("clip", ["x", number("alpha"), number("beta")], ELEMENTWISE | PICKS, EXACT)
+op("clip", ["x", number("alpha"), number("beta")], ELEMENTWISE | PICKS | KEEPS_RANGE, EXACT)
 op("threshold", ["x", number("alpha")], ELEMENTWISE | PICKS, EXACT)
 op("logical_not", ["x"], ELEMENTWISE, EXACT, results=[BOOLEANS])
 # Whether a cast moves its elements or jumps depends on the two types.
-op("cast", ["x", text("dtype")], ELEMENTWISE | WRAPS, EXACT, results=[named_by("dtype")])
+op("cast", ["x", text("dtype")], ELEMENTWISE | KEEPS_RANGE | WRAPS, EXACT, results=[named_by("dtype")])
 
 op("add mul", ["x", "y"], ELEMENTWISE | ARITHMETIC | COMMUTES | WRAPS, ROUNDED)
 op("sub", ["x", "y"], ELEMENTWISE | ARITHMETIC | WRAPS, ROUNDED)
@@ -45,7 +49,7 @@ op("real_div", ["x", _DIVISOR], ELEMENTWISE | ARITHMETIC | DIVIDES | WRAPS, ROUN
 op("floor_div", ["x", _DIVISOR], ELEMENTWISE | DIVIDES | JUMPS | WRAPS, ROUNDED)
 op("mod", ["x", _DIVISOR], ELEMENTWISE | DIVIDES | JUMPS, ROUNDED)
 op("pow", ["x", "y"], ELEMENTWISE | WRAPS, ROUNDED)
-op("maximum minimum", ["x", "y"], ELEMENTWISE | PICKS | COMMUTES, EXACT)
+op("maximum minimum", ["x", "y"], ELEMENTWISE | PICKS | KEEPS_RANGE | COMMUTES, EXACT)
 op("equal not_equal", ["x", "y"], ELEMENTWISE | COMPARES | COMMUTES | JUMPS, EXACT, results=[BOOLEANS])
 op("greater greater_equal less less_equal", ["x", "y"], ELEMENTWISE | COMPARES | JUMPS, EXACT, results=[BOOLEANS])
 op("logical_and logical_or logical_xor", ["x", "y"], ELEMENTWISE | COMMUTES, EXACT, results=[BOOLEANS])
