@@ -22,8 +22,8 @@ SENTINEL = 0xDEADBEEF
 LFS_POINTER = b"version https://git-lfs"
 _CUT_SHORT = "the file looks cut short; copy or download it again"
 _ELSEWHERE = (
-    "pass --weights-file FILE if the weights are elsewhere, "
-    "or --random-weights to try size and speed with stand-in values"
+    "pass `weights_file=FILE` if the weights are elsewhere, "
+    "or `random_weights=True` to try size and speed with stand-in values"
 )
 _MISMATCHED = "the weight file is damaged or belongs to another model; copy the whole model again"
 

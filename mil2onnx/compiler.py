@@ -74,7 +74,7 @@ class Storage:
     def __post_init__(self) -> None:
         if self.part_size is not None and (self.single_file or self.part_size <= 0):
             problem = "the data cannot be both in one file and split" if self.single_file else "a part cannot be empty"
-            raise UsageError(problem, hint="give either --single-file, or --split-data with a size such as 100MB")
+            raise UsageError(problem, hint="give either `single_file=True`, or `split_data` with a size above 0")
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def write_models(
             size = sum(constant.type.nbytes for constant in lowered.initializers.values())
             if storage.single_file and size > _PROTOBUF_LIMIT:
                 problem = f"{name} has {size:,} bytes of tensors, and one ONNX file holds at most 2 GiB"
-                raise UsageError(problem, hint="leave out --single-file, or use --split-data")
+                raise UsageError(problem, hint="leave out `single_file=True`, or use `split_data`")
             inline = storage.single_file or (size <= _SMALL_MODEL and not shared and not storage.part_size)
             progress(f"writing {name}")
             model = export(lowered, function.name, None if inline else data)

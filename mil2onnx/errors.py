@@ -1,4 +1,8 @@
-"""Every refusal: where, what, and what to do about it."""
+"""Every refusal: where, what, and what to do about it.
+
+A message or a hint names an option as a Python keyword in backticks, such as `verify=False` or `weights_file`. The
+command line shows the flag in its place.
+"""
 
 
 class Error(Exception):

@@ -74,7 +74,7 @@ def convert(
     options, storage = Options(weights, precision, io, target, optimize), Storage(single_file, split_data)
     chosen = providers.find(provider, provider_options)
     if not verify and any(given is not None for given in (expected, test_data)):
-        raise UsageError("expected outputs and test data need verification", hint="leave out --no-verify")
+        raise UsageError("expected outputs and test data need verification", hint="leave out `verify=False`")
     check = Check(chosen, inputs, expected, seed=seed) if verify else None
     saved = None if test_data is None else Path(test_data)
     job = _Job(options, storage, check, function, shape, weights_file, random_weights, saved, progress or silent)
@@ -102,7 +102,7 @@ def _raise_if_failed(report: Report) -> Report:
     if report.verified is False:
         failed = [one for one in report.models or [report] if one.verdict and not one.verdict.verified]
         said = "\n".join(f"{one.model} was not written. {one.verdict.summary}" for one in failed if one.verdict)
-        error = VerificationError(said, hint="--no-verify writes the model regardless")
+        error = VerificationError(said, hint="`verify=False` writes the model regardless")
         error.report = report
         raise error
     return report

@@ -50,7 +50,7 @@ class Summary:
             listed = ", ".join(f"{scheme} {size_text(size)}" for scheme, size in facts["compression"].items())
             rows.append(("weights", f"{facts['parameters']:,} parameters in {size_text(facts['bytes'])}: {listed}"))
         if "flops" in facts:
-            flexible = "" if facts["static"] else ", with each unknown size as 1 (fix them with --shape)"
+            flexible = "" if facts["static"] else ", with each unknown size as 1 (fix them with `shape`)"
             rows.append(("arithmetic", f"{_flops_text(facts['flops'])} as written{flexible}"))
             rows.append(("in memory", ", ".join(f"{mode} {size_text(n)}" for mode, n in facts["memory"].items())))
         else:

@@ -57,7 +57,7 @@ def bench(
                     results.append(pool.submit(_measure, *arguments).result())
                 except BrokenProcessPool:
                     problem = f"the process that ran {provider.name} died"
-                    raise RunError(problem, hint="it may have run out of memory; try --weights int8") from None
+                    raise RunError(problem, hint='it may have run out of memory; try `weights="int8"`') from None
         size = sum(file.stat().st_size for file in (model, *(model.parent / name for name in data_files(graph))))
     shapes = {name: list(array.shape) for name, array in feeds.items()}
     return {"format": FORMAT, "path": str(path), "model_bytes": size, "shapes": shapes, "providers": results}

@@ -9,6 +9,7 @@ from ..errors import Error
 from . import console
 from .arguments import parser
 from .commands import Outcome
+from .flags import as_flags
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,12 +21,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             outcome: Outcome = command(progress=progress, **arguments)
         console.show(outcome.data if as_json else outcome.text)
         if outcome.problem:
-            console.complain(outcome.problem)
+            console.complain(as_flags(outcome.problem))
         return outcome.status
     except Error as error:
-        console.complain(str(error))
+        console.complain(as_flags(str(error)))
         if as_json:
-            console.show({"error": error.message, "where": error.where, "hint": error.hint})
+            hint = error.hint and as_flags(error.hint)
+            console.show({"error": as_flags(error.message), "where": error.where, "hint": hint})
         return error.exit_code
     except MemoryError:
         console.complain("out of memory\n hint: close other programs, or try --no-verify or --weights int8")

@@ -16,6 +16,7 @@ from ..runtime import providers as known
 from ..runtime.feeds import write_arrays
 from ..write.staging import write_whole
 from .console import table
+from .flags import as_flags
 
 _TOP = 5
 
@@ -38,6 +39,10 @@ def _check_page(page: str | None, model: str) -> None:
 
 
 def _reported(report: Report, page: str | None, problem: str = "") -> Outcome:
+    for one in report.models or [report]:
+        if one.verdict:
+            one.verdict.summary = as_flags(one.verdict.summary)
+            one.verdict.notes = [as_flags(note) for note in one.verdict.notes]
     if page is not None:
         from ..verification import html_report
 
@@ -65,7 +70,7 @@ def verify(report: str | None = None, **arguments: Any) -> Outcome:
 
 def inspect(progress: Progress, **arguments: Any) -> Outcome:
     summary = inspection.inspect(**arguments)
-    return Outcome(str(summary), summary.to_json())
+    return Outcome(as_flags(str(summary)), summary.to_json())
 
 
 def run(progress: Progress, path: str, inputs: Arrays = None, outputs: str | None = None, **arguments: Any) -> Outcome:

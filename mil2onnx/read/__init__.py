@@ -34,7 +34,7 @@ def load(
     """
     override = Path(weights_file) if weights_file else None
     if override is not None and not os.path.exists(override):
-        raise UsageError(f"the weight file {override} does not exist", hint="check the path given to --weights-file")
+        raise UsageError(f"the weight file {override} does not exist", hint="check the path given to `weights_file`")
     if not isinstance(source, Source):
         source = only_source(find_sources(source), source)
     with files.reporting_os_errors(source.path), on_disk(source) as model:

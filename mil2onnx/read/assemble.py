@@ -160,7 +160,7 @@ class _Assembler:
             if recovered is None:
                 raise MissingWeightsError(
                     f"the '{name}' of {schema.kind} is stored in {stored.path}, which is missing",
-                    hint="this setting shapes the graph, so nothing can stand in for it; pass --weights-file FILE",
+                    hint="this setting shapes the graph, so nothing can stand in for it; pass `weights_file=FILE`",
                 )
             arguments[name] = (Value(stored.name, recovered.type, recovered),)
 

@@ -47,7 +47,7 @@ class WeightFiles:
     def _find(self, folder: Path, written: str) -> Path:
         relative = written.removeprefix("@model_path/")
         if self.override is None:
-            hint = "if you trust that file, name it with --weights-file"
+            hint = "if you trust that file, name it with `weights_file`"
             return self.boundary.resolve(folder, relative, "the weight file", hint)
         if self.override.is_dir():
             inside = os.path.relpath(folder / relative, self.boundary.root) if relative.isprintable() else relative
@@ -56,6 +56,6 @@ class WeightFiles:
             return Boundary(self.override).resolve(self.override, chosen, "the weight file", "copy it into that folder")
         self._named.add(Path(os.path.normpath(folder / relative)))
         if len(self._named) > 1:
-            hint = "give --weights-file the folder that holds them"
-            raise UsageError("the model has several weight files, and --weights-file names one", hint=hint)
+            hint = "give `weights_file` the folder that holds them"
+            raise UsageError("the model has several weight files, and `weights_file` names one", hint=hint)
         return self.override

@@ -30,7 +30,7 @@ def from_attributes(attributes: dict[str, Any]) -> dict[str, Feature]:
         for name, word in attributes.get("CoreML_InputDefaultValues", ()):
             found.setdefault(str(name), {})["default_value"] = read_number(word, "fp32")
     except (TypeError, ValueError, AttributeError, RecursionError):
-        hint = "copy the model again, or delete the attribute and pass --shape"
+        hint = "copy the model again, or delete the attribute and pass `shape`"
         raise InvalidModelError("the function's flexible shapes or default values are malformed", hint=hint) from None
     return {name: Feature(**fields) for name, fields in found.items()}
 

@@ -63,7 +63,7 @@ class Session:
         chosen: Any = [(provider.name, dict(provider.options))]
         hint = "if its data file was moved or renamed, put it back beside the model"
         if provider.name != CPU:
-            hint = "try --provider cpu, to tell a fault of the model from one of the provider"
+            hint = 'try `provider="cpu"`, to tell a fault of the model from one of the provider'
         # It prints to stdout when a provider fails to start, and stdout may be carrying JSON.
         with _explained(f"load {path.name}", hint), contextlib.redirect_stdout(sys.stderr):
             if provider.is_plugin:

@@ -41,7 +41,9 @@ def conclude(
     if not is_proved:
         return verdict.failed("unproved", evidence.explain([outcome.trial for outcome in passing]))
     if all(value in examiner.untested for value in examiner.model.outputs.values()):
-        said = "Nothing could be proved: every output is random, and too costly to draw often. --no-verify accepts it."
+        said = (
+            "Nothing could be proved: every output is random, and too costly to draw often. `verify=False` accepts it."
+        )
         return verdict.failed("unproved", said)
 
     notes = [outcome.note for outcome in passing if outcome.note][:1]
@@ -76,7 +78,7 @@ def _fail(
             fault, finding = blame(finding, examiner.locator(failed.trial), converter)
         written = write_reproducer(finding, reproducer) if reproducer and fault.cause in ("lowering", "pass") else None
         if written:
-            verdict.notes.append(f"{written} reproduces the fault, with --inputs {written.with_suffix('.npz')}")
+            verdict.notes.append(f"{written} reproduces the fault, with `inputs={written.with_suffix('.npz')}`")
         verdict.fault = replace(fault, reproducer=str(written) if written else None)
         return verdict.failed(fault.cause, f"Verification failed on {label}: {fault}")
     if failed.status is Status.CRASH:
@@ -89,21 +91,23 @@ def _fail(
 
 
 def _reason(failed: Outcome, examiner: Examiner) -> tuple[str, str]:
-    advice = f"Try {'other' if failed.trial.is_users else 'real'} --inputs, or accept the model with --no-verify."
+    advice = f"Try {'other' if failed.trial.is_users else 'real'} `inputs`, or accept the model with `verify=False`."
     if failed.status is Status.ROUNDING:
         if examiner.tolerance.is_lossy:
-            advice = "Use --weights compact and --precision fp32" + ", or real --inputs" * (not failed.trial.is_users)
+            advice = 'Use `weights="compact"` and `precision="fp32"`' + ", or real `inputs`" * (
+                not failed.trial.is_users
+            )
             advice += "."
         return "rounding", f"No op is wrong: accumulated rounding is the cause. {advice}"
     if failed.status is Status.UNSTEADY:
         return "rounding", f"The source itself amplifies rounding that much, so rounding is the cause. {advice}"
     if failed.status is Status.UNLOCATED:
-        return "mismatch", "That is far more than rounding explains, though no one op shows it. Try --no-optimize."
+        return "mismatch", "That is far more than rounding explains, though no one op shows it. Try `optimize=False`."
     if failed.status is Status.NAN:
         return "unproved", f"No op is wrong, but {failed.note} makes a NaN, whose effect is not defined. {advice}"
     if failed.status is Status.FUSION:
         provider = f"It is right on the CPU without graph optimisations, so {examiner.provider.name} is at fault."
-        return "provider", f"{provider} Try --no-optimize, or another provider or version."
+        return "provider", f"{provider} Try `optimize=False`, or another provider or version."
     return "mismatch", "The model has no record from mil2onnx, so the op at fault cannot be located."
 
 

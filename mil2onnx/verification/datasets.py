@@ -24,7 +24,7 @@ def write_test_data(verdict: Verdict, model: Path, folder: Path) -> None:
     if not cases:
         raise UsageError(
             "there is no test data to save: the outputs are random, or every trial met a near tie",
-            hint="give other inputs with --inputs, or leave the test data out",
+            hint="give other inputs with `inputs`, or leave the test data out",
         )
     proto, record = open_model(model)
     signature = record.signature

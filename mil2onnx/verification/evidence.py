@@ -65,18 +65,18 @@ class Evidence:
         said = ", ".join(f"'{name}' is {why}" for name, why in shown)
         said = f"Nothing could be proved: in the source itself, {said} for every input tried."
         if NAN not in silent.values():
-            return f"{said} The outputs should depend on the inputs: give real ones with --inputs."
+            return f"{said} The outputs should depend on the inputs: give real ones with `inputs`."
         if broken := self.nan_constants:
             listed = ", ".join(f"'{name}'" for name in broken[:3]) + (", ..." if len(broken) > 3 else "")
             return f"{said} NaN is stored in {len(broken)} of its constants ({listed}): export the model again."
         origin = first_nan(self._function, trials[0])
         if origin is None:
-            return f"{said} Give real inputs with --inputs."
+            return f"{said} Give real inputs with `inputs`."
         said = f"{said} The first NaN comes from {origin!r} ({origin.where})"
         constants = [value.constant.array() for value in origin.operands() if value.constant and is_float(value.dtype)]
         if origin.kind == "mul" and any(np.isinf(values).any() for values in constants):
             return f"{said}, which multiplies 0 by infinity: export the model again with a mask value that fits fp16."
-        return f"{said}: give real inputs with --inputs."
+        return f"{said}: give real inputs with `inputs`."
 
 
 def _varies(arrays: Sequence[Array], is_given: bool) -> bool:

@@ -63,11 +63,11 @@ def verify(
         if not trials.could_be_invalid:
             raise error
         said = f"the source ran on none of the {len(trials.errors)} inputs tried ({error.where}: {error.message})"
-        return blank.failed("unproved", f"Nothing could be proved: {said}. Give real ones with --inputs.")
+        return blank.failed("unproved", f"Nothing could be proved: {said}. Give real ones with `inputs`.")
     verdict = conclude(blank, outcomes, evidence, examiner, converter, reproducer)
     sizes = {tuple(array.shape for array in outcome.trial.inputs.values()) for outcome in outcomes if outcome.passes}
     if verdict.verified and trials.is_flexible and len(sizes) == 1:
-        verdict.notes.append("The model is flexible, but only one size was tried. Give others with --inputs.")
+        verdict.notes.append("The model is flexible, but only one size was tried. Give others with `inputs`.")
     first = outcomes[0]
     if expected is not None and first.got and first.trial.is_users == bool(inputs):
         recorded.compare(verdict, "expected", expected, first.got, function)

@@ -28,7 +28,7 @@ def _outputs(signature: Signature) -> dict[str, str]:
 def check(expected: Mapping[str, Any], signature: Signature, has_inputs: bool) -> None:
     names = _outputs(signature)
     if not has_inputs:
-        raise UsageError("the expected outputs need the inputs that gave them", hint="give every input with --inputs")
+        raise UsageError("the expected outputs need the inputs that gave them", hint="give every input with `inputs`")
     if not expected or not set(expected) <= set(names):
         problem = f"there is no output '{min(set(expected) - set(names))}'" if expected else "no outputs are given"
         raise UsageError(f"{problem} to compare with", hint=f"the outputs are {', '.join(names)}")
@@ -77,7 +77,7 @@ class CoreML:
 
     def __init__(self, source: Path, function: Function) -> None:
         if platform.system() != "Darwin":
-            raise UsageError("Core ML runs only on macOS", hint="record its outputs there, and give them as --expected")
+            raise UsageError("Core ML runs only on macOS", hint="record its outputs there, and give them as `expected`")
         try:
             self._tools = importlib.import_module("coremltools")
         except ImportError:
@@ -101,7 +101,7 @@ class CoreML:
                 state.write_state(port.name, trial.inputs[port.name].astype(np.float32))
             return dict(model.predict(feeds, state=state))
         except Exception as error:  # coremltools raises Exception itself
-            raise RunError(f"Core ML could not run {self._path}: {error}", hint="verify without --against") from error
+            raise RunError(f"Core ML could not run {self._path}: {error}", hint="verify without `against`") from error
 
 
 def _for_coreml(port: Port, array: Array) -> Any:

@@ -12,13 +12,13 @@ _SHOWN_OPS = 3
 _REPORT = "Please report this fault of mil2onnx."
 _CAUSES = {
     "lowering": f"Its lowering is wrong{{comma}}. {_REPORT}",
-    "pass": f"The pass '{{detail}}' is at fault: convert with --no-optimize. {_REPORT}",
-    "provider": "The model is right and {detail} is at fault: try another provider or version, or --no-optimize.",
+    "pass": f"The pass '{{detail}}' is at fault: convert with `optimize=False`. {_REPORT}",
+    "provider": "The model is right and {detail} is at fault: try another provider or version, or `optimize=False`.",
     "model": "Converting this op anew gives the right result, so the model was changed, damaged or made from "
     "another source: convert it again.",
-    "rounding": "Rounding is the cause, as its values leave the range of fp16: convert with --precision fp32.",
+    "rounding": 'Rounding is the cause, as its values leave the range of fp16: convert with `precision="fp32"`.',
     "draws": f"Its draws have the wrong distribution. {_REPORT}",
-    "run": "ONNX Runtime cannot run it on inputs that the source accepts: convert again, or try --no-optimize.",
+    "run": "ONNX Runtime cannot run it on inputs that the source accepts: convert again, or try `optimize=False`.",
 }
 
 

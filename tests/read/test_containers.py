@@ -137,7 +137,7 @@ def test_a_damaged_zip_does_not_hide_the_models_beside_it(tmp_path):
 @pytest.mark.parametrize("weights", [{}, {"weights/weight.bin": LFS}], ids=["absent", "pointer"])
 def test_missing_weights_name_both_ways_out(tmp_path, weights):
     model = b.write(tmp_path / "a", {"model.mil": m.linear_text()} | weights)
-    with pytest.raises(MissingWeightsError, match=r"(?s)model\.mil:4.*--weights-file.*--random-weights") as caught:
+    with pytest.raises(MissingWeightsError, match=r"(?s)model\.mil:4.*weights_file.*random_weights") as caught:
         read.load(model)
     assert ("Git LFS" in str(caught.value)) == bool(weights)
     assert not read.load(model, check_weights=False).missing_weights

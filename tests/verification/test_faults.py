@@ -84,7 +84,7 @@ def test_a_broken_pass_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(passes, "PASSES", (*passes.PASSES[:2], ("wrong", wrong), *passes.PASSES[2:]))
     verdict = judged(residual_network(tmp_path))
     assert (verdict.fault.cause, verdict.fault.detail, verdict.fault.name) == ("pass", "wrong", "act2")
-    assert "--no-optimize" in verdict.summary
+    assert "`optimize=False`" in verdict.summary
 
 
 def _miscompute(monkeypatch, applies):
