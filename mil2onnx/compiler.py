@@ -96,7 +96,7 @@ def write_models(
     """Write each function under its file name. They share their data files."""
     from .lower.export import export
     from .lower.interface import computed_names, lower
-    from .lower.tidy import walk
+    from .lower.nodes import walk
     from .passes import optimize
 
     nodes, signatures = {}, {}

@@ -8,9 +8,9 @@ from ..mil.constants import Constant
 from ..mil.ir import Block, Op, Value
 from ..mil.traits import Trait
 from ..mil.types import BITS, ListType, is_integer
-from .encodings import encode
 from .graph import Graph, Tensor, carrier
 from .registry import lowerings
+from .weights.encodings import encode
 
 
 class Driver:
@@ -22,9 +22,9 @@ class Driver:
 
             def make() -> str:
                 outer, g.model.scope = g.model.scope, name
-                made = encode(g.root, constant, name).name
+                tensor_name = encode(g.root, constant, name).name
                 g.model.scope = outer
-                return made
+                return tensor_name
 
             self._constants[constant] = Tensor(make, carrier(constant.type.dtype), constant.type.shape, constant)
         return self._constants[constant]
@@ -52,14 +52,14 @@ class Driver:
             raise UnsupportedError(f"there is no lowering for {op.kind}")
         arguments: dict[str, Any] = dict.fromkeys(op.schema.parameters)
         arguments.update(op.settings)
-        for name, given in op.inputs.items():
-            many = isinstance(given, tuple)
-            arguments[name] = tuple(self._operand(g, v) for v in op.many(name)) if many else self._operand(g, op[name])
+        for name in op.inputs:
+            operands = tuple(self._operand(g, value) for value in op.many(name))
+            arguments[name] = operands if op.schema.parameters[name].is_variadic else operands[0]
         if lowering.wants_op:
             arguments["op"] = op
         first = len(g.nodes)
-        made = lowering.function(g, **arguments)
-        results = [] if made is None else [made] if isinstance(made, Tensor) else list(made)
+        returned = lowering.function(g, **arguments)
+        results = [returned] if isinstance(returned, Tensor) else list(returned or ())
         for value, result in zip(op.outputs, results, strict=True):
             if not isinstance(value.type, ListType):
                 result = g.cast(result, carrier(value.dtype))
@@ -67,7 +67,7 @@ class Driver:
                     result = _wrap(g, result, value.dtype)
             g.values[value] = self._declared(value, result)
             if len(g.nodes) > first and result.constant is None:
-                g.model.results.setdefault(result.name, value)
+                g.model.values.setdefault(result.name, value)
 
     @staticmethod
     def _declared(value: Value, tensor: Tensor) -> Tensor:

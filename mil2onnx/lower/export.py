@@ -11,9 +11,9 @@ from ..mil.signature import Port
 from ..version import VERSION
 from ..weights.storage import chunks
 from ..write.data import DataFiles
+from . import workarounds
 from .graph import ELEMENT_TYPES, Node, Subgraph, Tensor
-from .interface import Lowered
-from .tidy import walk
+from .nodes import Lowered, walk
 
 # The lowest that have 4-bit tensors. ONNX Runtime rejects the newest that onnx would write by default.
 OPSET, IR_VERSION = 21, 10
@@ -59,19 +59,16 @@ def _port(port: Port) -> onnx.ValueInfoProto:
 
 
 def _variable(tensor: Tensor) -> onnx.ValueInfoProto:
-    make = helper.make_tensor_sequence_value_info if tensor.is_sequence else helper.make_tensor_value_info
-    return make(tensor.name, ELEMENT_TYPES[tensor.dtype], tensor.shape)
+    return helper.make_tensor_value_info(tensor.name, ELEMENT_TYPES[tensor.dtype], tensor.shape)
 
 
 def _add_nodes(graph: onnx.GraphProto, nodes: list[Node]) -> None:
+    ports = {port.name for port in graph.output}
     for node in nodes:
         proto = graph.node.add(op_type=node.op_type, name=node.name, input=node.inputs, output=node.outputs)
         if node.domain:
             proto.domain = node.domain
-        if node.op_type == "Loop":  # ONNX infers no rank for its variables, and OpenVINO needs one
-            ports = {port.name for port in graph.output}
-            carried = zip(node.outputs, node.attributes["body"].inputs[2:], strict=False)
-            graph.value_info.extend(_variable(Tensor(n, v.dtype, v.shape)) for n, v in carried if n not in ports)
+        graph.value_info.extend(_variable(t) for t in workarounds.results_to_declare(node) if t.name not in ports)
         for key, value in node.attributes.items():
             if type(value) is int:  # by far the commonest, and the helper is slow
                 proto.attribute.add(name=key, type=onnx.AttributeProto.INT, i=value)

@@ -14,13 +14,13 @@ from ..mil.constants import Constant, Immediate
 from ..mil.ir import Block, Value
 from ..mil.types import NUMPY, Array, Shape, is_float
 from ..options import Options
-from ..weights.bundles import Bundle
+from ..weights.shared_indices import SharedIndices
 
-Made = TypeVar("Made")
+Item = TypeVar("Item")
 
 _RESULT_TYPES = {
     **dict.fromkeys(("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "IsInf", "IsNaN"), "bool"),
-    **dict.fromkeys(("ArgMax", "ArgMin", "NonZero", "NonMaxSuppression", "Shape", "Size", "SequenceLength"), "int64"),
+    **dict.fromkeys(("ArgMax", "ArgMin", "NonZero", "NonMaxSuppression", "Shape", "Size"), "int64"),
     **dict.fromkeys(("DequantizeLinear", "RandomNormal", "RandomUniform"), "fp32"),
     "MatMulInteger": "int32",
 }
@@ -41,7 +41,7 @@ class Tensor:
     A constant enters the graph only when a node uses it.
     """
 
-    __slots__ = ("_make", "_name", "constant", "dtype", "is_sequence", "shape")
+    __slots__ = ("_make", "_name", "constant", "dtype", "shape")
 
     def __init__(
         self,
@@ -49,11 +49,10 @@ class Tensor:
         dtype: str,
         shape: Shape | None = None,
         constant: Constant | None = None,
-        is_sequence: bool = False,
     ) -> None:
         self._name = name if isinstance(name, str) else ""
         self._make: Callable[[], str] | None = None if isinstance(name, str) else name
-        self.dtype, self.shape, self.constant, self.is_sequence = dtype, shape, constant, is_sequence
+        self.dtype, self.shape, self.constant = dtype, shape, constant
 
     @property
     def name(self) -> str:
@@ -77,7 +76,7 @@ class Tensor:
 
     def shaped(self, shape: Shape | None) -> Tensor:
         """The same value, with a shape that the caller knows."""
-        return Tensor(lambda: self.name, self.dtype, shape, self.constant, self.is_sequence)
+        return Tensor(lambda: self.name, self.dtype, shape, self.constant)
 
 
 Operand = Tensor | Array | Sequence[int] | int | None
@@ -121,9 +120,9 @@ class Model:
     taken: dict[str, int] = field(default_factory=dict)
     small: dict[tuple[str, Shape, bytes], Tensor] = field(default_factory=dict)
     stored: dict[tuple[Constant, str], Tensor] = field(default_factory=dict)
-    bundles: dict[Constant, tuple[Bundle, int]] = field(default_factory=dict)
-    made: dict[Hashable, Any] = field(default_factory=dict)
-    results: dict[str, Value] = field(default_factory=dict)  # the names that are MIL values
+    shared_indices: dict[Constant, tuple[SharedIndices, int]] = field(default_factory=dict)
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+    values: dict[str, Value] = field(default_factory=dict)  # the tensors that hold a MIL value
     scope: str = "value"  # the MIL name that new nodes are named after
 
     def fresh(self, wanted: str) -> str:
@@ -162,9 +161,7 @@ class Graph:
             source = tensors[1 if op_type == "Where" else 0]
             assert source is not None
             dtype = source.dtype
-        result = self.node(op_type, tensors, [dtype], **attributes)[0]
-        result.is_sequence = op_type in ("SequenceEmpty", "SequenceInsert", "SequenceErase", "SplitToSequence")
-        return result
+        return self.node(op_type, tensors, [dtype], **attributes)[0]
 
     def _tensor(self, operand: Operand) -> Tensor | None:
         if operand is None or isinstance(operand, Tensor):
@@ -179,15 +176,15 @@ class Graph:
         while inputs and not inputs[-1]:
             inputs.pop()
         results = [self.variable(dtype, suffix=op_type) for dtype in dtypes]
-        given = {key: value for key, value in attributes.items() if value is not None}
-        self.nodes.append(Node(op_type, inputs, [result.name for result in results], given, domain))
+        present = {key: value for key, value in attributes.items() if value is not None}
+        self.nodes.append(Node(op_type, inputs, [result.name for result in results], present, domain))
         return results
 
-    def variable(self, dtype: str, shape: Shape | None = None, suffix: str = "in", is_sequence: bool = False) -> Tensor:
+    def variable(self, dtype: str, shape: Shape | None = None, suffix: str = "in") -> Tensor:
         """A new name, such as an input of a subgraph."""
         name = self.model.fresh(f"{self.model.scope}/{suffix}")
         self.model.types[name] = dtype
-        return Tensor(name, dtype, shape, is_sequence=is_sequence)
+        return Tensor(name, dtype, shape)
 
     def initializer(self, constant: Constant, name: str) -> Tensor:
         """Store a constant exactly as it is typed."""
@@ -219,11 +216,11 @@ class Graph:
         """A constant of any size, in its carrier type, stored as `--weights` asks."""
         return self.model.lowerer.constant(self.root, constant, f"{self.model.scope}/weight")
 
-    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+    def once(self, key: Hashable, make: Callable[[], Item]) -> Item:
         """What `make` returned the first time that it was called for this key."""
-        if key not in self.model.made:
-            self.model.made[key] = make()
-        return self.model.made[key]  # type: ignore[no-any-return]
+        if key not in self.model.memo:
+            self.model.memo[key] = make()
+        return self.model.memo[key]  # type: ignore[no-any-return]
 
     def cast(self, tensor: Tensor, dtype: str) -> Tensor:
         if tensor.dtype == dtype:
@@ -239,7 +236,7 @@ class Graph:
         outputs = []
         for result in body(inner):
             outputs.append(inner.Identity(result))
-            outputs[-1].shape, outputs[-1].is_sequence = result.shape, result.is_sequence
+            outputs[-1].shape = result.shape
         return Subgraph(list(inputs), inner.nodes, outputs)
 
     def block(self, block: Block, inputs: Sequence[Tensor] = ()) -> list[Tensor]:
@@ -249,6 +246,19 @@ class Graph:
 
 # TensorProto.DataType
 ELEMENT_TYPES = {
-    **{"fp32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7, "string": 8, "bool": 9},
-    **{"fp16": 10, "fp64": 11, "uint32": 12, "uint64": 13, "uint4": 21, "int4": 22},
+    "fp32": 1,
+    "uint8": 2,
+    "int8": 3,
+    "uint16": 4,
+    "int16": 5,
+    "int32": 6,
+    "int64": 7,
+    "string": 8,
+    "bool": 9,
+    "fp16": 10,
+    "fp64": 11,
+    "uint32": 12,
+    "uint64": 13,
+    "uint4": 21,
+    "int4": 22,
 }

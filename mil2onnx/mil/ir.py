@@ -171,6 +171,10 @@ class Block:
             for block in op.blocks:
                 yield from block.walk()
 
+    def blocks(self) -> list[Block]:
+        """This block, and every one within it."""
+        return [self, *(block for op in self.walk() for block in op.blocks)]
+
     def copy(self, copies: dict[Value, Value] | None = None) -> Block:
         """A block that shares only constants with this one. `copies` gains each old value's new one."""
         copies = {} if copies is None else copies

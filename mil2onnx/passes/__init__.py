@@ -2,31 +2,38 @@
 
 from collections.abc import Callable, Iterator
 
-from ..mil.ir import Function, Op, Value
+from ..mil.build import Builder
+from ..mil.dataflow import remove_dead
+from ..mil.ir import Function, Value
 from ..mil.types import TensorType
 from ..options import Options
-from . import attention, blends, caches, chains, cleanup, heads, layout, linear, norms, recurrences, shapes, tables
-from .editor import remove_dead
+from . import cleanup, embeddings, forward_states, layout, linear, norms, shapes
+from .attention import batch_heads, flatten_batch, grouped_heads, kv_cache, masked_cache, reassociate, reassociate_late
+from .recurrent import fuse_loops, fuse_steps
 
-PASSES: tuple[tuple[str, Callable[[Function, Options], None]], ...] = (
-    ("shapes", shapes.rules.apply),
-    ("cleanup", cleanup.rules.apply),
-    ("states", caches.forward_states),
-    ("caches", caches.rules.apply),
-    ("cache bounds", shapes.rules.apply),
-    ("norms", norms.rules.apply),
-    ("linear", linear.rules.apply),
-    ("loops", recurrences.rules.apply),
-    ("steps", recurrences.join_steps),
-    ("heads", heads.rules.apply),
-    ("groups", attention.spell_out.apply),
-    ("layout", layout.choose_layout),
-    ("chains", chains.rules.apply),
-    ("blends", blends.rules.apply),
-    ("attention", attention.rules.apply),
-    ("final cleanup", cleanup.rules.apply),
-    ("flexible chains", chains.choose_order_when_run),
-    ("tables", tables.mark_embeddings),
+_ORDER = (
+    shapes,
+    cleanup,
+    forward_states,
+    kv_cache,
+    shapes,  # again, for the bounds that kv_cache computes
+    norms,
+    linear,
+    fuse_loops,
+    fuse_steps,
+    batch_heads,
+    grouped_heads,
+    layout,
+    reassociate,
+    masked_cache,
+    flatten_batch,
+    cleanup,
+    reassociate_late,  # after the last cleanup, which would store a weight again in the shape of the other order
+    embeddings,
+)
+# A pass is a module with a function `run`. Failures and the docs call it by the module's name.
+PASSES: tuple[tuple[str, Callable[[Function, Options], None]], ...] = tuple(
+    (module.__name__.rpartition(".")[2], module.run) for module in _ORDER
 )
 
 
@@ -48,8 +55,8 @@ def stages(function: Function, options: Options) -> Iterator[tuple[str, Function
 def _run(function: Function, options: Options) -> Iterator[str]:
     remove_dead(function.body)
     cleanup.share_constants(function, options)
-    for name, apply in PASSES:
-        apply(function, options)
+    for name, run in PASSES:
+        run(function, options)
         yield name
 
 
@@ -58,7 +65,8 @@ def _with_declared_outputs(function: Function, original: Function) -> Function:
     body = function.body
     for index, (value, declared) in enumerate(zip(body.outputs, original.body.outputs, strict=True)):
         if value.dtype != declared.dtype:
-            body.outputs[index] = Value(declared.name, TensorType(declared.dtype, value.shape), origin=declared.origin)
-            settings, where = {"dtype": declared.dtype}, declared.op.where if declared.op else ""
-            body.ops.append(Op("cast", {"x": value}, settings, [body.outputs[index]], function.opset, where=where))
+            output = Value(declared.name, TensorType(declared.dtype, value.shape), origin=declared.origin)
+            b = Builder(function.opset, declared.op.where if declared.op else "")
+            body.ops.append(b.define("cast", [output], x=value, dtype=declared.dtype))
+            body.outputs[index] = output
     return function

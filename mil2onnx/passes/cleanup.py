@@ -3,59 +3,60 @@
 from collections.abc import Sequence
 
 from ..mil.ir import Function, Op, Value
+from ..mil.traits import Trait
 from ..mil.types import is_float
 from ..options import Options
-from ..weights.constexpr import MAKERS, recipes
-from .axes import is_pinned, perm_of
-from .builder import RESHAPES, Builder
-from .editor import Editor, Rules
-from .patterns import integers, scalar, slice_bounds
+from ..weights.constexpr import recipes
+from .core.axes import is_pinned, perm_of
+from .core.builder import PassBuilder
+from .core.driver import Rewriter, Rules
+from .core.patterns import integers, operand_orders, scalar, slice_bounds
 
 rules = Rules()
+run = rules.apply
 
 
 def share_constants(function: Function, options: Options) -> None:
     """Exporters write a constant for each use. Once equal ones are one value, equal ops can be shared."""
-    shared = Builder(options)
+    shared = PassBuilder(options)
     for op in function.body.walk():
         op.substitute({value: shared.interned(value) for value in op.operands() if value.constant is not None})
 
 
-@rules(*MAKERS)
-def decode(b: Editor, op: Op) -> Sequence[Value] | None:
+@rules(Trait.DECOMPRESSES)
+def decode(b: Rewriter, op: Op) -> Sequence[Value] | None:
     key = (op.kind, *op.inputs.items(), *op.settings.values())
-    if key not in b.notes:
-        b.notes[key] = recipes(op, {name: op[name].constant for name in op.inputs})
-    made = b.notes[key]
-    return [b.const(recipe, value.name) for recipe, value in zip(made, op.outputs, strict=True)]
+    if key not in b.memo:
+        b.memo[key] = recipes(op, {name: op[name].constant for name in op.inputs})
+    return [b.const(recipe, value.name) for recipe, value in zip(b.memo[key], op.outputs, strict=True)]
 
 
 @rules("identity", "cast")
-def drop_cast(b: Editor, op: Op) -> Value | None:
+def drop_cast(b: Rewriter, op: Op) -> Value | None:
     """Both engines carry every float as fp32, so a cast between floats changes nothing."""
     x = op["x"]
     return x if x.dtype == op.output.dtype or (is_float(x.dtype) and is_float(op.output.dtype)) else None
 
 
 @rules("transpose")
-def join_transposes(b: Editor, op: Op) -> Value | None:
+def join_transposes(b: Rewriter, op: Op) -> Value | None:
     x, perm = op["x"], perm_of(op)
     joins = x.constant is not None or (x.op is not None and x.op.kind == "transpose")
     return b.transpose(x, perm) if joins or perm == tuple(range(x.rank)) else None
 
 
-@rules(*RESHAPES)
-def join_reshapes(b: Editor, op: Op) -> Value | None:
+@rules(Trait.RESHAPES)
+def join_reshapes(b: Rewriter, op: Op) -> Value | None:
     x, shape = op["x"], op.output.shape
     if not is_pinned(shape):
         return None
     computed = any(value.constant is None for value in op.operands() if value is not x)
-    joins = (x.constant is not None and None not in shape) or (x.op is not None and x.op.kind in RESHAPES)
+    joins = (x.constant is not None and None not in shape) or (x.op is not None and x.op.has(Trait.RESHAPES))
     return b.reshape(x, shape) if computed or joins or shape == x.shape else None
 
 
-@rules("slice_by_index", "slice_by_size")
-def drop_whole_slice(b: Editor, op: Op) -> Value | None:
+@rules(Trait.SLICES)
+def drop_whole_slice(b: Rewriter, op: Op) -> Value | None:
     x = op["x"]
     if not op.output.tensor.is_static or not x.tensor.is_static or not 0 < op.output.tensor.size == x.tensor.size:
         return None
@@ -64,13 +65,13 @@ def drop_whole_slice(b: Editor, op: Op) -> Value | None:
 
 
 @rules("pad", "tile")
-def drop_no_growth(b: Editor, op: Op) -> Value | None:
+def drop_no_growth(b: Rewriter, op: Op) -> Value | None:
     amounts, neutral = (integers(op["pad"]), 0) if op.kind == "pad" else (integers(op["reps"]), 1)
     return op["x"] if amounts is not None and set(amounts) <= {neutral} and op["x"].rank == op.output.rank else None
 
 
 @rules("concat")
-def drop_single_concat(b: Editor, op: Op) -> Value | None:
+def drop_single_concat(b: Rewriter, op: Op) -> Value | None:
     first, *rest = op.many("values")
     return first if not rest and first.rank == op.output.rank else None
 
@@ -79,9 +80,9 @@ _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "real_div": 1, "pow": 1}
 
 
 @rules(*_NEUTRAL)
-def drop_neutral(b: Editor, op: Op) -> Value | None:
+def drop_neutral(b: Rewriter, op: Op) -> Value | None:
     """x + 0, x * 1  ->  x"""
-    for x, y in [(op["x"], op["y"])] + [(op["y"], op["x"])] * (op.kind in ("add", "mul")):
+    for x, y in operand_orders(op):
         same_kind = x.dtype == op.output.dtype or (is_float(x.dtype) and is_float(op.output.dtype))
         if y.rank <= x.rank and same_kind and scalar(y) == _NEUTRAL[op.kind]:
             return x
@@ -89,7 +90,7 @@ def drop_neutral(b: Editor, op: Op) -> Value | None:
 
 
 @rules("pow")
-def square(b: Editor, op: Op) -> Value | None:
+def square(b: Rewriter, op: Op) -> Value | None:
     """x ** 2  ->  x * x"""
     x = op["x"]
     return b.binary("mul", x, x) if is_float(x.dtype) and op["y"].rank <= x.rank and scalar(op["y"]) == 2 else None

@@ -8,18 +8,32 @@ An order lists the declared axes as they are stored, outermost first.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..mil.cost import elements, multiplications
 from ..mil.ir import Block, Function, Op, Origin, Value
+from ..mil.traits import Trait
 from ..mil.types import Shape, is_float
 from ..options import Options
-from .axes import Order, axes_of, inverse, is_free, is_pinned, moved_last, perm_of, permuted, significant, swapped_order
-from .builder import RESHAPES
-from .editor import Editor, Rules
+from .core.axes import (
+    Order,
+    axes_of,
+    axes_setting,
+    inverse,
+    is_free,
+    is_pinned,
+    moved_last,
+    perm_of,
+    permuted,
+    renumbered,
+    significant,
+    swapped_order,
+)
+from .core.driver import Rewriter, Rules
+from .core.patterns import integers
 from .linear import is_pointwise
-from .patterns import ELEMENTWISE, REDUCTIONS, integers
 
 rules = Rules(revisit=False)
 
@@ -27,9 +41,11 @@ rules = Rules(revisit=False)
 _UNKNOWN, _COPY = 64, 40
 # Stands for an unknown size where sizes are matched: a prime, so it divides nothing by accident.
 _PRIME = 2**61 - 1
+# ONNX Runtime's kernels for these transpose their operand unless they work on its last axes.
+_WANT_AXES_LAST = ("softmax", "layer_norm", "rms_norm")
 
 
-def choose_layout(function: Function, options: Options) -> None:
+def run(function: Function, options: Options) -> None:
     """Apply the rules, and keep the result only if it is cheaper."""
     trial = function.copy()
     rules.apply(trial, options)
@@ -45,7 +61,7 @@ def _cost(body: Block, options: Options) -> float:
         size = elements(op.output.shape, _UNKNOWN) if op.outputs else 0
         if op.kind == "transpose" and not is_free(op["x"].shape, perm_of(op)):
             total += _COPY * size
-        elif op.kind in ("softmax", "layer_norm", "rms_norm") and op["x"].rank:
+        elif op.kind in _WANT_AXES_LAST and op["x"].rank:
             total += 0 if is_free(op["x"].shape, moved_last(axes_of(op), range(op["x"].rank))) else 2 * _COPY * size
         elif op.kind == "conv" and _is_projection(op):
             total += penalty * multiplications(op, _UNKNOWN)
@@ -61,28 +77,28 @@ def _is_plain(order: Order) -> bool:
     return order == tuple(range(len(order)))
 
 
-def _declared(b: Editor, stored: Value, order: Order, result: Value) -> Value:
+def _declared(b: Rewriter, stored: Value, order: Order, result: Value) -> Value:
     """`stored` as the value that `result` declares. Its origin lets verification compare it."""
-    if not _is_plain(order) and stored.op in b.made and result.origin is None:
+    if not _is_plain(order) and stored.op in b.ops and result.origin is None:
         stored.origin = Origin(result.name, order)
     return b.transpose(stored, inverse(order))
 
 
-def _again(b: Editor, op: Op, order: Order, /, **changes: object) -> list[Value]:
-    made = b.again(op, [permuted(value.shape, order) for value in op.outputs], **changes)
-    return [_declared(b, stored, order, result) for stored, result in zip(made, op.outputs, strict=True)]
+def _in_order(b: Rewriter, op: Op, order: Order, /, **changes: object) -> list[Value]:
+    results = b.again_all(op, [permuted(value.shape, order) for value in op.outputs], **changes)
+    return [_declared(b, stored, order, result) for stored, result in zip(results, op.outputs, strict=True)]
 
 
-def _can_turn(b: Editor, value: Value, depth: int = 8) -> bool:
+def _can_swap(b: Rewriter, value: Value, depth: int = 8) -> bool:
     """Whether a value comes from a matmul that could as cheaply give its last two axes the other way round."""
     if (op := b.sole(value, "matmul")) is not None:
         return min(op["x"].rank, op["y"].rank) >= 2
-    op = b.sole(value, *ELEMENTWISE) if depth else None
+    op = b.sole(value, Trait.ELEMENTWISE) if depth else None
     full = [x for x in op.operands() if x.shape == value.shape and x.constant is None] if op else []
-    return len(full) == 1 and _can_turn(b, full[0], depth - 1)
+    return len(full) == 1 and _can_swap(b, full[0], depth - 1)
 
 
-def _stored(b: Editor, value: Value, order: Order) -> Value:
+def _stored(b: Rewriter, value: Value, order: Order) -> Value:
     """The value in this order: as it is stored already, or made that way, or else copied."""
     if value.constant is not None and value.tensor.size == 1 and value.rank == 0:
         return value
@@ -90,20 +106,19 @@ def _stored(b: Editor, value: Value, order: Order) -> Value:
     source, relative = value, order
     if (op := b.sole(value, "transpose")) is not None:
         source, relative = op["x"], permuted(perm_of(op), order)
-    turned = swapped_order(len(order))
-    wanted = significant(source.shape, relative)
-    if source.op and len(order) >= 2 and not is_free(source.shape, relative) and _can_turn(b, source):  # noqa: SIM102
-        if wanted == significant(source.shape, turned):
-            return b.transpose(_turned(b, source.op), permuted(turned, relative))
+    if source.op and len(order) >= 2 and not is_free(source.shape, relative):
+        swapped = swapped_order(len(order))
+        if significant(source.shape, relative) == significant(source.shape, swapped) and _can_swap(b, source):
+            return b.transpose(_made_swapped(b, source.op), permuted(swapped, relative))
     return b.transpose(value, order)
 
 
-def _turned(b: Editor, op: Op) -> Value:
+def _made_swapped(b: Rewriter, op: Op) -> Value:
     if op.kind == "matmul":
         return b.matmul(op["y"], op["x"], not op.settings["transpose_y"], not op.settings["transpose_x"])
     order = swapped_order(op.output.rank)
     operands = {name: _stored(b, op[name], order) for name in op.inputs}
-    return b.again(op, [permuted(op.output.shape, order)], **operands)[0]
+    return b.again(op, permuted(op.output.shape, order), **operands)
 
 
 def _is_projection(conv: Op) -> bool:
@@ -114,7 +129,7 @@ def _is_projection(conv: Op) -> bool:
 
 
 @rules("conv")
-def conv_to_linear(b: Editor, op: Op) -> Value | None:
+def conv_to_linear(b: Rewriter, op: Op) -> Value | None:
     """A 1x1 convolution  ->  a linear, with the channels last"""
     if not _is_projection(op):
         return None
@@ -124,76 +139,71 @@ def conv_to_linear(b: Editor, op: Op) -> Value | None:
 
 
 @rules("transpose")
-def transpose(b: Editor, op: Op) -> Value | None:
+def transpose(b: Rewriter, op: Op) -> Value | None:
     return None if _is_plain(_order(op["x"])) else b.transpose(op["x"], perm_of(op))
 
 
-def _leading_order(b: Editor, values: Sequence[Value]) -> Order:
+def _leading_order(b: Rewriter, values: Sequence[Value]) -> Order:
     """At a join, the order that costs the fewest copies. A tie goes to the one that an earlier op asked for."""
 
     def copies(order: Order) -> tuple[int, bool]:
         moving = (v for v in values if significant(v.shape, _order(v)) != significant(v.shape, order))
         stored = (v.op["x"] if v.op and v.op.kind == "transpose" else v for v in moving)
-        return sum(elements(v.shape, _UNKNOWN) for v in stored if not _can_turn(b, v)), _is_plain(order)
+        return sum(elements(v.shape, _UNKNOWN) for v in stored if not _can_swap(b, v)), _is_plain(order)
 
     return min(dict.fromkeys(map(_order, values)), key=copies)
 
 
-@rules(*ELEMENTWISE)
-def elementwise(b: Editor, op: Op) -> Sequence[Value] | None:
+@rules(Trait.ELEMENTWISE)
+def elementwise(b: Rewriter, op: Op) -> Sequence[Value] | None:
     spread = [size != 1 for size in op.output.shape]
     full = [x for x in op.operands() if x.constant is None and [size != 1 for size in x.shape] == spread]
     if not full or all(_is_plain(_order(x)) for x in full):
         return None
     order = _leading_order(b, full)
-    return _again(b, op, order, **{name: _stored(b, op[name], order) for name in op.inputs})
+    return _in_order(b, op, order, **{name: _stored(b, op[name], order) for name in op.inputs})
 
 
 @rules("concat")
-def concat(b: Editor, op: Op) -> Sequence[Value] | None:
+def concat(b: Rewriter, op: Op) -> Sequence[Value] | None:
     values = op.many("values")
     computed = [value for value in values if value.constant is None]
     if not computed or not values[0].rank or _is_plain(order := _leading_order(b, computed)):
         return None
     axis = order.index(op.settings["axis"] % len(order))
-    return _again(b, op, order, values=[_stored(b, value, order) for value in values], axis=axis)
+    return _in_order(b, op, order, values=[_stored(b, value, order) for value in values], axis=axis)
 
 
 @rules("split", "cumsum")
-def along_one_axis(b: Editor, op: Op) -> Sequence[Value] | None:
+def along_one_axis(b: Rewriter, op: Op) -> Sequence[Value] | None:
     if _is_plain(order := _order(op["x"])):
         return None
-    return _again(b, op, order, x=b.transpose(op["x"], order), axis=order.index(axes_of(op)[0]))
+    return _in_order(b, op, order, x=b.transpose(op["x"], order), axis=order.index(axes_of(op)[0]))
 
 
-@rules("softmax", "layer_norm", "rms_norm", "linear")
-def along_last_axes(b: Editor, op: Op) -> Sequence[Value] | None:
+@rules(*_WANT_AXES_LAST, "linear")
+def along_last_axes(b: Rewriter, op: Op) -> Sequence[Value] | None:
     x = op["x"]
     axes = (x.rank - 1,) if op.kind == "linear" else axes_of(op)
     order = moved_last(axes, _order(x)) if x.rank and axes else ()
     if _is_plain(order):
         return None
     last = tuple(range(x.rank - len(axes), x.rank))
-    settings = {"axes": last} if "axes" in op.settings else {"axis": last[0]} if "axis" in op.settings else {}
-    return _again(b, op, order, x=_stored(b, x, order), **settings)
+    settings = {} if op.kind == "linear" else axes_setting(op, last)
+    return _in_order(b, op, order, x=_stored(b, x, order), **settings)
 
 
-@rules(*REDUCTIONS)
-def reduction(b: Editor, op: Op) -> Value | None:
+@rules(Trait.REDUCES)
+def reduction(b: Rewriter, op: Op) -> Value | None:
     if _is_plain(order := _order(op["x"])) or not (axes := axes_of(op)):
         return None
-    stored = tuple(sorted(map(order.index, axes)))
-    settings = {"axes": stored} if "axes" in op.settings else {"axis": stored[0]}
-    kept = order if op.settings["keep_dims"] else _renumbered([axis for axis in order if axis not in axes])
-    return _again(b, op, kept, x=b.transpose(op["x"], order), **settings)[0]
+    settings = axes_setting(op, tuple(sorted(map(order.index, axes))))
+    kept = order if op.settings["keep_dims"] else renumbered([axis for axis in order if axis not in axes])
+    return _in_order(b, op, kept, x=b.transpose(op["x"], order), **settings)[0]
 
 
-def _renumbered(axes: Sequence[int]) -> Order:
-    return tuple(sorted(axes).index(axis) for axis in axes)
-
-
-@rules("slice_by_index", "slice_by_size", "tile")
-def per_axis_operands(b: Editor, op: Op) -> Sequence[Value] | None:
+@rules(Trait.SLICES, "tile")
+def per_axis_operands(b: Rewriter, op: Op) -> Sequence[Value] | None:
     if _is_plain(order := _order(op["x"])):
         return None
     vectors = {name: integers(op[name]) for name in op.inputs if name != "x"}
@@ -202,28 +212,35 @@ def per_axis_operands(b: Editor, op: Op) -> Sequence[Value] | None:
     listed = {name: np.array(permuted(vector, order), np.int32) for name, vector in vectors.items() if vector}
     masks = {name: permuted(value, order) for name, value in op.settings.items() if value is not None}
     squeezed = op.settings.get("squeeze_mask") or (False,) * len(order)
-    kept = _renumbered([axis for axis in order if not squeezed[axis]])
-    return _again(b, op, kept, x=b.transpose(op["x"], order), **listed, **masks)
+    kept = renumbered([axis for axis in order if not squeezed[axis]])
+    return _in_order(b, op, kept, x=b.transpose(op["x"], order), **listed, **masks)
 
 
 @rules("pad")
-def pad(b: Editor, op: Op) -> Sequence[Value] | None:
+def pad(b: Rewriter, op: Op) -> Sequence[Value] | None:
     order, amounts = _order(op["x"]), integers(op["pad"])
     if _is_plain(order) or amounts is None or op.settings["mode"] != "constant":
         return None
     pairs = np.array([0] * (2 * len(order) - len(amounts)) + amounts, np.int32).reshape(-1, 2)
-    return _again(b, op, order, x=b.transpose(op["x"], order), pad=pairs[list(order)].ravel())
+    return _in_order(b, op, order, x=b.transpose(op["x"], order), pad=pairs[list(order)].ravel())
 
 
-def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]] | None:
-    """The shortest runs of axes that hold the same elements before and after a reshape, without those of size 1."""
+class _Group(NamedTuple):
+    """Axes before a reshape, and the axes that hold the same elements after it."""
+
+    old: list[int]
+    new: list[int]
+
+
+def _groups(old: Shape, new: Shape) -> list[_Group] | None:
+    """The smallest groups, without the axes of size 1."""
     before, after = ([(axis, size or _PRIME) for axis, size in enumerate(shape) if size != 1] for shape in (old, new))
-    groups: list[tuple[list[int], list[int]]] = []
+    groups: list[_Group] = []
     left = right = 1
     while before or after:
         if left == right:
-            groups.append(([], []))
-        side, axes = (before, groups[-1][0]) if left <= right else (after, groups[-1][1])
+            groups.append(_Group([], []))
+        side, axes = (before, groups[-1].old) if left <= right else (after, groups[-1].new)
         if not side:
             return None
         axis, size = side.pop(0)
@@ -232,8 +249,8 @@ def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]] | None:
     return groups if left == right else None
 
 
-@rules(*RESHAPES)
-def reshape(b: Editor, op: Op) -> Value | None:
+@rules(Trait.RESHAPES)
+def reshape(b: Rewriter, op: Op) -> Value | None:
     """The axes that a reshape merges must be stored side by side. If they are not, the innermost stays innermost."""
     x, shape = op["x"], op.output.shape
     order = _order(x)
@@ -242,15 +259,16 @@ def reshape(b: Editor, op: Op) -> Value | None:
     groups = _groups(x.shape, shape)
     if groups is None:
         return None
-    groups.sort(key=lambda group: max(map(order.index, group[0])))
-    old, new = ([axis for group in groups for axis in group[side]] for side in (0, 1))
+    groups.sort(key=lambda group: max(map(order.index, group.old)))
+    old = [axis for group in groups for axis in group.old]
+    new = [axis for group in groups for axis in group.new]
     if significant(x.shape, order) != tuple(old):
         order = moved_last(old, range(x.rank))
     result = moved_last(new, range(len(shape))) if new != sorted(new) else tuple(range(len(shape)))
     return _declared(b, b.reshape(_stored(b, x, order), permuted(shape, result)), result, op.output)
 
 
-def _as_matrices(b: Editor, value: Value, transposed: bool) -> tuple[Value, bool]:
+def _as_matrices(b: Rewriter, value: Value, transposed: bool) -> tuple[Value, bool]:
     """Of the two ways that matmul can take an operand, the one that keeps its innermost axis innermost."""
     matrix = [axis for axis in significant(value.shape, _order(value)) if axis >= value.rank - 2]
     if matrix == [value.rank - 1, value.rank - 2] and value.constant is None:
@@ -259,13 +277,13 @@ def _as_matrices(b: Editor, value: Value, transposed: bool) -> tuple[Value, bool
 
 
 @rules("matmul")
-def matmul(b: Editor, op: Op) -> Value | None:
+def matmul(b: Rewriter, op: Op) -> Value | None:
     if min(op["x"].rank, op["y"].rank) < 2:
         return None
-    x, flip_x = _as_matrices(b, op["x"], op.settings["transpose_x"])
-    y, flip_y = _as_matrices(b, op["y"], op.settings["transpose_y"])
+    x, transpose_x = _as_matrices(b, op["x"], op.settings["transpose_x"])
+    y, transpose_y = _as_matrices(b, op["y"], op.settings["transpose_y"])
     # The product is formed the other way round if that needs fewer transposes, or makes a constant the packed operand.
     is_column = op.output.shape[-1] == 1 and op.output.shape[-2] != 1
-    if not ((flip_x and flip_y) or (flip_y and x.constant is not None) or is_column):
-        return None if x is op["x"] and y is op["y"] else b.matmul(x, y, flip_x, flip_y)
-    return _declared(b, b.matmul(y, x, not flip_y, not flip_x), swapped_order(op.output.rank), op.output)
+    if not ((transpose_x and transpose_y) or (transpose_y and x.constant is not None) or is_column):
+        return None if x is op["x"] and y is op["y"] else b.matmul(x, y, transpose_x, transpose_y)
+    return _declared(b, b.matmul(y, x, not transpose_y, not transpose_x), swapped_order(op.output.rank), op.output)

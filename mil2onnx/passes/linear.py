@@ -7,19 +7,20 @@ from ..mil.ir import Op, Value
 from ..mil.types import Array, is_float
 from ..weights import algebra
 from ..weights.recipes import Product, Sparse
-from .axes import inverse
-from .editor import Editor, Rules
-from .patterns import along, either_way, small
+from .core.axes import inverse
+from .core.driver import Rewriter, Rules
+from .core.patterns import along, operand_orders, small
 
 rules = Rules()
+run = rules.apply
 
 
 @rules("einsum")
-def einsum_to_matmul(b: Editor, op: Op) -> Value | None:
+def einsum_to_matmul(b: Rewriter, op: Op) -> Value | None:
     """A batch of matrix products, written as an einsum  ->  transposes and a matmul"""
-    given, _, result = op.settings["equation"].replace(" ", "").partition("->")
-    terms, values = given.split(","), op.many("values")
-    if len(terms) != 2 or len(values) != 2 or "." in given:
+    operands, _, result = op.settings["equation"].replace(" ", "").partition("->")
+    terms, values = operands.split(","), op.many("values")
+    if len(terms) != 2 or len(values) != 2 or "." in operands:
         return None
     (left, right), (x, y) = terms, values
     batch = [label for label in result if label in left and label in right]
@@ -35,14 +36,13 @@ def einsum_to_matmul(b: Editor, op: Op) -> Value | None:
 
 
 @rules("matmul")
-def matmul_to_linear(b: Editor, op: Op) -> Value | None:
+def matmul_to_linear(b: Rewriter, op: Op) -> Value | None:
     """matmul(x, constant matrix)  ->  linear"""
     x, y = op["x"], op["y"]
     if y.constant is None or y.rank != 2 or x.rank < 2 or not (is_float(x.dtype) and is_float(y.dtype)):
         return None
-    return b.linear(
-        b.swapped(x) if op.settings["transpose_x"] else x, y if op.settings["transpose_y"] else b.swapped(y)
-    )
+    rows = b.swapped(x) if op.settings["transpose_x"] else x
+    return b.linear(rows, y if op.settings["transpose_y"] else b.swapped(y))
 
 
 def is_pointwise(op: Op) -> bool:
@@ -59,7 +59,7 @@ def _channel_axis(layer: Op) -> int:
     return -1 if layer.kind == "linear" else 1
 
 
-def _layer(b: Editor, value: Value) -> Op | None:
+def _layer(b: Rewriter, value: Value) -> Op | None:
     """A linear or a conv that nothing else uses, with a constant weight and bias."""
     op = b.sole(value, "linear", "conv")
     if op is None or not is_float(value.dtype) or op["weight"].constant is None:
@@ -78,23 +78,23 @@ def _bias(layer: Op) -> Array:
     return np.zeros(_weight(layer).type.dims[0], np.float32) if bias is None else bias.reshape(-1)
 
 
-def _with(b: Editor, layer: Op, weight: Constant, bias: Array) -> Value:
+def _reweighted(b: Rewriter, layer: Op, weight: Constant, bias: Array) -> Value:
     same = weight is layer["weight"].constant
     value = layer["weight"] if same else b.const(weight, layer["weight"].name)
-    return b.again(layer, [layer.output.shape], weight=value, bias=bias if bias.any() else None)[0]
+    return b.again(layer, weight=value, bias=bias if bias.any() else None)
 
 
 def _matrix(layer: Op) -> Constant:
     return algebra.reshape(_weight(layer), _weight(layer).type.dims[:2])
 
 
-def _keeps_integers(b: Editor, weight: Constant) -> bool:
+def _keeps_integers(b: Rewriter, weight: Constant) -> bool:
     """Whether a sum would lose the DequantizeLinear that `--weights qdq` asks for."""
     return b.options.mode.uses_qdq and algebra.is_quantized(weight)
 
 
 @rules("add")
-def merge_parallel(b: Editor, op: Op) -> Value | None:
+def merge_parallel(b: Rewriter, op: Op) -> Value | None:
     """linear(x, A) + linear(x, B)  ->  linear(x, A + B)"""
     left, right = _layer(b, op["x"]), _layer(b, op["y"])
     if not left or not right or left is right or left["x"] is not right["x"] or left.kind != right.kind:
@@ -105,10 +105,10 @@ def merge_parallel(b: Editor, op: Op) -> Value | None:
         return None
     if isinstance(_weight(left), Sparse):
         left, right = right, left
-    return _with(b, left, algebra.add(_weight(left), _weight(right)), _bias(left) + _bias(right))
+    return _reweighted(b, left, algebra.add(_weight(left), _weight(right)), _bias(left) + _bias(right))
 
 
-def _is_cheap_apart(b: Editor, base: Op) -> bool:
+def _is_cheap_apart(b: Rewriter, base: Op) -> bool:
     """On a single row an adapter costs next to nothing, while merging it holds a second large weight at load."""
     outputs, inputs = _weight(base).type.dims[:2]
     is_one_row = base.output.tensor.is_static and base.output.tensor.size == outputs
@@ -117,9 +117,9 @@ def _is_cheap_apart(b: Editor, base: Op) -> bool:
 
 
 @rules("add")
-def merge_adapter(b: Editor, op: Op) -> Value | None:
+def merge_adapter(b: Rewriter, op: Op) -> Value | None:
     """linear(x, W) + linear(linear(x, A), B)  ->  linear(x, W + B A)"""
-    for first, second in either_way(op):
+    for first, second in operand_orders(op):
         base, up = _layer(b, first), _layer(b, second)
         down = up and _layer(b, up["x"])
         if not base or not up or not down or down["x"] is not base["x"] or not base.kind == up.kind == down.kind:
@@ -132,30 +132,30 @@ def merge_adapter(b: Editor, op: Op) -> Value | None:
         if _bias(down).any():
             bias = bias + algebra.numbers(_matrix(up)) @ _bias(down)
         weight = algebra.add(_matrix(base), Product(_matrix(up), _matrix(down)))
-        return _with(b, base, algebra.reshape(weight, _weight(base).type.dims), bias)
+        return _reweighted(b, base, algebra.reshape(weight, _weight(base).type.dims), bias)
     return None
 
 
 @rules("add", "sub", "mul", "real_div")
-def fold_into_layer(b: Editor, op: Op) -> Value | None:
+def fold_into_layer(b: Rewriter, op: Op) -> Value | None:
     """linear(x, W, c) * a + d  ->  linear(x, a W, a c + d)"""
-    for x, other in either_way(op) if op.kind in ("add", "mul") else [(op["x"], op["y"])]:
+    for x, other in operand_orders(op):
         layer = _layer(b, x)
         numbers = None if layer is None else along(other, _channel_axis(layer), x)
         if layer is None or numbers is None:
             continue
         if op.kind in ("add", "sub"):
-            return _with(b, layer, _weight(layer), _bias(layer) + (numbers if op.kind == "add" else -numbers))
+            return _reweighted(b, layer, _weight(layer), _bias(layer) + (numbers if op.kind == "add" else -numbers))
         with np.errstate(all="ignore"):
             factor = numbers if op.kind == "mul" else 1 / numbers
         weight = algebra.try_scale(_weight(layer), factor) if np.isfinite(factor).all() else None
         if weight is not None:
-            return _with(b, layer, weight, _bias(layer) * factor)
+            return _reweighted(b, layer, weight, _bias(layer) * factor)
     return None
 
 
 @rules("linear", "conv")
-def drop_zero_bias(b: Editor, op: Op) -> Value | None:
+def drop_zero_bias(b: Rewriter, op: Op) -> Value | None:
     """coremltools writes zeros for a layer that has no bias."""
     bias = small(op.get("bias"))
-    return None if bias is None or bias.any() else b.again(op, [op.output.shape], bias=None)[0]
+    return None if bias is None or bias.any() else b.again(op, bias=None)

@@ -3,21 +3,23 @@
 import numpy as np
 
 from ..mil.ir import Op, Value
+from ..mil.traits import Trait
 from ..mil.types import Array, is_float
-from .axes import axes_of
-from .editor import Editor, Rules
-from .patterns import along, either_way, scalar, slice_bounds, small
+from .core.axes import axes_of
+from .core.driver import Rewriter, Rules
+from .core.patterns import along, operand_orders, producer, scalar, slice_bounds, small
 
 rules = Rules()
+run = rules.apply
 
 
 @rules("batch_norm")
-def scale_and_shift(b: Editor, op: Op) -> Value | None:
+def scale_and_shift(b: Rewriter, op: Op) -> Value | None:
     """batch_norm(x)  ->  x * a + c, for a norm or a weight before it to absorb"""
     x = op["x"]
-    given = {name: small(op[name]) for name in op.inputs if name != "x"}
-    numbers = {name: values.astype(np.float64) for name, values in given.items() if values is not None}
-    if len(numbers) != len(given) or not b.sole(x, "layer_norm", "rms_norm", "conv", "linear"):
+    statistics = {name: small(op[name]) for name in op.inputs if name != "x"}
+    numbers = {name: values.astype(np.float64) for name, values in statistics.items() if values is not None}
+    if len(numbers) != len(statistics) or not b.sole(x, "layer_norm", "rms_norm", "conv", "linear"):
         return None
     with np.errstate(all="ignore"):
         scale = numbers.get("gamma", 1.0) / np.sqrt(numbers["variance"] + op.settings["epsilon"])
@@ -37,31 +39,33 @@ def _root_mean_square(root: Op, x: Value) -> tuple[tuple[int, ...], float] | Non
     """The axes and the epsilon, if `root` takes mean(x * x) + epsilon."""
     inner, epsilon = root["x"], root.settings.get("epsilon", 0.0)
     if inner.op is not None and inner.op.kind == "add":
-        for term, other in either_way(inner.op):
+        for term, other in operand_orders(inner.op):
             if (number := scalar(other)) is not None and other.rank <= term.rank:
                 inner, epsilon = term, epsilon + number
                 break
-    mean = _mean_of(inner)
-    squares = mean and mean[0].op
-    if not mean or not squares or squares.kind not in ("mul", "square") or not 0 <= epsilon < np.inf:
+    if (mean := _mean_of(inner)) is None or not 0 <= epsilon < np.inf:
         return None
-    return (mean[1], float(epsilon)) if all(value is x for value in squares.operands()) else None
+    averaged, axes = mean
+    squares = producer(averaged, "mul") or producer(averaged, "square")
+    return (axes, float(epsilon)) if squares and all(value is x for value in squares.operands()) else None
 
 
 @rules("mul", "real_div")
-def fuse_norm(b: Editor, op: Op) -> Value | None:
+def fuse_norm(b: Rewriter, op: Op) -> Value | None:
     """x / sqrt(mean(x * x) + e)  ->  rms_norm(x), or layer_norm(y) where x is y - mean(y)"""
-    for x, divisor in either_way(op) if op.kind == "mul" else [(op["x"], op["y"])]:
+    for x, divisor in operand_orders(op):
         root = b.sole(divisor, "rsqrt" if op.kind == "mul" else "sqrt")
-        found = root and is_float(x.dtype) and _root_mean_square(root, x)
-        if not found or not found[0] or any(not x.shape[axis] for axis in found[0]):
+        match = _root_mean_square(root, x) if root and is_float(x.dtype) else None
+        if match is None:
             continue
-        axes, epsilon = found
+        axes, epsilon = match
+        if not axes or not all(x.shape[axis] for axis in axes):
+            continue
         centred = b.local(x, "sub")
         if centred and _mean_of(centred["y"]) == (centred["x"], axes):
-            return b.op("layer_norm", x, x=centred["x"], axes=axes, epsilon=epsilon)
+            return b.op("layer_norm", x=centred["x"], axes=axes, epsilon=epsilon)
         if len(axes) == 1:
-            return b.op("rms_norm", x, x=x, axis=axes[0], epsilon=epsilon)
+            return b.op("rms_norm", x=x, axis=axes[0], epsilon=epsilon)
     return None
 
 
@@ -71,24 +75,24 @@ def _vector(norm: Op, name: str, size: int, default: float) -> Array | None:
 
 
 @rules("mul", "add")
-def absorb_affine(b: Editor, op: Op) -> Value | None:
+def absorb_affine(b: Rewriter, op: Op) -> Value | None:
     """norm(x) * a + c  ->  norm(x, gamma * a, beta * a + c)"""
-    for x, other in either_way(op):
-        norm = b.sole(x, "layer_norm", *["rms_norm"] * (op.kind == "mul"))
+    for x, other in operand_orders(op):
+        norm = b.sole(x, "layer_norm", "rms_norm") if op.kind == "mul" else b.sole(x, "layer_norm")
         if norm is None or len(axes := axes_of(norm)) != 1 or not (size := x.shape[axes[0]]):
             continue
         factor, gamma, beta = along(other, axes[0], x), _vector(norm, "gamma", size, 1), _vector(norm, "beta", size, 0)
         if factor is None or gamma is None or beta is None:
             continue
         if op.kind == "add":
-            return b.again(norm, [x.shape], beta=beta + factor)[0]
+            return b.again(norm, beta=beta + factor)
         shifted = {"beta": beta * factor} if "beta" in norm.inputs else {}
-        return b.again(norm, [x.shape], gamma=gamma * factor, **shifted)[0]
+        return b.again(norm, gamma=gamma * factor, **shifted)
     return None
 
 
-@rules("slice_by_index", "slice_by_size")
-def mirrored_norm(b: Editor, op: Op) -> Value | None:
+@rules(Trait.SLICES)
+def mirrored_norm(b: Rewriter, op: Op) -> Value | None:
     """layer_norm(concat(x, -x))[:half]  ->  rms_norm(x): how RMS norm is written for the Neural Engine"""
     norm = b.sole(op["x"], "layer_norm")
     joined = norm and b.local(norm["x"], "concat")
@@ -96,10 +100,10 @@ def mirrored_norm(b: Editor, op: Op) -> Value | None:
         return None
     x, mirror = joined.many("values")
     axis, negated = joined.settings["axis"] % x.rank, b.local(mirror, "mul")
-    if not negated or not any(term is x and scalar(factor) == -1 for term, factor in either_way(negated)):
+    if not negated or not any(term is x and scalar(factor) == -1 for term, factor in operand_orders(negated)):
         return None
     if joined.settings["interleave"] or axes_of(norm) != (axis,) or op.output.shape != x.shape:
         return None
     if slice_bounds(op) != [range(size or 0) for size in x.shape]:
         return None
-    return b.op("rms_norm", x, x=x, axis=axis, epsilon=norm.settings["epsilon"])
+    return b.op("rms_norm", x=x, axis=axis, epsilon=norm.settings["epsilon"])

@@ -8,20 +8,34 @@ import numpy as np
 from ..mil.constants import Immediate
 from ..mil.infer import infer
 from ..mil.ir import Function, Op, Value
+from ..mil.traits import Trait
 from ..mil.types import NUMPY, Array, TensorType, is_float
 from ..options import Options
-from .builder import RESHAPES
-from .editor import Editor, Rules
-from .patterns import small
-from .sizes import LONGEST
+from .core.driver import Rewriter, Rules
+from .core.patterns import small
+from .core.sizes import LONGEST
 
 rules = Rules(needs_sizes=True)
+run = rules.apply
 
-_ARITHMETIC: dict[str, Callable[..., Any]] = {
-    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "maximum": np.maximum, "minimum": np.minimum},
-    **{"floor": np.floor, "ceil": np.ceil, "abs": np.abs, "cast": np.asarray, "identity": np.asarray},
-    **{"equal": np.equal, "not_equal": np.not_equal, "less": np.less, "less_equal": np.less_equal},
-    **{"greater": np.greater, "greater_equal": np.greater_equal, "select": np.where},
+_FOLDED: dict[str, Callable[..., Any]] = {
+    "abs": np.abs,
+    "add": np.add,
+    "cast": np.asarray,
+    "ceil": np.ceil,
+    "equal": np.equal,
+    "floor": np.floor,
+    "greater": np.greater,
+    "greater_equal": np.greater_equal,
+    "identity": np.asarray,
+    "less": np.less,
+    "less_equal": np.less_equal,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "mul": np.multiply,
+    "not_equal": np.not_equal,
+    "select": np.where,
+    "sub": np.subtract,
 }
 
 
@@ -32,7 +46,7 @@ def propagated(function: Function) -> Function:
 
 
 @rules()
-def refine(b: Editor, op: Op) -> None:
+def refine(b: Rewriter, op: Op) -> None:
     if all(not isinstance(value.type, TensorType) or value.type.is_static for value in op.outputs):
         return
     for value, shape in zip(op.outputs, infer(op), strict=True):
@@ -43,7 +57,7 @@ def refine(b: Editor, op: Op) -> None:
             value.type = TensorType(value.dtype, tuple(size.known for size in b.sizes.dims(value)))
 
 
-def _result(b: Editor, op: Op, values: Any) -> Value | None:
+def _result(b: Rewriter, op: Op, values: Any) -> Value | None:
     array, dtype = np.asarray(values), op.output.dtype
     if is_float(dtype):
         array, dtype = array.astype(np.float32), "fp32"
@@ -54,50 +68,68 @@ def _result(b: Editor, op: Op, values: Any) -> Value | None:
     return b.const(Immediate(array, dtype), op.name) if op.output.tensor.admits(array.shape) else None
 
 
-def _operands(op: Op) -> list[Array] | None:
-    """Only short ones. Larger constant expressions are folded when the model loads."""
-    values = op.operands()
-    if not all(
-        v.constant is not None and v.tensor.size <= LONGEST and v.dtype not in ("string", "uint64") for v in values
-    ):
-        return None
-    arrays = [array for array in map(small, values) if array is not None]
-    return [array.astype(np.int64) if array.dtype.kind in "iu" else array for array in arrays]
-
-
-@rules(*_ARITHMETIC, "real_div", "floor_div", "mod", "concat", "stack", *RESHAPES)
-def fold(b: Editor, op: Op) -> Value | None:
-    arrays = _operands(op)
-    if arrays is None or op.output.dtype == "string":
-        return None
-    with np.errstate(all="ignore"):
-        if op.kind in _ARITHMETIC:
-            is_mixed = op.kind not in ("cast", "select") and len({array.dtype.kind for array in arrays}) > 1
-            is_logical = op.kind in ("add", "sub", "mul") and op.output.dtype == "bool"
-            return None if is_mixed or is_logical else _result(b, op, _ARITHMETIC[op.kind](*arrays))
-        if op.kind in ("real_div", "floor_div", "mod"):
-            x, y = arrays
-            if x.dtype != y.dtype or not ((x >= 0).all() and (y > 0).all()) or x.dtype.kind == "b":
-                return None
-            if x.dtype.kind == "f":
-                return None if op.kind == "mod" else _result(b, op, x / y if op.kind == "real_div" else np.floor(x / y))
-            return None if op.kind == "real_div" else _result(b, op, x % y if op.kind == "mod" else x // y)
-    if not op.output.tensor.is_static:
-        return None
-    if op.kind in RESHAPES:
-        return _result(b, op, arrays[0].reshape(op.output.tensor.dims))
-    if op.output.rank != 1 or op.settings.get("interleave"):
-        return None
-    return _result(b, op, np.concatenate([array.ravel() for array in arrays]))
-
-
 @rules()
-def reuse_sizes(b: Editor, op: Op) -> Value | None:
+def reuse_sizes(b: Rewriter, op: Op) -> Value | None:
     """A list of sizes that is known becomes a constant, and one that was worked out before is used again."""
     entries = b.sizes.entries(op.output) if len(op.outputs) == 1 and not op.blocks else None
     if not entries:
         return None
     if all(size.known is not None for size in entries):
         return _result(b, op, np.array([size.known for size in entries]).reshape(op.output.tensor.dims))
-    earlier: Value = b.notes.setdefault((entries, op.output.type), op.output)
+    earlier: Value = b.memo.setdefault((entries, op.output.type), op.output)
     return earlier if earlier is not op.output and earlier.op and b.is_in_block(earlier.op) else None
+
+
+def _operands(op: Op) -> list[Array] | None:
+    """Only short ones. Larger constant expressions are folded when the model loads."""
+    operands = op.operands()
+    is_short = all(value.constant is not None and value.tensor.size <= LONGEST for value in operands)
+    if not is_short or any(value.dtype in ("string", "uint64") for value in operands):
+        return None
+    arrays = [array for array in map(small, operands) if array is not None]
+    return [array.astype(np.int64) if array.dtype.kind in "iu" else array for array in arrays]
+
+
+@rules(*_FOLDED)
+def fold_elementwise(b: Rewriter, op: Op) -> Value | None:
+    arrays = _operands(op)
+    if arrays is None:
+        return None
+    is_mixed = len({array.dtype.kind for array in arrays}) > 1 and op.kind != "select"
+    is_logical = op.has(Trait.ARITHMETIC) and op.output.dtype == "bool"
+    with np.errstate(all="ignore"):
+        return None if is_mixed or is_logical else _result(b, op, _FOLDED[op.kind](*arrays))
+
+
+@rules(Trait.DIVIDES)
+def fold_division(b: Rewriter, op: Op) -> Value | None:
+    """Only where every way of rounding a quotient agrees."""
+    arrays = _operands(op)
+    if arrays is None:
+        return None
+    x, y = arrays
+    if x.dtype != y.dtype or not ((x >= 0).all() and (y > 0).all()):
+        return None
+    with np.errstate(all="ignore"):
+        match x.dtype.kind, op.kind:
+            case "f", "real_div":
+                return _result(b, op, x / y)
+            case "f", "floor_div":
+                return _result(b, op, np.floor(x / y))
+            case "i", "floor_div":
+                return _result(b, op, x // y)
+            case "i", "mod":
+                return _result(b, op, x % y)
+    return None
+
+
+@rules(Trait.RESHAPES | Trait.JOINS)
+def fold_rearrangement(b: Rewriter, op: Op) -> Value | None:
+    arrays = _operands(op)
+    if arrays is None or not op.output.tensor.is_static:
+        return None
+    if op.has(Trait.RESHAPES):
+        return _result(b, op, arrays[0].reshape(op.output.tensor.dims))
+    if op.output.rank != 1 or op.settings.get("interleave"):
+        return None
+    return _result(b, op, np.concatenate([array.ravel() for array in arrays]))

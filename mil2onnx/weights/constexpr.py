@@ -23,15 +23,15 @@ def recipes(op: Op, operands: Mapping[str, Constant | None]) -> list[Constant]:
             raise InvalidModelError(
                 f"{op!r} needs a constant for '{name}'", where=op.where, hint="export the model again"
             )
-    made = MAKERS[op.kind](**{**op.settings, **operands})
-    for value, recipe in zip(op.outputs, made, strict=True):
+    results = _MAKERS[op.kind](**{**op.settings, **operands})
+    for value, recipe in zip(op.outputs, results, strict=True):
         if not value.tensor.admits(recipe.type.dims):
             raise InvalidModelError(
                 f"'{value.name}' is declared {value.type}, but its data has shape {list(recipe.type.dims)}",
                 where=op.where,
                 hint="export the model again",
             )
-    return made
+    return results
 
 
 def _unpacked(data: Constant, bits: int, shape: tuple[int, ...]) -> Constant:
@@ -101,7 +101,7 @@ def _sparse_blockwise(
     return [data_mask, Selected(dense, data_mask, nonzero_data.type.size)]
 
 
-MAKERS: dict[str, _Maker] = {
+_MAKERS: dict[str, _Maker] = {
     "constexpr_affine_dequantize": _affine_dequantize,
     "constexpr_blockwise_shift_scale": _blockwise,
     "constexpr_cast": _cast,

@@ -103,7 +103,7 @@ def exact_blocks(weight: Constant) -> Blocks | None:
     if size is None:
         return None
     bits, count, is_signed = int(dtype[-1]), inputs // size, dtype.startswith("int")
-    shift = is_signed << (bits - 1)
+    shift = 1 << (bits - 1) if is_signed else 0
 
     def spread(table: Constant) -> Array:
         rows, columns = table.type.dims
@@ -119,7 +119,8 @@ def exact_blocks(weight: Constant) -> Blocks | None:
     scales = _Rows(TensorType("fp32", (outputs, count)), lambda start, stop: spread(weight.scale)[start:stop])
     if weight.offset is None and is_signed:
         return Blocks(bits, size, data, scales, None)
-    offset, width = weight.offset or Immediate(np.zeros((1, 1), np.uint8)), count + (count % 2) * (bits == 4)
+    offset = weight.offset or Immediate(np.zeros((1, 1), np.uint8))
+    width = count + count % 2 if bits == 4 else count  # a row of zero points fills whole bytes
 
     def zeros(start: int, stop: int) -> Array:
         return np.pad(spread(offset)[start:stop], [(0, 0), (0, width - count)])

@@ -1,6 +1,5 @@
 """The recipes, and how each is evaluated."""
 
-import functools
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -168,19 +167,29 @@ class Sparse(Recipe):
         return dense.reshape(mask.shape)
 
 
-class Selected(Constant):
+class ComputedWhole(Constant):
+    """A vector that cannot be computed in parts. It is kept only until its last element has been read."""
+
+    _whole: Array | None = None
+
+    @abstractmethod
+    def _compute(self) -> Array: ...
+
+    def flat(self, start: int, stop: int) -> Array:
+        whole = self._compute() if self._whole is None else self._whole
+        self._whole = whole if stop < self.type.size else None
+        return whole[start:stop]
+
+
+class Selected(ComputedWhole):
     """The elements of `source` where `mask` is set: the inverse of `Sparse`."""
 
     def __init__(self, source: Constant, mask: Constant, count: int) -> None:
         self.source, self.mask, self.type = source, mask, TensorType(source.type.dtype, (count,))
 
-    @functools.lru_cache(maxsize=1)  # noqa: B019 - holding one recipe at a time is the point
-    def _values(self) -> Array:
-        parts = [self.source.rows(*r)[self.mask.rows(*r) != 0] for r in row_ranges(self.source)]
+    def _compute(self) -> Array:
+        parts = [self.source.rows(*rows)[self.mask.rows(*rows) != 0] for rows in row_ranges(self.source)]
         return np.concatenate(parts)
-
-    def flat(self, start: int, stop: int) -> Array:
-        return self._values()[start:stop]
 
 
 class Masked(Recipe):

@@ -8,7 +8,7 @@ import numpy as np
 from ..blob import Packed
 from ..mil.constants import Constant
 from ..mil.types import BITS, NUMPY, Array, TensorType
-from .recipes import CHUNK, Recipe, Sparse, packed_bytes, row_ranges
+from .recipes import CHUNK, ComputedWhole, Recipe, Sparse, packed_bytes, row_ranges
 
 
 class BitPlane(Constant):
@@ -22,24 +22,20 @@ class BitPlane(Constant):
         return self.source.flat(start, stop) >> self.shift & ((1 << self.width) - 1)
 
 
-class Positions(Constant):
+class Positions(ComputedWhole):
     """Where a sparse tensor's values go, as flat indices. Below one value in 32, these are smaller than the mask."""
 
     def __init__(self, sparse: Sparse) -> None:
         self.sparse, self.type = sparse, TensorType("int32", (sparse.values.type.size,))
 
-    @functools.lru_cache(maxsize=1)  # noqa: B019 - holding one recipe at a time is the point
-    def _values(self) -> Array:
+    def _compute(self) -> Array:
         mask = self.sparse.mask
         ranges = ((start, min(start + CHUNK, mask.type.size)) for start in range(0, mask.type.size, CHUNK))
-        found = np.concatenate(
+        positions = np.concatenate(
             [np.flatnonzero(mask.flat(start, stop).view(np.bool_)) + start for start, stop in ranges]
         )
-        self.sparse.check(len(found))
-        return found.astype(np.int32)
-
-    def flat(self, start: int, stop: int) -> Array:
-        return self._values()[start:stop]
+        self.sparse.check(len(positions))
+        return positions.astype(np.int32)
 
 
 @functools.cache

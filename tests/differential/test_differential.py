@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import mil2onnx
 
-from ..ops.engines import assert_same, converted
+from ..ops.engines import assert_same, check_every_pass, converted
 from .programs import Program
 from .steps import STEPS
 
@@ -39,6 +39,7 @@ def check(case):
     note(case.text)
     with tempfile.TemporaryDirectory() as folder:
         source = case.write(folder)
+        check_every_pass(source)
         expected = mil2onnx.load(source, provider="reference").predict(case.inputs)
         tolerance = 2e-5 * max(1, *(np.abs(values).max() for values in expected.values()))
         for optimize in (False, True):

@@ -5,6 +5,9 @@ import onnx
 import onnxruntime
 
 import mil2onnx
+from mil2onnx import compiler, passes, read
+from mil2onnx.mil.check import check_function
+from mil2onnx.options import Options
 
 ON_OLDEST = onnxruntime.__version__.startswith("1.23.")
 
@@ -15,6 +18,12 @@ def converted(source, optimize=True):
     mil2onnx.convert(source, path, optimize=optimize, verify=False)
     onnx.checker.check_model(path, full_check=True)
     return mil2onnx.load(path, threads=1)
+
+
+def check_every_pass(source):
+    """No pass may leave a function that contradicts itself."""
+    for _, function in passes.stages(compiler.select(read.load(source), None), Options()):
+        check_function(function)
 
 
 def assert_same(outputs, expected, label, tolerance=2e-5):

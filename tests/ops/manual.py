@@ -13,15 +13,19 @@ _MARK = "<!-- The rest of this page is written by `python -m tests.ops.manual`. 
 
 
 def _parameter(parameter):
-    text = parameter.name + "..." * parameter.is_variadic
+    text = f"{parameter.name}..." if parameter.is_variadic else parameter.name
     if parameter.default is None:
         text += "?"
     elif parameter.default is not REQUIRED:
         text += f"={json.dumps(parameter.default)}"
     text = f"`{text}`" if parameter.is_setting else f"**`{text}`**"
+    if parameter.choices:
+        text += f" ({', '.join(parameter.choices)})"
     if parameter.since > IOS15:
         text += f" (from ios{parameter.since})"
-    return text + f" (until ios{parameter.until})" * (parameter.until < IOS26)
+    if parameter.until < IOS26:
+        text += f" (until ios{parameter.until})"
+    return text
 
 
 def _table(family):

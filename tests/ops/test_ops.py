@@ -13,7 +13,7 @@ from mil2onnx.reference.registry import evaluators
 
 from ..runtimes.known import reason
 from . import CASES, MIL_OPS
-from .engines import ON_OLDEST, assert_same, converted
+from .engines import ON_OLDEST, assert_same, check_every_pass, converted
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -21,6 +21,7 @@ def test_case(case, tmp_path):
     if ON_OLDEST and (why := reason("oldest", case.name)):
         pytest.xfail(why)
     source = case.write(tmp_path)
+    check_every_pass(source)
     reference = mil2onnx.load(source, provider="reference").predict(case.inputs)
     assert_same(reference, case.expected, "the interpreter")
     for optimize in (False, True):

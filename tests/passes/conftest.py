@@ -5,6 +5,7 @@ import pytest
 
 import mil2onnx
 from mil2onnx import passes, read, reference
+from mil2onnx.mil.check import check_function
 from mil2onnx.mil.types import NUMPY, is_float
 from mil2onnx.options import Options
 from samples.writer import Writer
@@ -39,6 +40,7 @@ def optimised(w, tmp_path):
                 assert relative_error((got | got_states)[name], values) < limit, (stage, name)
 
         for stage, after in passes.stages(function, Options()):
+            check_function(after)
             compare(stage, *reference.run(after, inputs))
         model = mil2onnx.load(tmp_path / "model")
         state = model.make_state()

@@ -5,7 +5,7 @@ import pytest
 
 from mil2onnx import passes, read
 from mil2onnx.options import Options
-from mil2onnx.passes.axes import is_free, perm_of
+from mil2onnx.passes.core.axes import is_free, perm_of
 
 WIDE = 640
 

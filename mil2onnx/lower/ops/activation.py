@@ -2,9 +2,9 @@
 
 from ...mil.ir import Op
 from ..graph import Graph, Tensor
+from ..helpers.arithmetic import scaled, shifted
+from ..helpers.views import along
 from ..registry import lowers
-from .elementwise import scaled, shifted
-from .views import along
 
 _SAME = {"relu": "Relu", "sigmoid": "Sigmoid", "softplus": "Softplus", "softsign": "Softsign"}
 

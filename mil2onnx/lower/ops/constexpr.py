@@ -3,11 +3,13 @@
 from typing import Any
 
 from ...mil.ir import Op
-from ...weights.constexpr import MAKERS, recipes
+from ...mil.ops import kinds_with
+from ...mil.traits import Trait
+from ...weights.constexpr import recipes
 from ..graph import Graph, Tensor
 from ..registry import lowers
 
 
-@lowers(*MAKERS)
+@lowers(*kinds_with(Trait.DECOMPRESSES))
 def constexpr(g: Graph, op: Op, **arguments: Any) -> list[Tensor]:
     return [g.weight(recipe) for recipe in recipes(op, {name: arguments[name].constant for name in op.inputs})]

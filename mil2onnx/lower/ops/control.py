@@ -4,16 +4,15 @@ A list is held as one tensor, its elements stacked along a new first axis: few r
 A state that a block writes to is passed through the If or the Loop like any other result.
 """
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...errors import InvalidModelError
 from ...mil.ir import Block, Op, Value
 from ...mil.types import ListType, Shape
+from .. import workarounds
 from ..graph import Graph, Subgraph, Tensor, carrier
+from ..helpers.sizes import Size, Unknown, entries, larger, size_of
+from ..helpers.views import as_scalar, filled, padded, unsqueezed
 from ..registry import lowers
-from .sizes import Size, Unknown, entries, larger, size_of
-from .views import as_scalar, filled, padded, unsqueezed
 
 
 def _shape(value: Value) -> Shape:
@@ -21,8 +20,6 @@ def _shape(value: Value) -> Shape:
 
 
 def _written_states(op: Op) -> list[Value]:
-    if len(op.blocks) != 2:
-        raise InvalidModelError(f"{op.kind} needs two blocks, not {len(op.blocks)}")
     writes = (inner for block in op.blocks for inner in block.walk() if inner.kind == "write_state")
     return list(dict.fromkeys(write["input"] for write in writes))
 
@@ -48,25 +45,6 @@ def cond(g: Graph, op: Op, pred: Tensor) -> list[Tensor]:
     return _finish(g, op, states, g.node("If", [as_scalar(g, g.cast(pred, "bool"))], dtypes, "", **branches))
 
 
-def loop(
-    g: Graph, operands: Sequence[Tensor | None], inputs: list[Tensor], body: Callable[[Graph], list[Tensor]]
-) -> list[Tensor]:
-    """ONNX's Loop.
-
-    OpenVINO refuses most loops, and gets one that makes no pass wrong. One more variable, of a type that it lacks,
-    leaves the Loop to ONNX Runtime and the ops of the body to OpenVINO.
-    """
-    marker, count = g.variable("uint64", ()), len(inputs) - 2
-
-    def marked(b: Graph) -> list[Tensor]:
-        results = body(b)
-        return [*results[: count + 1], marker, *results[count + 1 :]]
-
-    graph = g.subgraph([*inputs, marker], marked)
-    results = g.node("Loop", [*operands, g.const(0, "uint64")], [out.dtype for out in graph.outputs[1:]], body=graph)
-    return results[:count] + results[count + 1 :]
-
-
 @lowers("while_loop")
 def while_loop(g: Graph, op: Op, loop_vars: tuple[Tensor, ...]) -> list[Tensor]:
     states = _written_states(op)
@@ -83,7 +61,8 @@ def while_loop(g: Graph, op: Op, loop_vars: tuple[Tensor, ...]) -> list[Tensor]:
 
     # ONNX's Loop tests at the end of a pass, so the first test is made out here.
     operands = [None, goes_on(g, [*loop_vars]), *loop_vars, *(g.values[state] for state in states)]
-    return _finish(g, op, states, loop(g, operands, [g.variable("int64", ()), g.variable("bool", ()), *carried], body))
+    inputs = [g.variable("int64", ()), g.variable("bool", ()), *carried]
+    return _finish(g, op, states, workarounds.loop(g, operands, inputs, body))
 
 
 @lowers("make_list")

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from .. import workarounds
 from ..graph import Graph, Tensor
+from ..helpers.sizes import all_static
+from ..helpers.views import along, padded, unsqueezed
+from ..helpers.windows import Window, window
 from ..registry import lowers
-from .sizes import all_static
-from .views import along, padded, unsqueezed
-from .windows import Window, window
 
 Ints = tuple[int, ...] | None
 
@@ -35,18 +36,9 @@ def conv(
     pads = all_static(before + after)
     if pads is None:
         x = padded(g, x, before, after)
-    if groups == 1 and g.options.runtime.is_for_every_provider:
-        x, weight = _for_webgpu(g, x, weight)
+    if groups == 1:
+        x, weight = workarounds.with_channels_in_fours(g, x, weight)
     return g.Conv(x, weight, bias, pads=pads, **_attributes(w, weight, groups))
-
-
-def _for_webgpu(g: Graph, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-    """WebGPU is wrong where it reads several threes of channels and writes fours. Zero channels make fours of both."""
-    outputs, inputs, *kernel = weight.sizes
-    if outputs is None or inputs is None or outputs % 4 or inputs % 3 or inputs == 3 or len(kernel) > 2:
-        return x, weight
-    before, after = [0] * (x.rank - 1), [-inputs % 4, *[0] * len(kernel)]
-    return padded(g, x, before, after), padded(g, weight, before, after)
 
 
 def _attributes(w: Window, weight: Tensor, groups: int) -> dict[str, Any]:
@@ -107,5 +99,6 @@ def _trimmed(w: Window, x: Tensor, axis: int, output_shape: Ints) -> tuple[int, 
             size = -(-wanted // stride) if w.is_same else (wanted + total - span) // stride + 1
         total = (size - 1) * stride + span - wanted
     if w.is_same:
-        before = max(total + (w.pad_type == "same_lower"), 0) // 2
+        smaller_half = max(total, 0) // 2
+        before = max(total, 0) - smaller_half if w.pad_type == "same_lower" else smaller_half
     return before, total - before

@@ -5,31 +5,26 @@ import math
 from ...mil.ir import Op
 from ...mil.types import is_float
 from ..graph import Graph, Tensor
+from ..helpers.arithmetic import promoted, shifted
 from ..registry import lowers
 
-_UNARY = {
-    **{kind: kind.title() for kind in "abs acos asin atan atanh ceil cos cosh erf exp floor round sign".split()},
-    **{kind: kind.title() for kind in "sin sinh sqrt tan tanh".split()},
-    "logical_not": "Not",
-}
+_SAME_NAME = "abs acos asin atan atanh ceil cos cosh erf exp floor round sign sin sinh sqrt tan tanh".split()
+_UNARY = {kind: kind.title() for kind in _SAME_NAME} | {"logical_not": "Not"}
 _BINARY = {
-    **{"add": "Add", "sub": "Sub", "mul": "Mul", "maximum": "Max", "minimum": "Min"},
-    **{"equal": "Equal", "greater": "Greater", "greater_equal": "GreaterOrEqual"},
-    **{"less": "Less", "less_equal": "LessOrEqual", "logical_and": "And", "logical_or": "Or", "logical_xor": "Xor"},
+    "add": "Add",
+    "sub": "Sub",
+    "mul": "Mul",
+    "maximum": "Max",
+    "minimum": "Min",
+    "equal": "Equal",
+    "greater": "Greater",
+    "greater_equal": "GreaterOrEqual",
+    "less": "Less",
+    "less_equal": "LessOrEqual",
+    "logical_and": "And",
+    "logical_or": "Or",
+    "logical_xor": "Xor",
 }
-
-
-def scaled(g: Graph, x: Tensor, factor: float) -> Tensor:
-    return x if factor == 1 else g.Mul(x, g.like(x, factor)).shaped(x.shape)
-
-
-def shifted(g: Graph, x: Tensor, amount: float) -> Tensor:
-    return x if amount == 0 else g.Add(x, g.like(x, amount)).shaped(x.shape)
-
-
-def promoted(g: Graph, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    dtype = max(x.dtype, y.dtype, key=("string", "bool", "int32", "int64", "fp32").index)
-    return g.cast(x, dtype), g.cast(y, dtype)
 
 
 def _for_division(g: Graph, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,8 +1,9 @@
 """The ops that passes add."""
 
 from ..graph import Graph, Tensor
+from ..helpers.views import along
 from ..registry import lowers
-from .views import along
+from ..weights.embedding import picked_rows
 
 _FP16_MAX_ROUNDED = 65520.0  # the smallest number that rounds to infinity
 
@@ -24,3 +25,8 @@ def round_fp16(g: Graph, x: Tensor) -> Tensor:
     spacing = g.Mul(g.ReduceMax(below, [-1], keepdims=0), g.like(x, 2.0**-10))
     rounded = g.Mul(g.Round(g.Div(x, spacing)), spacing)
     return g.Where(g.GreaterOrEqual(size, g.like(x, _FP16_MAX_ROUNDED)), g.Mul(x, g.like(x, float("inf"))), rounded)
+
+
+@lowers("embedding")
+def embedding(g: Graph, x: Tensor, indices: Tensor) -> Tensor:
+    return picked_rows(g, x, indices)

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...mil.ir import Op
 from ..graph import Graph, Tensor
+from ..helpers.sizes import arange, product, shape_of, size_of, sizes_of, vector
+from ..helpers.views import along, reshaped, transposed, unsqueezed
 from ..registry import lowers
-from .sizes import arange, product, shape_of, size_of, sizes_of, vector
-from .views import along, reshaped, transposed, unsqueezed
 
 _REDUCTIONS = {"update": None, "add": "add", "sub": "add", "mul": "mul", "div": "mul", "max": "max", "min": "min"}
 

@@ -1,11 +1,17 @@
-"""Resizing and cropping. The image ops that read at computed coordinates are in `sampling`."""
+"""Resizing, cropping and sampling of images."""
+
+from typing import Any
+
+import numpy as np
 
 from ...errors import InvalidModelError
 from ...mil.ir import Op
 from ..graph import Graph, Tensor
+from ..helpers.arithmetic import scaled
+from ..helpers.sampling import box_samples, sample_offsets, sampled
+from ..helpers.sizes import Size, Unknown, arange, entries, scalar, size_of, sizes_of, static, vector
+from ..helpers.views import along, cropped, reshaped, transposed
 from ..registry import lowers
-from .sizes import Size, Unknown, arange, entries, scalar, size_of, sizes_of, static, vector
-from .views import along, cropped
 
 _TRANSFORMS = {
     "DEFAULT": "asymmetric",
@@ -13,21 +19,6 @@ _TRANSFORMS = {
     "ALIGN_CORNERS": "align_corners",
     "UNALIGN_CORNERS": "half_pixel",
 }
-
-
-def sample_offsets(g: Graph, length: Tensor, count: Size, mode: str) -> Tensor:
-    """Where `count` samples fall in a run of pixels, from its first one. Its last one is `length` further on."""
-    steps, total = arange(g, count, "fp32"), scalar(g, count, "fp32")
-    one, half = g.like(length, 1), g.like(length, 0.5)
-    if mode == "DEFAULT":
-        return g.Div(g.Mul(steps, g.Add(length, one)), total)
-    if mode == "UNALIGN_CORNERS":
-        return g.Sub(g.Div(g.Mul(g.Add(steps, half), g.Add(length, one)), total), half)
-    if mode == "OFFSET_CORNERS":
-        return g.Div(g.Mul(g.Add(steps, half), g.Max(length, one)), total)
-    if mode == "ALIGN_CORNERS" and static(count) in (1, None):
-        steps = g.Where(g.Equal(total, one), half, steps)
-    return g.Div(g.Mul(steps, length), g.Max(g.Sub(total, one), one))
 
 
 def _positions(g: Graph, size: Size, count: Size, mode: str) -> Tensor:
@@ -173,3 +164,76 @@ def resize(
 @lowers("crop")
 def crop(g: Graph, x: Tensor, crop_height: tuple[int, ...], crop_width: tuple[int, ...]) -> Tensor:
     return cropped(g, x, crop_height + crop_width, [x.rank - 2, x.rank - 1])
+
+
+@lowers("resample")
+def resample(g: Graph, op: Op, x: Tensor, coordinates: Tensor, coordinates_format: str, **_: Any) -> Tensor:
+    if coordinates_format == "yx":
+        coordinates = g.Gather(coordinates, [1, 0], axis=3)
+    return sampled(g, op, x, g.cast(coordinates, "fp32"))
+
+
+@lowers("affine")
+def affine(
+    g: Graph, op: Op, x: Tensor, transform_matrix: Tensor, output_height: int, output_width: int, **_: Any
+) -> Tensor:
+    def ticks(count: int) -> Tensor:
+        edge = 1 if op.settings["align_corners"] else 1 - 1 / count
+        return g.const(np.linspace(-edge, edge, count)[:, None], "fp32")
+
+    matrices = g.Reshape(transform_matrix, [-1, 1, 1, 2, 3])
+    across, down, origin = (g.Gather(matrices, column, axis=4) for column in range(3))
+    rows = g.Add(g.Mul(g.Unsqueeze(ticks(output_height), [1]), down), origin)
+    grid = g.Add(g.Mul(ticks(output_width), across), rows)
+    return sampled(g, op, x, g.Expand(grid, vector(g, [size_of(g, x, 0), 1, 1, 1])))
+
+
+@lowers("crop_resize")
+def crop_resize(
+    g: Graph,
+    op: Op,
+    x: Tensor,
+    roi: Tensor | None,
+    boxes: Tensor | None,
+    box_indices: Tensor | None,
+    target_height: int,
+    target_width: int,
+    spatial_scale: float,
+    box_coordinate_mode: str,
+    pad_value: float,
+    **_: Any,
+) -> Tensor:
+    batch, channels, height, width = sizes_of(g, x)
+    regions = roi or boxes
+    assert regions is not None
+    count = size_of(g, regions, 0)
+    table = g.Flatten(g.cast(regions, "fp32"))
+    # Each box is read from the images in its row of `images`.
+    if roi is None:
+        images = g.Unsqueeze(arange(g, count) if box_indices is None else g.cast(box_indices, "int64"), [1])
+    elif roi.sizes[2] == 5:
+        images, table = g.cast(g.Slice(table, [0], [1], [1]), "int64"), g.Slice(table, [1], [5], [1])
+    else:
+        images = g.Unsqueeze(arange(g, batch), [0])
+    columns = g.node("Split", [scaled(g, table, spatial_scale), [1] * 4], ["fp32"] * 4, axis=1)
+    y = int(box_coordinate_mode.endswith("WIDTH_FIRST"))
+    rows, rows_outside = box_samples(g, op, columns[y], columns[y + 2], height, target_height)
+    across, across_outside = box_samples(g, op, columns[1 - y], columns[3 - y], width, target_width)
+
+    # From here the axes are box, image, row, column and channel.
+    pixels = reshaped(g, transposed(g, x, [0, 2, 3, 1]), [batch * height * width, channels])
+    rows, across = g.Unsqueeze(rows, [1, 3]), g.Unsqueeze(across, [1, 2])
+    first_rows = g.Mul(g.Unsqueeze(images, [2, 3]), vector(g, [height]))
+
+    def blend(positions: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        return g.Add(low, g.Mul(g.Sub(high, low), g.Unsqueeze(g.Sub(positions, g.Floor(positions)), [4])))
+
+    def line(row: Tensor) -> Tensor:
+        start = g.Mul(g.Add(first_rows, g.cast(row, "int64")), vector(g, [width]))
+        sides = (g.cast(side, "int64") for side in (g.Floor(across), g.Ceil(across)))
+        return blend(across, *(g.Gather(pixels, g.Add(start, side)) for side in sides))
+
+    outside = g.Or(g.Unsqueeze(rows_outside, [1, 3, 4]), g.Unsqueeze(across_outside, [1, 2, 4]))
+    crops = g.Where(outside, g.like(x, pad_value), blend(rows, line(g.Floor(rows)), line(g.Ceil(rows))))
+    crops = g.Transpose(crops, perm=[0, 1, 4, 2, 3])
+    return crops if roi is not None else g.Squeeze(crops, [1])

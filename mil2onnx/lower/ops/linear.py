@@ -3,11 +3,21 @@
 import math
 
 from ...errors import InvalidModelError
+from ...mil.types import is_float
 from ..graph import Graph, Tensor
+from ..helpers.arithmetic import promoted, scaled
+from ..helpers.sizes import scalar, size_of
+from ..helpers.views import swapped, transposed
 from ..registry import lowers
-from .elementwise import promoted, scaled
-from .sizes import scalar, size_of
-from .views import swapped, transposed
+from ..weights.products import linear_layer
+
+
+@lowers("linear")
+def linear(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if is_float(x.dtype):
+        return linear_layer(g, x, weight, bias and g.cast(bias, x.dtype))
+    product = g.MatMul(x, g.Transpose(g.cast(weight, x.dtype)))
+    return product if bias is None else g.Add(product, g.cast(bias, x.dtype))
 
 
 @lowers("matmul")
@@ -19,8 +29,8 @@ def matmul(g: Graph, x: Tensor, y: Tensor, transpose_x: bool, transpose_y: bool)
 @lowers("einsum")
 def einsum(g: Graph, values: tuple[Tensor, ...], equation: str) -> Tensor:
     equation = equation.replace(" ", "")
-    given, arrow, result = equation.partition("->")
-    terms = given.split(",")
+    operands, arrow, result = equation.partition("->")
+    terms = operands.split(",")
     if len(terms) != len(values):
         raise InvalidModelError(f"the equation '{equation}' does not have {len(values)} operands")
     if len(values) == 2 and arrow and "." not in equation:

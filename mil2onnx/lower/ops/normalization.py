@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from ..graph import Graph, Tensor
+from ..helpers.arithmetic import scaled, shifted
+from ..helpers.sizes import Size, product, size_of, sizes_of
+from ..helpers.views import filled, inverse, normalized, reshaped, transposed
+from ..helpers.windows import Window
 from ..registry import lowers
-from .elementwise import scaled, shifted
 from .pool import pooled
-from .sizes import Size, product, size_of, sizes_of
-from .views import filled, inverse, normalized, reshaped, transposed
-from .windows import Window
 
 
 def _or_filled(g: Graph, given: Tensor | None, sizes: Sequence[Size], value: float) -> Tensor:

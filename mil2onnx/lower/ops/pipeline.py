@@ -2,10 +2,10 @@
 
 from ...mil.ir import Op
 from ..graph import Graph, Tensor
+from ..helpers.sizes import Unknown, arange, larger, size_of, vector
+from ..helpers.views import padded
 from ..registry import lowers
-from .sizes import Unknown, arange, larger, size_of, vector
 from .tensor import ranked
-from .views import padded
 
 
 @lowers("classify")

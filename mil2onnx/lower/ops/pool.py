@@ -4,11 +4,12 @@ import math
 from typing import Any
 
 from ...mil.ir import Op
+from .. import workarounds
 from ..graph import Graph, Tensor
+from ..helpers.sizes import Size, all_static, sizes_of
+from ..helpers.views import filled, padded
+from ..helpers.windows import Window, window
 from ..registry import lowers
-from .sizes import Size, all_static, sizes_of
-from .views import filled, padded
-from .windows import Window, window
 
 
 def _window(op: Op, x: Tensor) -> Window:
@@ -37,21 +38,12 @@ def pooled(
 ) -> Tensor:
     """Pool `x` as if it were padded with `value`."""
     pads = _own_pads(w, before, after)
-    if pads and attributes.get("count_include_pad") and len(set(pads)) > 1:
-        pads = None  # ONNX Runtime 1.23 mixes up the amounts when it counts them
+    if pads and attributes.get("count_include_pad") and not workarounds.average_can_count(pads):
+        pads = None
     if pads is None:
         x = padded(g, x, before, after, value)
-    _keep_pad_apart(g, x)
+    workarounds.keep_pad_apart(g, x)
     return g.node(op_type, [x], [x.dtype], "", kernel_shape=w.kernel, strides=w.strides, pads=pads, **attributes)[0]
-
-
-def _keep_pad_apart(g: Graph, x: Tensor) -> None:
-    """ONNX Runtime 1.31 folds a Pad of zeros into a pool, whose own padding differs, unless it lists axes."""
-    name = x.name
-    maker = next((node for node in reversed(g.nodes) if name in node.outputs), None)
-    # Only a Pad without a value: OpenVINO takes the value for 0 once there are axes.
-    if maker is not None and maker.op_type == "Pad" and len(maker.inputs) == 2:
-        maker.inputs = [*maker.inputs, "", g.const(range(x.rank), "int64").name]
 
 
 def _own_pads(w: Window, before: list[Size], after: list[Size]) -> list[int] | None:

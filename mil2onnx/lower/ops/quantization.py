@@ -9,8 +9,8 @@ import numpy as np
 from ...mil.ir import Op
 from ...mil.types import NUMPY
 from ..graph import Graph, Tensor
+from ..helpers.views import along
 from ..registry import lowers
-from .views import along
 
 
 def _spread(g: Graph, parameter: Tensor, axis: int | None, x: Tensor) -> Tensor:

@@ -1,12 +1,12 @@
 """Random numbers. They follow MIL's distributions, but not the sequence that Core ML draws for a seed."""
 
 from ...mil.ir import Op
+from .. import workarounds
 from ..graph import Graph, Tensor
+from ..helpers.sizes import product, size_of, sizes_of
+from ..helpers.views import reshaped
 from ..registry import lowers
-from .elementwise import scaled, shifted
-from .sizes import product, size_of, sizes_of
 from .tensor import requested_shape
-from .views import reshaped
 
 
 def _seed(seed: int) -> float | None:
@@ -19,13 +19,14 @@ def _template(g: Graph, op: Op, shape: Tensor) -> Tensor:
 
 @lowers("random_uniform")
 def random_uniform(g: Graph, op: Op, shape: Tensor, low: float, high: float, seed: int) -> Tensor:
-    return shifted(g, scaled(g, g.RandomUniformLike(_template(g, op, shape), seed=_seed(seed)), high - low), low)
+    draws = g.RandomUniformLike(_template(g, op, shape), seed=_seed(seed))
+    return workarounds.from_standard_draws(g, draws, high - low, low)
 
 
 @lowers("random_normal")
 def random_normal(g: Graph, op: Op, shape: Tensor, mean: float, stddev: float, seed: int) -> Tensor:
-    # Scaled here: ONNX Runtime aborts the process on a `scale` of 0, as it does on `low` above `high`.
-    return shifted(g, scaled(g, g.RandomNormalLike(_template(g, op, shape), seed=_seed(seed)), stddev), mean)
+    draws = g.RandomNormalLike(_template(g, op, shape), seed=_seed(seed))
+    return workarounds.from_standard_draws(g, draws, stddev, mean)
 
 
 @lowers("random_bernoulli")

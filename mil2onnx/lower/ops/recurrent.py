@@ -5,16 +5,18 @@ from typing import Any
 
 from ...errors import InvalidModelError
 from ...mil.ir import Op
+from .. import workarounds
 from ..graph import Graph, Tensor
+from ..helpers.sizes import scalar, size_of, sizes_of, vector
+from ..helpers.views import filled, flipped, reshaped, transposed, unsqueezed
 from ..registry import lowers
-from .control import loop
-from .sizes import scalar, size_of, sizes_of, vector
-from .views import filled, flipped, reshaped, transposed, unsqueezed
 
 # ONNX's name, with its alpha and beta. Apple's tests have scaled_tanh leave both scales at 1.
 _ACTIVATIONS: dict[str, tuple[str, tuple[float, ...]]] = {
-    **dict.fromkeys(("tanh", "scaled_tanh"), ("Tanh", ())),
-    **dict.fromkeys(("hard_sigmoid", "sigmoid_hard"), ("HardSigmoid", (0.2, 0.5))),
+    "tanh": ("Tanh", ()),
+    "scaled_tanh": ("Tanh", ()),
+    "hard_sigmoid": ("HardSigmoid", (0.2, 0.5)),
+    "sigmoid_hard": ("HardSigmoid", (0.2, 0.5)),
     "sigmoid": ("Sigmoid", ()),
     "relu": ("Relu", ()),
     "linear": ("Affine", (1.0, 0.0)),
@@ -113,27 +115,34 @@ def gru(
 
 @lowers("lstm")
 def lstm(
-    g: Graph, op: Op, x: Tensor, initial_h: Tensor, initial_c: Tensor, direction: str, clip: float | None, **given: Any
+    g: Graph,
+    op: Op,
+    x: Tensor,
+    initial_h: Tensor,
+    initial_c: Tensor,
+    direction: str,
+    clip: float | None,
+    **arguments: Any,
 ) -> list[Tensor]:
     both_ways = direction == "bidirectional"
-    if both_ways and not (given["weight_ih_back"] and given["weight_hh_back"]):
+    if both_ways and not (arguments["weight_ih_back"] and arguments["weight_hh_back"]):
         raise InvalidModelError("a bidirectional lstm needs weight_ih_back and weight_hh_back")
     suffixes = ("", "_back") if both_ways else ("",)
     names = ("weight_ih", "weight_hh", "bias", "peephole")
     x = x if both_ways else _in_order(g, x, direction)
     initial_h, initial_c = _initial(g, initial_h, x), _initial(g, initial_c, x)
-    if clip is not None or any(given["peephole" + end] for end in suffixes):
-        return _stepwise(g, op, x, initial_h, initial_c, [[given[name + end] for name in names] for end in suffixes])
-    weight_ih, weight_hh, biases = ([given[name + end] for end in suffixes] for name in names[:3])
+    if clip is not None or workarounds.lstm_needs_a_loop([arguments["peephole" + end] for end in suffixes]):
+        return _stepwise(
+            g, op, x, initial_h, initial_c, [[arguments[name + end] for name in names] for end in suffixes]
+        )
+    weight_ih, weight_hh, biases = ([arguments[name + end] for end in suffixes] for name in names[:3])
     hidden, batch = op["weight_hh"].tensor.dims[-1], size_of(g, x, 1)
     states = (
         transposed(g, reshaped(g, state, [batch, 2, hidden]), [1, 0, 2]) if both_ways else unsqueezed(g, state, [0])
         for state in (initial_h, initial_c)
     )
-    operands = [
-        *(x, _gates(g, op, weight_ih, _LSTM_GATES), _gates(g, op, weight_hh, _LSTM_GATES)),
-        *(_biases(g, op, biases, [None] * len(biases), _LSTM_GATES), None, *states),
-    ]
+    packed = [_gates(g, op, weight, _LSTM_GATES) for weight in (weight_ih, weight_hh)]
+    operands = [x, *packed, _biases(g, op, biases, [None] * len(biases), _LSTM_GATES), None, *states]
     attributes = _attributes(op, _LSTM_ACTIVATIONS, len(suffixes))
     if not both_ways:
         return _one_way(g, op, "LSTM", operands, **attributes)
@@ -148,10 +157,7 @@ def lstm(
 def _stepwise(
     g: Graph, op: Op, x: Tensor, initial_h: Tensor, initial_c: Tensor, weights: list[list[Any]]
 ) -> list[Tensor]:
-    """An lstm as a loop. MIL clips the cell's state, where ONNX's `clip` limits what goes into each gate.
-
-    ONNX's LSTM has peepholes, but OpenVINO silently ignores them.
-    """
+    """An lstm as a loop. MIL clips the cell's state, where ONNX's `clip` limits what goes into each gate."""
     if len(weights) == 1:
         steps, h, c = _loop(g, op, x, initial_h, initial_c, *weights[0])
     else:
@@ -199,5 +205,5 @@ def _loop(
         return [going, output, cell.shaped(c.shape), output]
 
     operands = [scalar(g, size_of(g, x, 0)), g.const(True, "bool"), initial_h, initial_c]
-    last_h, last_c, steps = loop(g, operands, [step, going, h, c], body)
+    last_h, last_c, steps = workarounds.loop(g, operands, [step, going, h, c], body)
     return [steps, last_h, last_c]

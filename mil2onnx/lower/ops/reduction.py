@@ -1,11 +1,10 @@
 """Reductions over axes."""
 
-import math
-
 from ...mil.ir import Op
+from .. import workarounds
 from ..graph import Graph, Tensor
+from ..helpers.views import normalized
 from ..registry import lowers
-from .views import normalized
 
 # The ONNX op, and the type that integers are reduced in. ONNX Runtime saturates an int32 total where MIL wraps it.
 _REDUCTIONS = {
@@ -36,11 +35,7 @@ def reduce(g: Graph, op: Op, x: Tensor, axes: tuple[int, ...] | None, keep_dims:
         pooled = g.GlobalAveragePool(x)
         return pooled if keep_dims else g.Flatten(pooled)
     if op_type == "ReduceLogSumExp":
-        # OpenVINO does not take out the largest element first, and so overflows from 89.
-        peak = g.ReduceMax(x, listed, keepdims=1)
-        peak = g.Where(g.Less(g.Abs(peak), g.like(x, math.inf)), peak, g.like(x, 0))
-        rest = g.ReduceLogSumExp(g.Sub(x, peak), listed, keepdims=int(keep_dims))
-        return g.Add(rest, peak if keep_dims else g.Squeeze(peak, listed))
+        return workarounds.log_sum_exp(g, x, listed, keep_dims)
     return g.node(op_type, [x, listed], [x.dtype], keepdims=int(keep_dims))[0]
 
 

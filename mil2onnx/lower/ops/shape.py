@@ -1,11 +1,14 @@
 """Ops that move elements without computing: reshaping, joining, splitting and padding."""
 
+from typing import Any
+
 from ...mil.ir import Op, Value
 from ...mil.types import IOS17
 from ..graph import Graph, Tensor
+from ..helpers.sizes import Size, all_static, arange, entries, integers, product, shape_of, size_of, sizes_of, vector
+from ..helpers.slicing import Cut, block_indices, cuts_of, run_end, sliced, squeezed_axes
+from ..helpers.views import along, cropped, flipped, normalized, padded, reshaped, transposed, unsqueezed
 from ..registry import lowers
-from .sizes import Size, all_static, arange, entries, integers, product, shape_of, size_of, sizes_of, vector
-from .views import along, cropped, flipped, normalized, padded, reshaped, transposed, unsqueezed
 
 
 @lowers("identity")
@@ -212,3 +215,36 @@ def batch_to_space(g: Graph, x: Tensor, block_shape: tuple[int, ...], crops: tup
     batch //= product(block_shape)
     blocks = transposed(g, reshaped(g, x, [rows, columns, batch, channels, height, width]), [2, 3, 4, 0, 5, 1])
     return cropped(g, reshaped(g, blocks, [batch, channels, height * rows, width * columns]), crops, [2, 3])
+
+
+@lowers("slice_by_index")
+def slice_by_index(g: Graph, op: Op, x: Tensor, **_: Any) -> Tensor:
+    result = sliced(g, x, cuts_of(g, op))
+    squeezed = squeezed_axes(op)
+    return g.Squeeze(result, squeezed) if squeezed else result
+
+
+@lowers("slice_by_size")
+def slice_by_size(g: Graph, op: Op, x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
+    runs = zip(entries(g, op["begin"], x.rank), entries(g, op["size"], x.rank), strict=True)
+    return sliced(g, x, [Cut(axis, start, run_end(g, start, length)) for axis, (start, length) in enumerate(runs)])
+
+
+@lowers("slice_update")
+def slice_update(g: Graph, op: Op, x: Tensor, update: Tensor, **_: Any) -> Tensor:
+    cuts = cuts_of(g, op)
+    update = unsqueezed(g, update, squeezed_axes(op))
+    partial = [
+        cut
+        for cut, size, new in zip(cuts, x.sizes, update.sizes, strict=True)
+        if not (cut.is_whole(size) or (cut.step > 0 and size is not None and size == new))
+    ]
+    if not partial:
+        return reshaped(g, update, sizes_of(g, x))
+    last = partial[-1]
+    taken = last.taken(x.sizes[last.axis])
+    if len(partial) == 1 and last.step == 1 and taken:
+        rest = [(0, taken.start), (taken.stop, x.sizes[last.axis])]
+        before, after = ([g.Slice(x, [a], [b], [last.axis])] if a != b else [] for a, b in rest)
+        return g.Concat(*before, update, *after, axis=last.axis)
+    return g.ScatterND(x, block_indices(g, x, cuts[: last.axis + 1]), update)

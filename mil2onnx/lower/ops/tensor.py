@@ -3,12 +3,13 @@
 from typing import Any
 
 from ...mil.ir import Op
-from ...mil.types import is_float
+from ...mil.types import IOS17, is_float
+from .. import workarounds
 from ..graph import Graph, Tensor, carrier
+from ..helpers.sizes import Size, Unknown, all_static, arange, entries, shape_of, size_of, sizes_of, vector
+from ..helpers.views import along, as_scalar, filled, padded, swapped, unsqueezed
 from ..registry import lowers
 from .elementwise import select
-from .sizes import Size, Unknown, all_static, arange, entries, shape_of, size_of, vector
-from .views import along, as_scalar, unsqueezed
 
 
 def requested_shape(g: Graph, op: Op, shape: Tensor) -> Tensor:
@@ -34,9 +35,8 @@ def topk(g: Graph, op: Op, x: Tensor, k: int, axis: int, ascending: bool, **_: A
 
 @lowers("band_part")
 def band_part(g: Graph, x: Tensor, lower: int, upper: int) -> Tensor:
-    if x.dtype == "int32" and max(lower, upper) >= 0:
-        # ONNX Runtime 1.20 has no Trilu for int32.
-        x = g.cast(x, "int64")
+    if max(lower, upper) >= 0:
+        x = workarounds.for_trilu(g, x)
     if lower >= 0:
         x = g.Trilu(x, -lower, upper=1)
     return g.Trilu(x, upper, upper=0) if upper >= 0 else x
@@ -83,7 +83,58 @@ def range_1d(g: Graph, op: Op, end: Tensor, start: Tensor, step: Tensor) -> Tens
     # ONNX Runtime's Range adds the step again and again, and so gathers rounding error.
     count: Size | None = op.output.shape[0]
     if count is None:
-        # OpenVINO's Range would count up to the magnitude of a negative number.
-        steps = g.Relu(g.Ceil(g.Div(g.Sub(end, start), step)))
+        steps = workarounds.range_length(g, g.Ceil(g.Div(g.Sub(end, start), step)))
         count = Unknown(g, g.Unsqueeze(g.cast(steps, "int64"), [0]))
     return g.Add(g.Mul(g.cast(arange(g, count), start.dtype), step), start)
+
+
+@lowers("non_maximum_suppression")
+def non_maximum_suppression(
+    g: Graph,
+    op: Op,
+    boxes: Tensor,
+    scores: Tensor,
+    iou_threshold: float,
+    score_threshold: float | None,
+    max_boxes: int,
+    per_class_suppression: bool,
+) -> list[Tensor]:
+    if op.opset >= IOS17:
+        boxes, scores = swapped(g, boxes), swapped(g, scores)
+    batch, count, classes = sizes_of(g, scores)
+    best, order = ranked(g, g.ReduceMax(scores, [2], keepdims=0), count, 1)
+
+    # ONNX's op is given each box's place in that order as its score, which settles ties, and 0 to leave it out.
+    places = arange(g, count)
+    priority = g.Expand(g.cast(g.Sub(vector(g, [count]), places), "fp32"), vector(g, [batch, count]))
+    zero = g.like(priority, 0)
+    entered = priority
+    if score_threshold is not None:
+        # Apple's tests keep the best box even when it is below the threshold.
+        passes = g.Or(g.GreaterOrEqual(best, g.like(best, score_threshold)), g.Equal(places, 0))
+        entered = g.Where(passes, priority, zero)
+    entered = g.Unsqueeze(entered, [1])
+    if per_class_suppression:
+        labels = g.Unsqueeze(g.GatherElements(g.ArgMax(scores, axis=2, keepdims=0), order, axis=1), [1])
+        entered = g.Where(g.Equal(labels, unsqueezed(g, arange(g, classes), [1])), entered, zero)
+    limits = [max_boxes], g.const([min(max(iou_threshold, 0), 1)], "fp32"), g.const([0.5], "fp32")
+    sorted_boxes = workarounds.with_four_coordinates(g, _rows(g, boxes, order))
+    selected = g.NonMaxSuppression(sorted_boxes, entered, *limits, center_point_box=1)
+
+    survivors = g.Gather(selected, [0, 2], axis=1)
+    kept = g.ScatterND(filled(g, [batch, count], 0), survivors, g.GatherND(priority, survivors))
+    first, positions = ranked(g, padded(g, kept.shaped((None, None)), [0], [max_boxes]), max_boxes, 1)
+    is_box = g.Greater(first, zero)
+    indices = g.GatherElements(order, g.Where(is_box, positions, 0), axis=1)
+    results = [
+        g.Where(g.Unsqueeze(is_box, [2]), _rows(g, table, indices), zero).shaped((None,) * 3)
+        for table in (boxes, scores)
+    ]
+    indices = g.Where(is_box, indices, -1)
+    if op.opset >= IOS17:
+        return [*(swapped(g, result) for result in results), indices]
+    return [*results, indices, g.ReduceSum(g.cast(is_box, "int32"), [1], keepdims=0)]
+
+
+def _rows(g: Graph, table: Tensor, indices: Tensor) -> Tensor:
+    return g.GatherND(table, g.Unsqueeze(indices, [2]), batch_dims=1)

@@ -10,8 +10,14 @@ from ...mil.types import Array
 from ..registry import evaluates
 from ..values import along, expect_shape
 
-_COMBINE = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "max": np.maximum}
-_COMBINE |= {"min": np.minimum}
+_COMBINE = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "max": np.maximum,
+    "min": np.minimum,
+}
 
 
 def positions(indices: Array, size: int, validate: bool) -> Array:
@@ -64,7 +70,7 @@ def gather_nd(x: Array, indices: Array, batch_dims: int, validate_indices: bool)
 
 
 def _scattered(data: Array, index: Any, updates: Array, mode: str) -> Array:
-    combine = {"update": None, **_COMBINE}[mode]
+    combine = _COMBINE.get(mode)
     expect_shape("updates", updates, *data[index].shape)
     # Integers are divided as reals, and truncated once at the end.
     result = data.astype(np.float64 if combine is np.divide and data.dtype.kind != "f" else data.dtype)

@@ -14,10 +14,14 @@ from .linear import linear
 States = tuple[Array, ...]  # the hidden state comes first
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    **{"sigmoid": sigmoid, "tanh": np.tanh, "relu": relu, "linear": lambda x: x},
+    "sigmoid": sigmoid,
+    "tanh": np.tanh,
+    "relu": relu,
+    "linear": lambda x: x,
     # These take the defaults of the ops of the same name. Apple spells the last one both ways.
     "scaled_tanh": np.tanh,
-    **dict.fromkeys(("hard_sigmoid", "sigmoid_hard"), lambda x: sigmoid_hard(x, 0.2, 0.5)),
+    "hard_sigmoid": lambda x: sigmoid_hard(x, 0.2, 0.5),
+    "sigmoid_hard": lambda x: sigmoid_hard(x, 0.2, 0.5),
 }
 
 

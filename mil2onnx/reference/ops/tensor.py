@@ -64,8 +64,9 @@ def non_zero(x: Array) -> Array:
 @evaluates("argsort")
 def argsort(x: Array, axis: int, ascending: bool) -> Array:
     # Inverting the bits reverses the order of integers, and cannot overflow as negation can.
-    keys = x if ascending else -x if x.dtype.kind == "f" else ~x
-    return np.argsort(keys, axis, kind="stable")
+    if not ascending:
+        x = -x if x.dtype.kind == "f" else ~x
+    return np.argsort(x, axis, kind="stable")
 
 
 @evaluates("topk")

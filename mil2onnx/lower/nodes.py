@@ -1,0 +1,52 @@
+"""A lowered model as plain data, which the ONNX passes rewrite and `export` writes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..mil.constants import Constant
+from ..mil.ir import Origin
+from ..mil.signature import Port
+from .graph import Model, Node, Subgraph
+
+
+@dataclass
+class Lowered:
+    model: Model
+    nodes: list[Node]
+    initializers: dict[str, Constant]
+    inputs: list[Port]
+    outputs: list[Port]
+    # The tensor that holds each computed output, and the name that it must end up with.
+    results: dict[str, str]
+    # The tensors that hold a value of the source with its axes in another order.
+    transposed: dict[str, Origin] = field(default_factory=dict)
+
+    def prune(self) -> set[str]:
+        """Drop the nodes and initializers that no output needs. Returns every name that is read."""
+        needed = set(self.results)
+        self.nodes = _pruned(self.nodes, needed)
+        self.initializers = {name: constant for name, constant in self.initializers.items() if name in needed}
+        return needed
+
+
+def subgraphs(node: Node) -> list[Subgraph]:
+    return [value for value in node.attributes.values() if isinstance(value, Subgraph)]
+
+
+def walk(nodes: list[Node]) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        for subgraph in subgraphs(node):
+            yield from walk(subgraph.nodes)
+
+
+def _pruned(nodes: list[Node], needed: set[str]) -> list[Node]:
+    kept = []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            kept.append(node)
+            needed.update(node.inputs)
+            for subgraph in subgraphs(node):
+                needed.update(output.name for output in subgraph.outputs)
+                subgraph.nodes = _pruned(subgraph.nodes, needed)
+    return kept[::-1]

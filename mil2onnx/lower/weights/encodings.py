@@ -1,0 +1,249 @@
+"""How a constant is stored in the file, and the nodes that expand it again.
+
+ONNX Runtime folds those nodes at load, and keeps every intermediate until it has folded them all. So each
+encoding uses as few full-size steps as it can, and works in bytes until the last ones.
+"""
+
+import math
+
+import numpy as np
+
+from ...mil.constants import Constant, Immediate
+from ...mil.types import BITS, NUMPY, TensorType, is_float
+from ...weights import algebra
+from ...weights.recipes import (
+    Affine,
+    Masked,
+    Palette,
+    Product,
+    Reinterpreted,
+    Reshaped,
+    Selected,
+    Sparse,
+    Summed,
+    Transposed,
+)
+from ...weights.shared_indices import WORD, SharedIndices
+from ...weights.storage import BitPlane, Positions, byte_fields
+from ..graph import ELEMENT_TYPES, Graph, Tensor, carrier
+
+# Below this, the nodes that expand a constant take more room than they save.
+_TINY = 64
+# A row this many times as long as its table makes that table cheap to repeat.
+_WIDE = 8
+
+
+def encode(g: Graph, constant: Constant, name: str) -> Tensor:
+    """The constant in its carrier type."""
+    dtype = carrier(constant.type.dtype)
+    if constant.type.size <= _TINY and (not g.options.mode.uses_qdq or not algebra.parts(constant)):
+        return g.const(constant.array().astype(NUMPY[dtype]), dtype)
+    if not g.options.mode.keeps_encoding:
+        return g.initializer(algebra.converted(constant, dtype), name)
+    return g.cast(expand(g, constant, name), dtype)
+
+
+def expand(g: Graph, constant: Constant, name: str) -> Tensor:
+    """The constant in whichever element type is nearest to hand."""
+    match constant:
+        case Palette():
+            return _palette(g, constant, name)
+        case Affine():
+            return _affine(g, constant, name)
+        case Sparse():
+            return _sparse(g, constant, name)
+        case Masked():
+            values = encode(g, constant.source, name)
+            return g.Where(g.cast(expand(g, constant.mask, f"{name}/mask"), "bool"), values, g.like(values, 0))
+        case Summed(right=Sparse() as sparse) if _has_few_values(sparse):
+            return _scatter(g, encode(g, constant.left, name), sparse, name)
+        case Summed(right=Product() as product):
+            factors = encode(g, product.left, f"{name}/up"), encode(g, product.right, f"{name}/down")
+            return g.Gemm(*factors, encode(g, constant.left, name))
+        case Summed():
+            return g.Add(encode(g, constant.left, name), encode(g, constant.right, name))
+        case Product():
+            return g.MatMul(encode(g, constant.left, name), encode(g, constant.right, name))
+        case Transposed():
+            return g.Transpose(_at_least_bytes(g, expand(g, constant.source, name)), perm=constant.perm)
+        case Reshaped() if algebra.parts(constant.source):
+            return g.Reshape(expand(g, constant.source, name), constant.type.dims)
+        case Selected():
+            return g.initializer(algebra.converted(constant, carrier(constant.type.dtype)), name)
+    return stored(g, constant, name)
+
+
+def stored(g: Graph, constant: Constant, name: str) -> Tensor:
+    """One of the source's own tensors. However often it is used, and in whatever shape, the file has it once."""
+    dtype = constant.type.dtype
+    if dtype not in ELEMENT_TYPES and not is_float(dtype):
+        return _from_bit_planes(g, constant, name)
+    origin = constant.source if isinstance(constant, Reinterpreted | Reshaped) else constant
+    first = g.model.stored.get((origin, dtype))
+    if first is None:
+        held = constant if dtype in ELEMENT_TYPES else algebra.converted(constant, "fp32")
+        first = g.model.stored[origin, dtype] = g.initializer(held, name)
+    if first.shape == constant.type.shape:
+        return first
+    return g.Reshape(_at_least_bytes(g, first), constant.type.dims)
+
+
+def _at_least_bytes(g: Graph, x: Tensor) -> Tensor:
+    return g.cast(x, x.dtype.replace("4", "8")) if x.dtype in ("int4", "uint4") else x
+
+
+def as_bytes(constant: Constant, shape: tuple[int, ...] | None = None) -> Constant:
+    return Reinterpreted(constant, TensorType("uint8", shape or (constant.type.nbytes,)))
+
+
+def _from_bit_planes(g: Graph, constant: Constant, name: str) -> Tensor:
+    """Unsigned fields of a width that ONNX has no type for, as uint8. Six bits are stored as four and two."""
+    bits, shape, size = BITS[constant.type.dtype], constant.type.dims, constant.type.size
+    total, shift = None, 0
+    for width in (4, 2, 1):
+        if not bits & width:
+            continue
+        plane = constant if width == bits else BitPlane(constant, shift, width)
+        if width == 4:
+            fields = g.cast(g.initializer(plane, name), "uint8")
+        else:
+            packed = g.cast(stored(g, as_bytes(plane), name), "int32")
+            fields = g.Gather(g.const(byte_fields(width) << shift), packed)
+            if size * width % 8:
+                fields = g.Slice(g.Reshape(fields, [-1]), [0], [size])
+            fields = g.Reshape(fields, shape)
+        total = fields if total is None else g.Add(total, fields)
+        shift += width
+    assert total is not None
+    return total
+
+
+def _palette(g: Graph, palette: Palette, name: str) -> Tensor:
+    shape, groups = palette.indices.type.dims, palette.groups
+    count = math.prod(groups)
+
+    def table(*dims: int) -> Tensor:
+        return encode(g, algebra.reshape(palette.table, dims), f"{name}/table")
+
+    if palette.indices in g.model.shared_indices:
+        return _from_shared(g, table(palette.entries), *g.model.shared_indices[palette.indices], name)
+    indices = g.cast(expand(g, palette.indices, f"{name}/indices"), "int32")
+    # GatherElements is several times as quick as Gather, but needs a copy of the table for each row.
+    is_wide = len(shape) == 2 and shape[1] >= _WIDE * palette.entries and palette.type.size > algebra.SMALL
+    if palette.vector == 1 and count == 1 and not is_wide:
+        return g.Gather(table(palette.entries), indices)
+    if palette.vector == 1 and count == groups[0] and len(shape) > 1:
+        # A table for each row needs no full-size tensor of offsets.
+        rows = table(count, palette.entries)
+        if count < shape[0]:
+            rows = g.Reshape(g.Tile(rows, [1, shape[0] // count]), [shape[0], palette.entries])
+        if len(shape) == 2:
+            return g.GatherElements(rows, indices, axis=1)
+        return g.Reshape(g.GatherElements(rows, g.Reshape(indices, [shape[0], -1]), axis=1), shape)
+    if count > 1:
+        starts = g.Range(*(g.const(n, "int32") for n in (0, count * palette.entries, palette.entries)))
+        blocked, per_block = blocked_shapes(shape, groups)
+        indices = g.Reshape(g.Add(g.Reshape(indices, blocked), g.Reshape(starts, per_block)), shape)
+    values = g.Gather(table(count * palette.entries, palette.vector), indices)
+    perm = list(range(len(shape)))
+    perm.insert(palette.vector_axis + 1, len(shape))
+    if palette.vector > 1 and perm != sorted(perm):
+        values = g.Transpose(values, perm=perm)
+    return g.Reshape(values, palette.type.dims)
+
+
+def _from_shared(g: Graph, table: Tensor, shared: SharedIndices, place: int, name: str) -> Tensor:
+    def field_of_each_word() -> Tensor:
+        words = g.Range(*(g.const(n, "int32") for n in (0, 1 << WORD, 1)))
+        return g.Mod(g.Div(words, g.like(words, 1 << (shared.bits * place))), g.like(words, 1 << shared.bits))
+
+    words = g.once(shared, lambda: g.cast(g.initializer(shared, f"{name}/indices"), "int32"))
+    return g.Gather(g.Gather(table, g.once(("field", shared.bits, place), field_of_each_word)), words)
+
+
+def blocked_shapes(shape: tuple[int, ...], blocks: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Shapes for a tensor and for its per-block table, under which the table broadcasts."""
+    whole: list[int] = []
+    table: list[int] = []
+    for size, count in zip(shape, blocks, strict=True):
+        split = 1 < count < size
+        whole += [count, size // count] if split else [size]
+        table += [count, 1] if split else [count]
+    return tuple(whole), tuple(table)
+
+
+def _affine(g: Graph, affine: Affine, name: str) -> Tensor:
+    if g.options.mode.uses_qdq and (result := dequantize_linear(g, affine, name)):
+        return result
+    # Not DequantizeLinear: ONNX Runtime fuses that with a MatMul into a kernel that rounds the activations.
+    blocked, per_block = blocked_shapes(affine.type.dims, affine.scale.type.dims)
+    values = g.cast(expand(g, algebra.reshape(affine.data, blocked), f"{name}/data"), "fp32")
+    if affine.offset is not None:
+        values = g.Sub(values, g.cast(encode(g, algebra.reshape(affine.offset, per_block), f"{name}/offset"), "fp32"))
+    values = g.Mul(values, encode(g, algebra.reshape(affine.scale, per_block), f"{name}/scale"))
+    return values if blocked == affine.type.dims else g.Reshape(values, affine.type.dims)
+
+
+def dequantize_linear(g: Graph, affine: Affine, name: str) -> Tensor | None:
+    """The weight as a DequantizeLinear node, if its blocks run along one axis and its offset is a zero point."""
+    data, shape, blocks = affine.data, affine.type.dims, affine.scale.type.dims
+    if data.type.dtype not in ("int4", "uint4", "int8", "uint8") or isinstance(data, Sparse):
+        return None
+    if affine.offset is not None and affine.offset.type.dtype != data.type.dtype:
+        return None
+    varying = [axis for axis, count in enumerate(blocks) if count > 1]
+    coarse = [axis for axis, count in enumerate(blocks) if count < shape[axis]]
+    table: tuple[int, ...]
+    if not varying:
+        table, attributes = (), {}
+    elif len(varying) == 1 and varying[0] not in coarse:
+        table, attributes = (blocks[varying[0]],), {"axis": varying[0]}
+    elif len(coarse) <= 1:
+        axis = coarse[0] if coarse else 0
+        table, attributes = blocks, {"axis": axis, "block_size": shape[axis] // blocks[axis]}
+    else:
+        return None
+    scale = algebra.reshape(affine.scale, table)
+    # An initializer of the result's type, so that providers can fuse the node without folding anything first.
+    scales = g.initializer(algebra.converted(scale, "fp32"), f"{name}/scale")
+    zero = g.initializer(algebra.reshape(affine.offset, table), f"{name}/offset") if affine.offset else None
+    values = g.initializer(data, name) if isinstance(data, Transposed) else stored(g, data, name)
+    if zero is not None and zero.dtype != values.dtype:
+        zero = g.cast(zero, values.dtype)
+    return g.DequantizeLinear(values, scales, zero, **attributes)
+
+
+def _has_few_values(sparse: Sparse) -> bool:
+    return sparse.values.type.size * 32 <= sparse.type.size < 2**31
+
+
+def _scatter(g: Graph, base: Tensor, sparse: Sparse, name: str) -> Tensor:
+    """base + sparse, without expanding the sparse tensor."""
+    if sparse.values.type.size == 0:
+        return base
+    shape = sparse.type.dims
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    positions = g.cast(g.initializer(Positions(sparse), f"{name}/positions"), "int64")
+    indices = g.Mod(g.Div(g.Unsqueeze(positions, [1]), strides), shape)
+    return g.ScatterND(base, indices, encode(g, sparse.values, f"{name}/values"), reduction="add")
+
+
+def _sparse(g: Graph, sparse: Sparse, name: str) -> Tensor:
+    dtype, count, size = carrier(sparse.type.dtype), sparse.values.type.size, sparse.type.size
+
+    def zeros(*shape: int) -> Tensor:
+        return g.ConstantOfShape(shape, value=Immediate(np.zeros(1, NUMPY[dtype])), dtype=dtype)
+
+    if _has_few_values(sparse):
+        return _scatter(g, zeros(*sparse.type.dims), sparse, name)
+    # Not NonZero: ONNX Runtime cannot foresee the size of its result, and so would run it on every prediction.
+    sparse.check(sparse.count(size))
+    bits = g.once("bits", lambda: g.cast(g.const(byte_fields(1)), "int32"))
+    mask = g.cast(stored(g, as_bytes(sparse.mask), f"{name}/mask"), "int32")
+    in_each_byte = g.Gather(g.ReduceSum(bits, [1], keepdims=1), mask)
+    before = g.CumSum(in_each_byte, 0, exclusive=1)
+    # A set bit counts on from its byte's first value. A clear one counts back from the end, into the zeros there.
+    within = g.Where(g.cast(bits, "bool"), g.CumSum(bits, 1, exclusive=1), g.const(-count - 1, "int32"))
+    values = g.Concat(encode(g, sparse.values, f"{name}/values"), zeros(count + 8), axis=0)
+    dense = g.Gather(values, g.Add(g.Gather(within, mask), before))
+    return g.Reshape(g.Slice(g.Reshape(dense, [-1]), [0], [size]) if size % 8 else dense, sparse.type.dims)

@@ -1,0 +1,217 @@
+"""Forms that avoid a provider's fault. The table in docs/providers.md is written from `WORKAROUNDS`."""
+
+import math
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ..mil.signature import Port
+from .graph import Graph, Node, Tensor
+from .helpers.arithmetic import scaled, shifted
+from .helpers.views import flipped, padded
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass
+class Workaround:
+    """Call it to mark the function that carries it out."""
+
+    form: str
+    provider: str
+    versions: str  # where the fault was seen
+    fault: str
+    test: str  # the op case, or the test function, that has this form. `tests/runtimes` runs the cases on each provider
+    function: str | None = None
+
+    def __post_init__(self) -> None:
+        WORKAROUNDS.append(self)
+
+    def __call__(self, function: Function) -> Function:
+        self.function = function.__name__
+        return function
+
+
+WORKAROUNDS: list[Workaround] = []
+_OPENVINO, _WEBGPU, _EVERY = "OpenVINO", "WebGPU", "Every provider"
+
+
+@Workaround(
+    form="Unused inputs come last",
+    provider=_OPENVINO,
+    versions="1.24",
+    fault="Drops them and binds the rest by position, so the others get the wrong data",
+    test="test_unused_inputs_come_last",
+)
+def put_unused_inputs_last(inputs: list[Port], used: Container[str]) -> None:
+    inputs.sort(key=lambda port: port.name not in used)
+
+
+@Workaround(
+    form="A Loop carries a spare `uint64`",
+    provider=_OPENVINO,
+    versions="1.24",
+    fault="Refuses most loops, and is wrong on one that makes no pass",
+    test="while_loop-0",
+)
+def loop(
+    g: Graph, operands: Sequence[Tensor | None], inputs: list[Tensor], body: Callable[[Graph], list[Tensor]]
+) -> list[Tensor]:
+    """ONNX's Loop. OpenVINO lacks the type, so it leaves the Loop to ONNX Runtime and takes the ops of the body."""
+    spare, carried = g.variable("uint64", ()), len(inputs) - 2
+
+    def with_spare(inner: Graph) -> list[Tensor]:
+        results = body(inner)
+        return [*results[: carried + 1], spare, *results[carried + 1 :]]
+
+    graph = g.subgraph([*inputs, spare], with_spare)
+    results = g.node("Loop", [*operands, g.const(0, "uint64")], [out.dtype for out in graph.outputs[1:]], body=graph)
+    return results[:carried] + results[carried + 1 :]
+
+
+@Workaround(
+    form="A Loop's results are declared",
+    provider=_OPENVINO,
+    versions="1.24",
+    fault="Needs their rank, which ONNX does not infer",
+    test="while_loop-nested",
+)
+def results_to_declare(node: Node) -> list[Tensor]:
+    if node.op_type != "Loop":
+        return []
+    carried = zip(node.outputs, node.attributes["body"].inputs[2:], strict=False)
+    return [Tensor(name, variable.dtype, variable.shape) for name, variable in carried]
+
+
+@Workaround(
+    form="An LSTM with peepholes is a Loop",
+    provider=_OPENVINO,
+    versions="1.24",
+    fault="Ignores the peepholes",
+    test="lstm-peephole",
+)
+def lstm_needs_a_loop(peepholes: Sequence[Tensor | None]) -> bool:
+    return any(peepholes)
+
+
+@Workaround(
+    form="Log-sum-exp subtracts the maximum first",
+    provider=_OPENVINO,
+    versions="1.24",
+    fault="Overflows from 89",
+    test="reduce_log_sum_exp",
+)
+def log_sum_exp(g: Graph, x: Tensor, axes: list[int], keep_dims: bool) -> Tensor:
+    peak = g.ReduceMax(x, axes, keepdims=1)
+    peak = g.Where(g.Less(g.Abs(peak), g.like(x, math.inf)), peak, g.like(x, 0))
+    rest = g.ReduceLogSumExp(g.Sub(x, peak), axes, keepdims=int(keep_dims))
+    return g.Add(rest, peak if keep_dims else g.Squeeze(peak, axes))
+
+
+@Workaround(
+    form="The length of a float range passes through Relu",
+    provider=_OPENVINO,
+    versions="1.24",
+    fault="Range counts up to the magnitude of a negative limit",
+    test="range_1d-open_empty",
+)
+def range_length(g: Graph, steps: Tensor) -> Tensor:
+    return g.Relu(steps)
+
+
+@Workaround(
+    form="Boxes are reshaped to the shape that they have",
+    provider=_OPENVINO,
+    versions="1.24",
+    fault="Refuses suppression unless it sees that a box has four numbers",
+    test="non_maximum_suppression-limited",
+)
+def with_four_coordinates(g: Graph, boxes: Tensor) -> Tensor:
+    return g.Reshape(boxes, [0, 0, 4])
+
+
+# The pass `reassociate_late` builds this one.
+Workaround(
+    form="The If that orders attention's products tests with Less",
+    provider=_OPENVINO,
+    versions="1.24",
+    fault="Splits the model at a LessOrEqual, and was then wrong on a Whisper decoder. The cause is not known, so "
+    "verify any model that it splits",
+    test="test_flexible_queries_choose_their_order",
+)
+
+
+@Workaround(
+    form="A backward slice is a flip, then a forward slice",
+    provider=_WEBGPU,
+    versions="1.32",
+    fault="Ignores the start",
+    test="slice_by_index-3:0:-2",
+)
+def before_backward_slice(g: Graph, x: Tensor, axis: int) -> Tensor:
+    return flipped(g, x, [axis])
+
+
+@Workaround(
+    form="A Conv with 6, 9, 15, ... input channels gets zero channels, unless the target is for the CPU alone",
+    provider=_WEBGPU,
+    versions="1.32",
+    fault="Is wrong where it reads several threes of channels and writes fours",
+    test="conv-6_channels",
+)
+def with_channels_in_fours(g: Graph, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    outputs, inputs, *kernel = weight.sizes
+    if not g.options.runtime.is_for_every_provider or outputs is None or inputs is None:
+        return x, weight
+    if outputs % 4 or inputs % 3 or inputs == 3 or len(kernel) > 2:
+        return x, weight
+    before, after = [0] * (x.rank - 1), [-inputs % 4] + [0] * len(kernel)
+    return padded(g, x, before, after), padded(g, weight, before, after)
+
+
+@Workaround(
+    form="A Pad before a pool lists its axes",
+    provider=_EVERY,
+    versions="1.31 and later",
+    fault="Folds a Pad of zeros into the pool, whose own padding differs",
+    test="pad-then_max_pool",
+)
+def keep_pad_apart(g: Graph, pool_input: Tensor) -> None:
+    name = pool_input.name
+    pad = next((node for node in reversed(g.nodes) if name in node.outputs), None)
+    # Only a Pad without a value: OpenVINO takes the value for 0 once there are axes.
+    if pad is not None and pad.op_type == "Pad" and len(pad.inputs) == 2:
+        pad.inputs = [*pad.inputs, "", g.const(range(pool_input.rank), "int64").name]
+
+
+@Workaround(
+    form="Uneven padding that an average counts is a Pad",
+    provider="CPU",
+    versions="1.23",
+    fault="Divides by the wrong count",
+    test="avg_pool-image",
+)
+def average_can_count(pads: Sequence[int]) -> bool:
+    return len(set(pads)) == 1
+
+
+@Workaround(
+    form="A band of int32 is cut in int64",
+    provider="CPU",
+    versions="1.20 and earlier",
+    fault="Has no Trilu for int32",
+    test="band_part-int32",
+)
+def for_trilu(g: Graph, x: Tensor) -> Tensor:
+    return g.cast(x, "int64") if x.dtype == "int32" else x
+
+
+@Workaround(
+    form="Random numbers are drawn in standard form, then scaled",
+    provider="CPU",
+    versions="1.32",
+    fault="Ends the process on a `scale` of 0, or a `low` above `high`",
+    test="random_normal-no_spread",
+)
+def from_standard_draws(g: Graph, draws: Tensor, scale: float, offset: float) -> Tensor:
+    return shifted(g, scaled(g, draws, scale), offset)

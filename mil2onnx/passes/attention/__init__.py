@@ -1,0 +1,1 @@
+"""The passes on attention and its caches."""

@@ -1,0 +1,67 @@
+"""Spells attention out as two products, and keeps heads that share keys and values from repeating them."""
+
+import math
+
+import numpy as np
+
+from ...mil.ir import Op, Value
+from ..core.axes import is_pinned, perm_of, swapped_order
+from ..core.driver import Rewriter, Rules
+from ..core.patterns import integers, producer
+
+rules = Rules()
+run = rules.apply
+
+
+@rules("scaled_dot_product_attention")
+def as_products(b: Rewriter, op: Op) -> Value | None:
+    query, key, value, mask = op["query"], op["key"], op["value"], op.get("attn_mask")
+    if not query.shape[-1]:
+        return None
+    scores = b.binary("mul", b.matmul(query, key, transpose_y=True), 1 / math.sqrt(query.shape[-1]))
+    if mask is not None:
+        if mask.dtype == "bool":
+            mask = b.op("select", cond=mask, a=0.0, b=-np.inf)
+        scores = b.binary("add", scores, mask)
+    return b.matmul(b.op("softmax", x=scores, axis=-1), value)
+
+
+def _unrepeated(b: Rewriter, value: Value) -> Value | None:
+    """[batch, groups, rows, columns], if `value` is that with each group repeated for its heads."""
+    merge = b.local(value, "reshape")
+    tile = merge and b.local(merge["x"], "tile")
+    if not tile or value.rank != 4 or tile.output.rank != 5 or tile["x"].rank != 5:
+        return None
+    batch, groups, one, *matrix = tile["x"].shape
+    repeats = tile.output.shape[2]
+    if one != 1 or not groups or not repeats or value.shape != (batch, groups * repeats, *matrix):
+        return None
+    # A size that is not known could be repeated, or regrouped, without the shapes showing it.
+    if not is_pinned(value.shape) or (None in value.shape and not _repeats_only(tile["reps"], 2)):
+        return None
+    return b.reshape(tile["x"], (batch, groups, *matrix)) if tile.output.shape[3:] == tuple(matrix) else None
+
+
+def _repeats_only(reps: Value, axis: int) -> bool:
+    """Whether a tile's counts are 1 on every other axis."""
+    counts = integers(reps)
+    return counts is not None and all(count == 1 for other, count in enumerate(counts) if other != axis)
+
+
+@rules("matmul")
+def share_groups(b: Rewriter, op: Op) -> Value | None:
+    """Heads that share keys or values are stacked as rows, in place of repeating the keys or values."""
+    x, y, transpose_y = op["x"], op["y"], op.settings["transpose_y"]
+    if (transpose := producer(y, "transpose")) and perm_of(transpose) == swapped_order(y.rank):
+        y, transpose_y = transpose["x"], not transpose_y
+    shared = None if op.settings["transpose_x"] or x.rank != 4 else _unrepeated(b, y)
+    if shared is None or x.shape[:2] != y.shape[:2]:
+        return None
+    batch, heads, rows, inner = x.shape
+    groups = shared.shape[1]
+    assert heads and groups
+    stacked_rows = rows and rows * heads // groups
+    # A zero keeps the size as it is, whatever that turns out to be.
+    stacked = b.op("reshape", x=x, shape=[0, groups, -1, 0], result_shape=(batch, groups, stacked_rows, inner))
+    product = b.matmul(stacked, shared, transpose_y=transpose_y)
+    return b.op("reshape", x=product, shape=[0, heads, -1, 0], result_shape=op.output.shape)

@@ -1,0 +1,135 @@
+"""Takes a few queries through the key and value weights, in place of projecting every frame.
+
+A decoder projects every encoder frame to keys and values, and then attends to them with a single query. Taking the
+query through the same weights instead gives the same numbers for far less arithmetic:
+
+    q (E Wk')'  =  (q Wk) E'          p (E Wv')  =  (p E) Wv'
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...mil.ir import Op, Value
+from ...mil.limits import MAX_DIMENSION
+from ...mil.types import Dim
+from ..core.axes import is_pinned, perm_of, significant
+from ..core.driver import Rewriter, Rules
+from ..core.patterns import MatrixProduct, product_orders
+
+rules = Rules(revisit=False)
+run = rules.apply
+
+# The reassociated products are thin, and so run well below the rate of the square one that they replace.
+_LEAST_GAIN = 3
+_MANY_FRAMES = 1 << 20  # what a flexible number of frames counts as
+
+
+@dataclass(frozen=True)
+class Projection:
+    """A matmul's operand that is the result of the linear op `layer`, cut into heads."""
+
+    layer: Op
+    batch: int
+    heads: int
+    frames: Dim
+    width: int  # of one head
+    sums_over_width: bool  # as for keys; for values the sum runs over the frames
+
+    @property
+    def features(self) -> int:
+        """Of a frame, before the projection."""
+        return self.layer["weight"].tensor.dims[1]
+
+    @property
+    def most_queries(self) -> int:
+        """Up to which reassociating pays."""
+        frames = self.frames or _MANY_FRAMES
+        saving = frames * self.width * self.features
+        cost_of_a_query = _LEAST_GAIN * self.features * (self.width + frames) - frames * self.width
+        return saving // cost_of_a_query if cost_of_a_query > 0 else MAX_DIMENSION
+
+
+@dataclass(frozen=True)
+class Match:
+    """A product whose second operand is a projection."""
+
+    product: MatrixProduct
+    projection: Projection
+
+    @property
+    def query_axis(self) -> int:
+        """Of the product's first operand."""
+        return self.product.x.rank - (1 if self.product.transpose_x else 2)
+
+
+def _projection(b: Rewriter, value: Value, is_transposed: bool) -> Projection | None:
+    cut, perm = value, tuple(range(value.rank))
+    if (transpose := b.sole(cut, "transpose")) is not None:
+        cut, perm = transpose["x"], perm_of(transpose)
+    layer = b.sole(b.unreshaped(cut), "linear")
+    if layer is None or layer["weight"].constant is None or not is_pinned(cut.shape):
+        return None
+    # The cut must be [batch..., frames, heads..., width], and the operand must have the frames and the width last.
+    outputs, features = layer["weight"].tensor.dims
+    axes = significant(cut.shape, range(cut.rank))
+    frame_axis, width_axis = sorted(perm[-2:])
+    frames = cut.shape[frame_axis]
+    if frame_axis not in axes or width_axis != axes[-1] or not features or (frames and None in cut.shape):
+        return None
+    sizes, outer_axes = [size or 1 for size in cut.shape], significant(cut.shape, perm[:-2])
+    if math.prod(sizes[frame_axis + 1 :]) != outputs or outer_axes != tuple(sorted(outer_axes)):
+        return None
+    summed_axis, width = perm[-1 if is_transposed else -2], sizes[width_axis]
+    return Projection(layer, math.prod(sizes[:frame_axis]), outputs // width, frames, width, summed_axis == width_axis)
+
+
+def matches(b: Rewriter, op: Op) -> Iterator[Match]:
+    if op["x"].shape[:-2] != op["y"].shape[:-2] or not is_pinned(op.output.shape):
+        return
+    for product in product_orders(op):
+        if (projection := _projection(b, product.y, product.transpose_y)) is not None:
+            yield Match(product, projection)
+
+
+@rules("matmul")
+def reassociate(b: Rewriter, op: Op) -> Value | None:
+    for match in matches(b, op):
+        queries = match.product.x.shape[match.query_axis]
+        if queries and queries <= match.projection.most_queries:
+            return reassociated(b, op, match)
+    return None
+
+
+def reassociated(b: Rewriter, op: Op, match: Match) -> Value:
+    product, p = match.product, match.projection
+    queries = product.x.shape[match.query_axis]
+    x = b.swapped(product.x) if product.transpose_x else product.x
+    x = b.reshape(x, (p.batch, p.heads, queries, p.width if p.sums_over_width else p.frames))
+    frames = b.reshape(p.layer["x"], (p.batch, p.frames, p.features))
+    # An op, and not a constant in another shape: the file then has the weight once.
+    weight = b.op("reshape", x=p.layer["weight"], shape=(p.heads, p.width, p.features))
+    result = (_with_keys if p.sums_over_width else _with_values)(b, p, x, frames, weight)
+    if not product.is_transposed:
+        return b.reshape(result, op.output.shape)
+    *outer, rows, columns = op.output.shape
+    return b.swapped(b.reshape(result, (*outer, columns, rows)))
+
+
+def _with_keys(b: Rewriter, p: Projection, x: Value, frames: Value, weight: Value) -> Value:
+    queries = x.shape[2]
+    projected = b.reshape(b.matmul(x, weight), (p.batch, queries and p.heads * queries, p.features))
+    scores = b.reshape(b.matmul(projected, frames, transpose_y=True), (p.batch, p.heads, queries, p.frames))
+    if (bias := p.layer.get("bias")) is None:
+        return scores
+    return b.binary("add", scores, b.matmul(x, b.reshape(bias, (p.heads, p.width, 1))))
+
+
+def _with_values(b: Rewriter, p: Projection, x: Value, frames: Value, weight: Value) -> Value:
+    queries = x.shape[2]
+    mixed = b.matmul(b.reshape(x, (p.batch, queries and p.heads * queries, p.frames)), frames)
+    result = b.matmul(b.reshape(mixed, (p.batch, p.heads, queries, p.features)), weight, transpose_y=True)
+    if (bias := p.layer.get("bias")) is None:
+        return result
+    total = b.op("reduce_sum", x=x, axes=(3,), keep_dims=True)
+    return b.binary("add", result, b.binary("mul", total, b.reshape(bias, (p.heads, 1, p.width))))

@@ -1,0 +1,1 @@
+"""What every pass builds on: the driver, the builder, patterns, and arithmetic on axes and unknown sizes."""

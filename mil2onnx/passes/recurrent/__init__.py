@@ -1,0 +1,1 @@
+"""The passes that turn spelled-out recurrences into LSTM and GRU ops."""
