@@ -12,7 +12,6 @@ import onnx
 import onnxruntime
 
 import mil2onnx
-from mil2onnx import read
 
 from ..support import SAMPLES, SHARED
 from .faults import planted, sites
@@ -22,14 +21,15 @@ from .faults import planted, sites
 CHANGE = 1e-4
 ENDLESS_SECONDS = 10  # these models run in milliseconds
 LEAST_FAULTS, LEAST_CAUGHT, LEAST_LOCATED = 200, 0.98, 0.90
+CORPUS = SHARED / "corpus" / "models"
+# Without the corpus, the few samples take more faults each, so that the shares rest on enough faults.
+PER_KIND = 2 if CORPUS.is_dir() else 6
 
 
 def sources():
     """One form of each corpus model, and the samples."""
-    corpus = SHARED / "corpus" / "models"
-    folders = sorted(corpus.iterdir()) if corpus.is_dir() else []
-    found = {folder.name: sorted(folder.glob("*.ml*"))[0] for folder in folders}
-    return found | {source.name: source.path for source in (read.find_sources(SAMPLES) if SAMPLES.is_dir() else [])}
+    published = {folder.name: min(folder.glob("*.ml*")) for folder in sorted(CORPUS.glob("*/"))}
+    return published | {path.stem: path for path in sorted(SAMPLES.glob("*.mlmodelc"))}
 
 
 def session(model):
@@ -119,11 +119,13 @@ def false_alarms(models, seeds, folder):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.mutants")
-    parser.add_argument("--per-kind", type=int, default=2, help="faults of each kind in each conversion")
+    parser.add_argument("--per-kind", type=int, default=PER_KIND, help="faults of each kind in each conversion")
     parser.add_argument("--seeds", type=int, default=20, help="for verifying the correct models")
     parser.add_argument("--seed", type=int, default=0, help="for choosing the faults")
     parser.add_argument("--only", default="", help="models whose name has this text")
     arguments = parser.parse_args()
+    if not CORPUS.is_dir():
+        print(f"{CORPUS} is not here, so the faults go into the samples alone")
     models = {name: source for name, source in sources().items() if arguments.only in name}
     random, counts = np.random.default_rng(arguments.seed), collections.defaultdict(collections.Counter)
     with tempfile.TemporaryDirectory() as folder, np.errstate(all="ignore"):
