@@ -4,9 +4,10 @@ import sys
 from pathlib import Path
 
 from . import command
+from .excuses import EXCUSES
 
 _CASES_PER_TEST = 16
-_FEWEST_CASES = 3000
+_FEWEST_CASES = 3150
 
 
 def main() -> int:
@@ -17,9 +18,9 @@ def main() -> int:
     from .coverage import missing_ops
     from .judge import Judge
 
-    report = command.run(args, Judge(args.provider, args.save), Path(ops.__file__).with_name("tests"))
+    report = command.run(args, Judge(args.provider, args.save), Path(ops.__file__).with_name("tests"), EXCUSES)
     report.problems += [f"coremltools has {op}, and mil2onnx does not" for op in missing_ops()]
-    return command.finish(args, report, _CASES_PER_TEST, _FEWEST_CASES)
+    return command.finish(args, report, _FEWEST_CASES)
 
 
 if __name__ == "__main__":

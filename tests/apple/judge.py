@@ -14,7 +14,7 @@ from coremltools.proto import MIL_pb2
 import mil2onnx
 from mil2onnx.errors import RunError
 
-from .excuses import excuse
+from .engines import Engines, Mismatch
 
 _MACOS = (26, 0)
 _FP16_LIMIT = 2e-3  # two of fp16's steps at 1
@@ -22,6 +22,12 @@ _FP16_LIMIT = 2e-3  # two of fp16's steps at 1
 
 def _is_fp16(value) -> bool:
     return value.type.tensorType.dataType == MIL_pb2.FLOAT16
+
+
+def _by_output_name(model, expected: dict) -> dict:
+    """Apple's tests name an output as they built it, and its converter may have changed that name."""
+    names = {output.name: output.name for output in model.get_spec().description.output}
+    return {testing_utils._get_coreml_out_from_dict(names, name): values for name, values in expected.items()}
 
 
 class Judge:
@@ -45,16 +51,16 @@ class Judge:
         self.ops: set[str] = set()  # of every program that reached a prediction
         self.predicted_directly = False
         self.folders: list[Path] = []
-        self.raised = False  # a comparison failed, whether or not the test expected that
+        self.engines = Engines(self.providers)
         self._comparing = self._holds_fp16 = False
         self._states: list[object] = []
+        self._prediction: dict = {}  # the latest
 
     def seed(self, seed: int) -> None:
         np.random.seed(seed)
 
-    def excuse(self, error: BaseException) -> str | None:
-        """Why a case that ran and failed says nothing about our engines."""
-        return excuse(self.case, error)
+    def _load(self, model, provider: str):
+        return mil2onnx.load(model.package_path, provider=provider)
 
     def _note(self, model) -> None:
         spec = model.get_spec()
@@ -62,7 +68,7 @@ class Judge:
             pytest.skip("builds a NeuralNetwork model, which is not an ML Program")
         blocks = [b for function in spec.mlProgram.functions.values() for b in function.block_specializations.values()]
         self.ops.add("const")
-        inputs = [given for function in spec.mlProgram.functions.values() for given in function.inputs]
+        inputs = [value for function in spec.mlProgram.functions.values() for value in function.inputs]
         self._holds_fp16 |= any(map(_is_fp16, inputs))
         while blocks:
             for op in blocks.pop().operations:
@@ -75,42 +81,42 @@ class Judge:
         self.predicted_directly |= not self._comparing
         if self.provider is None:
             pytest.skip("makes its own check of the prediction, so it cannot be saved")
-        loaded = mil2onnx.load(model.package_path, provider=self.provider)
+        loaded = self._load(model, self.provider)
         if state is not None and self.provider not in state:
             state[self.provider] = loaded.make_state()
         try:
-            return loaded.predict(data, state=None if state is None else state[self.provider])
+            self._prediction = loaded.predict(data, state=None if state is None else state[self.provider])
         except RunError as error:  # in Core ML's words, for the tests that expect a refusal
             raise RuntimeError(f"Unable to compute the prediction using ML Program: {error}") from error
+        return self._prediction
 
     def _compare(self, *args, **kwargs):
         call = inspect.signature(self._apple_compare).bind(*args, **kwargs)
         call.apply_defaults()
-        self._note(call.arguments["mlmodel"])
-        given = call.arguments
-        if given["dtype"] == "fp32":
-            given["atol"], given["rtol"] = self._limits("fp32", given["atol"], given["rtol"])
-        state = given["state"]
+        arguments = call.arguments
+        self._note(arguments["mlmodel"])
+        if arguments["dtype"] == "fp32":
+            arguments["atol"], arguments["rtol"] = self._limits("fp32", arguments["atol"], arguments["rtol"])
+        state = arguments["state"]
         # A replay starts from a fresh state.
-        if self.save and given["expected_outputs"] and not any(state is seen for seen in self._states):
-            self._save(**given)
+        if self.save and arguments["expected_outputs"] and not any(state is seen for seen in self._states):
+            self._save(**arguments)
         if state is not None:
             self._states.append(state)
-        first, prediction, errors, self._comparing = self.provider, None, [], True
-        for provider in self.providers:
-            self.provider = provider
-            try:
-                prediction = self._apple_compare(**given)
-            except Exception as error:
-                error.add_note(f"provider: {self.provider}")
-                errors.append(error)
-        self.provider, self._comparing = first, False
-        if errors:
-            self.raised = True
-            if len(errors) < len(self.providers):  # not an Exception, which a test that expects one would swallow
-                pytest.fail(f"only some engines fail: {errors[0]} {errors[0].__notes__}")
-            raise errors[0]
-        return prediction
+        return self.engines.check_each(lambda provider: self._compare_on(provider, arguments))
+
+    def _compare_on(self, provider: str, arguments: dict):
+        usual_provider, self.provider = self.provider, provider
+        self._comparing, self._prediction = True, {}
+        try:
+            return self._apple_compare(**arguments)
+        except AssertionError as error:
+            if not self._prediction:
+                raise
+            expected = _by_output_name(arguments["mlmodel"], arguments["expected_outputs"])
+            raise Mismatch(error, self._prediction, expected) from error
+        finally:
+            self.provider, self._comparing = usual_provider, False
 
     def _limits(self, precision: str, atol: float, rtol: float) -> tuple[float, float]:
         if precision == "fp16":  # as Apple's comparison widens them
@@ -120,8 +126,7 @@ class Judge:
         return atol, rtol
 
     def _save(self, mlmodel, input_key_values, expected_outputs, dtype, atol, rtol, **_) -> None:
-        names = {output.name: output.name for output in mlmodel.get_spec().description.output}
-        expected = {testing_utils._get_coreml_out_from_dict(names, name): v for name, v in expected_outputs.items()}
+        expected = _by_output_name(mlmodel, expected_outputs)
         inputs = {name: np.atleast_1d(value).astype(np.float32) for name, value in input_key_values.items()}
         self._write(mlmodel, inputs, expected, *self._limits(dtype, atol, rtol))
 

@@ -7,24 +7,38 @@ import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pytest
 
-from .judge import Judge
+from ..support import ROOT
+from .engines import Mismatch
+from .ledger import Ledger
 from .report import Report
+
+if TYPE_CHECKING:
+    from .judge import Judge
 
 _POOL = 500  # points of a grid that a sample is chosen from
 _STRETCH = 3  # how many times its size a sample may grow to show every value
 _NO_PREDICTION = "checks coremltools' own inference or errors, and runs no model"
+_FAILURES = (Exception, pytest.fail.Exception)
 
 
 def _test_name(item: pytest.Item) -> str:
     return ".".join([item.path.parent.name, *([item.cls.__name__] if item.cls else []), item.originalname])
 
 
+def _one_line(error: BaseException) -> str:
+    size = f" (off by {error.difference:.3g})" if isinstance(error, Mismatch) else ""
+    text = " ".join(f"{type(error).__name__}{size}: {error}".split())
+    return f"{text[:400]} {getattr(error, '__notes__', '')}"
+
+
 class Plugin:
-    def __init__(self, judge: Judge, per_test: int | None, seed: int) -> None:
-        self.judge, self.per_test, self.seed = judge, per_test, seed
+    def __init__(self, judge: "Judge", ledger: Ledger, per_test: int | None, seed: int) -> None:
+        self.judge, self.ledger, self.per_test, self.seed = judge, ledger, per_test, seed
         self.report = Report()
         self._patches = pytest.MonkeyPatch()
         self._grids: dict[int, list[object]] = {}
@@ -94,45 +108,70 @@ class Plugin:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item):
-        seed = zlib.crc32(f"{self.seed} {item.nodeid}".encode())
-        self.judge.seed(seed)
-        result = yield
-        if self.judge.predicted_directly:  # the test holds its own check, so each provider gets a run of it
-            for provider in self.judge.providers[1:]:
-                self.judge.provider = provider
-                self.judge.seed(seed)
+        judge, seed = self.judge, zlib.crc32(f"{self.seed} {item.nodeid}".encode())
+        judge.seed(seed)
+        errors = {}
+        try:
+            yield
+        except _FAILURES as error:
+            if not judge.predicted_directly:
+                raise
+            errors[judge.provider] = error
+        if not judge.predicted_directly:
+            return
+        # The test holds its own check, so each provider gets a run of it.
+        for provider in judge.providers[1:]:
+            judge.provider = provider
+            judge.seed(seed)
+            try:
                 item.runtest()
-        return result
+            except _FAILURES as error:
+                errors[provider] = error
+        judge.engines.raise_first(errors)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo):
         outcome = yield
         if call.when == "teardown" or (call.when == "setup" and outcome.passed):
             return outcome
-        report, judge = self.report, self.judge
-        if call.excinfo is None and judge.ops:
-            report.passed += 1
-            report.passed_despite_mark += self._marked is not None
-            report.per_op.update(judge.ops - {"const"})
+        report, judge, case = self.report, self.judge, item.nodeid
+        if judge.engines.disagreement:
+            self._fail(case, outcome, judge.engines.disagreement, judge.engines.errors)
+        elif call.excinfo is None and judge.ops:
+            self._pass(case)
         elif call.excinfo is None:
-            report.left_out[item.nodeid] = _NO_PREDICTION
+            report.left_out[case] = _NO_PREDICTION
         elif call.excinfo.errisinstance(pytest.skip.Exception):
-            report.left_out[item.nodeid] = f"skipped: {call.excinfo.value.msg}"
-        elif reason := self._excuse(call.excinfo.value):
-            report.left_out[item.nodeid] = reason
+            report.left_out[case] = f"skipped: {call.excinfo.value.msg}"
+        elif reason := self._excuse(case, call.excinfo):
+            report.left_out[case] = reason
             outcome.outcome, outcome.longrepr = "skipped", (str(item.path), 0, reason)
         else:
-            report.failed.append(item.nodeid)
-            outcome.outcome = "failed"
-            vars(outcome).pop("wasxfail", None)
-            print(f"\nFAILED {item.nodeid}\n  {' '.join(call.excinfo.exconly().split())[:400]}", file=sys.__stderr__)
-        if outcome.skipped or (judge.raised and call.excinfo is None):
+            self._fail(case, outcome, "no excuse covers this", [call.excinfo.value, *judge.engines.errors])
+        # A saved case must be one that a replay can pass.
+        if outcome.skipped or (judge.engines.errors and call.excinfo is None):
             for folder in judge.folders:
                 shutil.rmtree(folder)
         return outcome
 
-    def _excuse(self, error: BaseException) -> str | None:
+    def _pass(self, case: str) -> None:
+        self.report.passed += 1
+        self.report.passed_despite_mark += self._marked is not None
+        self.report.per_op.update(self.judge.ops - {"const"})
+        self.ledger.note_pass(case)
+
+    def _fail(self, case: str, outcome: pytest.TestReport, problem: str, errors: list[BaseException]) -> None:
+        self.report.failed.append(case)
+        outcome.outcome, outcome.longrepr = "failed", outcome.longrepr or problem
+        vars(outcome).pop("wasxfail", None)
+        print(f"\nFAILED {case}", problem, *map(_one_line, dict.fromkeys(errors)), sep="\n  ", file=sys.__stderr__)
+
+    def _excuse(self, case: str, excinfo: pytest.ExceptionInfo) -> str | None:
         """Why a failure says nothing about our engines."""
-        if not self.judge.ops:
-            return f"Apple's code fails before there is a model: {' '.join(repr(error).split())[:70]}"
-        return self.judge.excuse(error)
+        if self.judge.ops:
+            return self.ledger.excuse(case, excinfo.value, self.judge.engines)
+        # No engine has run. The suite's least number of passes bounds how many cases can go this way.
+        raised_in = Path(excinfo.traceback[-1].path)
+        if any(raised_in.is_relative_to(ROOT / package) for package in ("mil2onnx", "tests")):
+            return None
+        return f"Apple's code fails before there is a model: {' '.join(repr(excinfo.value).split())[:70]}"

@@ -4,9 +4,11 @@ import sys
 from pathlib import Path
 
 from ..apple import command
+from .excuses import EXPORT_EXCUSES, TORCHSCRIPT_EXCUSES
 
 _CASES_PER_TEST = 4
-_FEWEST_CASES = 1000
+_FEWEST_CASES = 1400
+_FEWEST_VARIANTS = 1500  # a variant that coremltools refuses is dropped, so this bounds how many can be
 
 
 def main() -> int:
@@ -17,9 +19,12 @@ def main() -> int:
     from .judge import TorchJudge, torch_utils
 
     judge = TorchJudge(args.provider, args.save, args.export)
-    report = command.run(args, judge, Path(torch_utils.__file__).with_name("test_torch_ops.py"))
+    excuses = EXPORT_EXCUSES if args.export else TORCHSCRIPT_EXCUSES
+    report = command.run(args, judge, Path(torch_utils.__file__).with_name("test_torch_ops.py"), excuses)
     print(f"{judge.variants:,} networks also passed in another opset, {judge.flexible:,} of them with flexible shapes")
-    return command.finish(args, report, _CASES_PER_TEST, 1 if args.export else _FEWEST_CASES)
+    if args.is_whole and not args.export and judge.variants < _FEWEST_VARIANTS:
+        report.problems.append(f"only {judge.variants:,} variants passed; a whole run has {_FEWEST_VARIANTS:,} or more")
+    return command.finish(args, report, 1 if args.export else _FEWEST_CASES)
 
 
 if __name__ == "__main__":

@@ -1,29 +1,43 @@
-"""Cases that run and fail through no fault of the engines: a pattern for the case, one for the error, the reason."""
+"""The front-end tests that run and fail through no fault of the engines."""
 
-EXCUSES = [
-    (
-        r"test_index_put_dynamic_int_index_case_[12].*TORCHSCRIPT",
-        r"Not equal|'slice_update' in \['identity'",
-        "tracing drops the in-place write, so the program returns its input (Apple marks this too)",
+from dataclasses import replace
+
+from ..apple.ledger import Excuse
+
+_NEGATIVE_INDEX = Excuse(
+    cases=r"test_index_put_negative_indices_case_2.*'fp16'",
+    error=r"^RunError: .*(has the index |idx=)655\d\d",
+    reason="coremltools casts a negative index to uint16, so the program itself asks for an index out of range",
+    always_fails=False,
+)
+_EITHER_WAY = [
+    Excuse(
+        cases=r"test_nan_to_num_const.*'fp16'.*(posinf|neginf)=None",
+        difference=0.01,
+        reason="coremltools stores the largest fp32 number as an fp16 constant, which is infinite",
     ),
-    (
-        r"test_index_put_negative_indices",
-        r"has the index 655\d\d",
-        "coremltools casts a negative index to uint16, so the program itself asks for an index out of range",
+    Excuse(
+        cases=r"test_gather_nd_int16_indices.*'fp32'.*dynamic=True",
+        error="^AssertionError: assert False",
+        reason="looks for the casts that only fp16 conversion adds, after its comparisons have passed",
     ),
-    (
-        r"test_nan_to_num_const.*'fp16'",
-        "inf location mismatch",
-        "coremltools stores the largest fp32 number as an fp16 constant, which is infinite",
+]
+
+# A list for each way of capturing a network.
+EXPORT_EXCUSES = [*_EITHER_WAY, replace(_NEGATIVE_INDEX, in_default_sample=False)]
+TORCHSCRIPT_EXCUSES = [
+    *_EITHER_WAY,
+    _NEGATIVE_INDEX,
+    Excuse(
+        cases=r"test_index_put_dynamic_int_index_case_[12]",
+        error=r"^AssertionError: assert 'slice_update' in \['identity'",
+        difference=1,
+        reason="tracing drops the in-place write, so the program returns its input (Apple marks this too)",
+        always_fails=False,
     ),
-    (
-        r"test_stack_dynamic_range_dim",
-        "DID NOT RAISE",
-        "expects Core ML to refuse a model for its default shape, though the given inputs are valid",
-    ),
-    (
-        r"test_gather_nd_int16_indices.*'fp32'",
-        "^AssertionError: assert False",
-        "looks for the casts that only fp16 conversion adds, after its comparisons have passed",
+    Excuse(
+        cases=r"test_stack_dynamic_range_dim.*default_dynamic_size=2",
+        error="^Failed: DID NOT RAISE .*RuntimeError",
+        reason="expects Core ML to refuse a model for its default shape, though the given inputs are valid",
     ),
 ]

@@ -10,11 +10,8 @@ import torch
 from coremltools.converters.mil.frontend.torch.test import testing_utils as torch_utils
 from coremltools.converters.mil.frontend.torch.utils import TORCH_DTYPE_TO_MIL_DTYPE, TorchFrontend
 
-import mil2onnx
-
-from ..apple.excuses import excuse
+from ..apple.engines import Mismatch
 from ..apple.judge import Judge
-from .excuses import EXCUSES
 
 _TARGETS = (ct.target.iOS16, ct.target.iOS17, ct.target.iOS18, ct.target.iOS26)
 
@@ -36,39 +33,36 @@ class TorchJudge(Judge):
         torch.manual_seed(seed)
         self._random = random.Random(seed)
 
-    def excuse(self, error: BaseException) -> str | None:
-        return excuse(self.case, error, EXCUSES)
-
     def _convert_and_compare(self, *args, **kwargs):
         call = inspect.signature(self._convert).bind(*args, **kwargs)
         call.apply_defaults()
-        given = call.arguments
-        if not isinstance(given["input_data"], list | tuple):
-            given["input_data"] = [given["input_data"]]
-        if given["expected_results"] is None:
-            network = given["model_spec"]
+        arguments = call.arguments
+        if not isinstance(arguments["input_data"], list | tuple):
+            arguments["input_data"] = [arguments["input_data"]]
+        if arguments["expected_results"] is None:
+            network = arguments["model_spec"]
             network = network.module() if isinstance(network, torch.export.ExportedProgram) else network
-            given["expected_results"] = network(*torch_utils._copy_input_data(given["input_data"]))
-        network, model, inputs, _ = self._convert(**given)
-        prediction = self._check(model, inputs, given, "as Apple converts it")
-        self._check_variant(given)
+            arguments["expected_results"] = network(*torch_utils._copy_input_data(arguments["input_data"]))
+        network, model, inputs, _ = self._convert(**arguments)
+        prediction = self._check(model, inputs, arguments, "as Apple converts it")
+        self._check_variant(arguments)
         return network, model, inputs, prediction
 
-    def _check_variant(self, given: dict) -> None:
+    def _check_variant(self, arguments: dict) -> None:
         """Apple's tests mostly use the oldest opset and fixed shapes. Users do not."""
-        oldest = given["minimum_deployment_target"] or ct.target.iOS15
+        oldest = arguments["minimum_deployment_target"] or ct.target.iOS15
         target = self._random.choice([target for target in _TARGETS if target >= oldest])
-        given = given | {"minimum_deployment_target": target}
-        tensors = given["input_data"]
+        arguments = arguments | {"minimum_deployment_target": target}
+        tensors = arguments["input_data"]
         can_vary = not self.export and all(isinstance(tensor, torch.Tensor) for tensor in tensors)
-        flexible = can_vary and given["converter_input_type"] is None and self._random.random() < 0.6
+        flexible = can_vary and arguments["converter_input_type"] is None and self._random.random() < 0.6
         if flexible:
-            given["converter_input_type"] = self._flexible_types(tensors)
+            arguments["converter_input_type"] = self._flexible_types(tensors)
         try:
-            _, model, inputs, _ = self._convert(**given)
+            _, model, inputs, _ = self._convert(**arguments)
         except Exception:  # Apple's tool refuses many ops on unknown sizes, each in its own way
             return
-        self._check(model, inputs, given, f"for {target.name}{', with flexible shapes' * flexible}")
+        self._check(model, inputs, arguments, f"for {target.name}, with {'flexible' if flexible else 'its own'} shapes")
         self.variants += 1
         self.flexible += flexible
 
@@ -82,22 +76,27 @@ class TorchJudge(Judge):
             for x in tensors
         ]
 
-    def _check(self, model, inputs, given: dict, label: str):
+    def _check(self, model, inputs, arguments: dict, label: str):
         self._note(model)
-        atol, rtol = self._limits(given["backend"][1], given["atol"], given["rtol"])
+        atol, rtol = self._limits(arguments["backend"][1], arguments["atol"], arguments["rtol"])
         names = [output.name for output in model.get_spec().description.output]
-        results = torch_utils.flatten_and_detach_torch_results(given["expected_results"])
+        results = torch_utils.flatten_and_detach_torch_results(arguments["expected_results"])
         expected = {name: np.atleast_1d(result) for name, result in zip(names, results, strict=False)}
         if self.save:
             self._write(model, inputs, expected, atol, rtol)
-        prediction = None
-        for provider in self.providers:
+
+        def compare(provider: str) -> dict:
+            prediction = self._load(model, provider).predict(inputs)
             try:
-                prediction = mil2onnx.load(model.package_path, provider=provider).predict(inputs)
                 for name, want in expected.items():
                     np.testing.assert_equal(np.atleast_1d(prediction[name]).shape, want.shape)
                     np.testing.assert_allclose(prediction[name], want, atol=atol, rtol=rtol)
-            except Exception as error:
-                error.add_note(f"provider: {provider}; the network {label}")
-                raise
-        return prediction
+            except AssertionError as error:
+                raise Mismatch(error, prediction, expected) from error
+            return prediction
+
+        try:
+            return self.engines.check_each(compare)
+        except Exception as error:
+            error.add_note(f"the network {label}")
+            raise
