@@ -10,6 +10,7 @@ from mil2onnx.mil.check import check_function
 from mil2onnx.options import Options
 
 ON_OLDEST = onnxruntime.__version__.startswith("1.23.")
+_SHOWN = 8  # elements in a message
 
 
 def converted(source, optimize=True):
@@ -27,12 +28,31 @@ def check_every_pass(source):
 
 
 def assert_same(outputs, expected, label, tolerance=2e-5):
-    """Integers and booleans must be equal. An fp16 output may round the other way."""
-    for name, want in expected.items():
-        got, where = outputs[name], f"'{name}' from {label}"
-        assert (got.dtype, got.shape) == (want.dtype, want.shape), where
-        if want.dtype.kind == "f":
-            rtol = max(tolerance, 1e-3 * (want.dtype == np.float16))
-            np.testing.assert_allclose(got, want, rtol=rtol, atol=tolerance, err_msg=where)
-        else:
-            np.testing.assert_array_equal(got, want, err_msg=where)
+    """Integers and booleans must be equal. An fp16 output may round the other way. The message has every output."""
+    differences = {name: _difference(outputs[name], want, tolerance) for name, want in expected.items()}
+    problems = [f"'{name}' {difference}" for name, difference in differences.items() if difference]
+    if problems:
+        raise AssertionError(f"{label}: {'; '.join(problems)}")
+
+
+def _difference(got, want, tolerance):
+    """How two arrays differ, or None. `tests/runtimes/known.py` matches these words."""
+    if got.shape != want.shape:
+        return f"has shape {got.shape}, not {want.shape}"
+    if got.dtype != want.dtype:
+        return f"has type {got.dtype}, not {want.dtype}"
+    if want.dtype.kind == "f":
+        rtol = max(tolerance, 1e-3) if want.dtype == np.float16 else tolerance
+        wrong = ~np.isclose(got, want, rtol=rtol, atol=tolerance, equal_nan=True)
+    else:
+        wrong = np.asarray(got != want)
+    if not wrong.any():
+        return None
+    places = np.flatnonzero(wrong)
+    values, right_values = _listed(got.ravel()[places]), _listed(want.ravel()[places])
+    return f"is wrong in {len(places)} of {want.size}: {values}, not {right_values}, at {_listed(places)}"
+
+
+def _listed(values):
+    shown = " ".join(map(str, values[:_SHOWN]))
+    return f"{shown} ..." if len(values) > _SHOWN else shown

@@ -1,6 +1,7 @@
 """Every case runs in the interpreter and, converted, in ONNX Runtime."""
 
 import collections
+import contextlib
 import re
 
 import numpy as np
@@ -11,26 +12,32 @@ from mil2onnx.lower.registry import lowerings
 from mil2onnx.mil.ops import SCHEMAS
 from mil2onnx.reference.registry import evaluators
 
-from ..runtimes.known import reason
+from ..runtimes import known
 from . import CASES, MIL_OPS
 from .engines import ON_OLDEST, assert_same, check_every_pass, converted
 
 
+def failing_as_known(case):
+    """Where this ONNX Runtime is known to get a case wrong, a comparison must fail, and in the known way."""
+    fault = known.fault("oldest", case.name) if ON_OLDEST else None
+    return pytest.raises(AssertionError, match=fault.message) if fault else contextlib.nullcontext()
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, tmp_path):
-    if ON_OLDEST and (why := reason("oldest", case.name)):
-        pytest.xfail(why)
     source = case.write(tmp_path)
     check_every_pass(source)
     reference = mil2onnx.load(source, provider="reference").predict(case.inputs)
     assert_same(reference, case.expected, "the interpreter")
     for optimize in (False, True):
         outputs = converted(source, optimize).predict(case.inputs)
-        assert_same(outputs, case.expected, f"ONNX Runtime, optimize={optimize}")
+        with failing_as_known(case):
+            assert_same(outputs, case.expected, f"ONNX Runtime, optimize={optimize}")
         if case.is_random:
             assert [(x.dtype, x.shape) for x in outputs.values()] == [(x.dtype, x.shape) for x in reference.values()]
         else:
-            assert_same(outputs, reference, f"ONNX Runtime against the interpreter, optimize={optimize}")
+            with failing_as_known(case):
+                assert_same(outputs, reference, f"ONNX Runtime against the interpreter, optimize={optimize}")
 
 
 def test_every_schema_has_both_engines_and_a_case():
@@ -49,5 +56,5 @@ def test_names_are_unique():
 
 
 def test_a_wrong_value_is_noticed():
-    with pytest.raises(AssertionError, match=r"(?s)'y' from a test.*Mismatched elements: 1 / 2"):
+    with pytest.raises(AssertionError, match=r"^a test: 'y' is wrong in 1 of 2: 2\.001, not 2\.0, at 1$"):
         assert_same({"y": np.float32([1, 2.001])}, {"y": np.float32([1, 2])}, "a test")

@@ -125,8 +125,12 @@ REFUSED = [
 
 
 @pytest.mark.parametrize(("case", "provider", "message"), REFUSED)
-def test_refused(tmp_path, case, provider, message):
-    if ON_OLDEST and provider == "cpu" and ("by_zero" in case.name or "pad-reflect" in case.name):
-        pytest.skip("ONNX Runtime 1.23 does not check a divisor, or the width of a reflection")
+def test_refused(request, tmp_path, case, provider, message):
+    if ON_OLDEST and provider == "cpu":
+        if "by_zero" in case.name:
+            pytest.skip("ONNX Runtime 1.23 ends the process on an integer division by zero")
+        if "pad-reflect" in case.name:
+            reason = "ONNX Runtime 1.23 does not check the width of a reflection"
+            request.applymarker(pytest.mark.xfail(reason=reason, raises=pytest.fail.Exception, strict=True))
     with pytest.raises(mil2onnx.Error, match=message):
         mil2onnx.load(case.write(tmp_path), provider=provider).predict(case.inputs)

@@ -80,6 +80,21 @@ def run(name, prepare, worker, cpu, is_large):
         return result
 
 
+def is_as_expected(result, fault):
+    """Whether a case passed with no known fault, or failed as its fault says. Prints anything but a plain pass."""
+    failure = " ".join(result.failure.split())
+    if fault and fault.explains(failure):
+        print(f"known {result.name}: {fault.reason}", flush=True)
+        return True
+    if failure:
+        print(f"FAILED {result.name}: {failure}", flush=True)
+        return False
+    if fault:
+        print(f"STALE {result.name}: it passes, so take it out of tests/runtimes/known.py", flush=True)
+        return False
+    return True
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.runtimes", description=__doc__)
     parser.add_argument("runtime", choices=COMMANDS)
@@ -94,11 +109,8 @@ def main():
         jobs, results = suites(arguments.built)[suite], []
         for name in filter(re.compile(arguments.only).match, jobs):
             results.append(run(name, jobs[name], worker, cpu, suite == "programs"))
-            failure = " ".join(results[-1].failure.split())
-            if failure:
-                why = known.reason(runtime, name, failure) if suite == "ops" else None
-                print(f"known {name}: {why}" if why else f"FAILED {name}: {failure}", flush=True)
-                unexplained += not why
+            fault = known.fault(runtime, name) if suite == "ops" else None
+            unexplained += not is_as_expected(results[-1], fault)
         ran += len(results)
         cell = table.cell(results, len(jobs)) if results else "not run"
         print(f"{runtime}, {suite}: {cell}", flush=True)

@@ -42,8 +42,9 @@ def _op_case(case, model):
     zeros = {port.name: np.zeros(port.default_shape) for port in signature.states}
 
     def judge(runs):
-        for name, want in wanted.items():
-            assert runs[0][name].shape == want.shape, f"'{name}' has shape {runs[0][name].shape}, not {want.shape}"
+        if case.is_random:
+            for name, want in wanted.items():
+                assert runs[0][name].shape == want.shape, f"'{name}' has shape {runs[0][name].shape}, not {want.shape}"
         assert_same(runs[0], case.expected if case.is_random else wanted, "the runtime", OP_TOLERANCE)
 
     return Job([_as_declared(model, zeros | case.inputs)], judge)

@@ -1,11 +1,12 @@
 """The runner notices what it must."""
 
+import re
 import sys
 
 import pytest
 
 from tests.runtimes import known, table
-from tests.runtimes.__main__ import COMMANDS, run
+from tests.runtimes.__main__ import COMMANDS, Result, is_as_expected, run
 from tests.runtimes.process import Worker
 from tests.runtimes.suites import suites
 from tests.runtimes.wire import pack, unpack
@@ -39,6 +40,23 @@ def test_the_manual_lists_the_known_failures():
     assert known.as_table() in table.PAGE.read_text("utf-8"), f"put this in {table.PAGE}:\n{known.as_table()}"
 
 
-def test_a_known_case_that_fails_another_way_is_not_excused():
-    assert known.reason("openvino", "scatter-nothing", "the process crashed")
-    assert not known.reason("openvino", "scatter-nothing", "wrong: 1, not 2")
+def test_a_known_case_must_fail_and_in_the_known_way():
+    fault = known.fault("openvino", "floor_div-inexact")
+    known_failure = "wrong: the runtime: 'out0' is wrong in 1 of 2: 10.0, not 9.0, at 0"
+    assert is_as_expected(Result("floor_div-inexact", known_failure), fault)
+    for failure in (
+        "",
+        "the process crashed",
+        known_failure.replace("10.0", "11.0"),
+        f"{known_failure}; 'out1' has shape (1,), not (2,)",
+    ):
+        assert not is_as_expected(Result("floor_div-inexact", failure), fault), failure
+    assert not is_as_expected(Result("tanh", known_failure), known.fault("openvino", "tanh"))
+
+
+@pytest.mark.parametrize("runtime", known.KNOWN)
+def test_every_known_fault_names_a_case_of_its_own(runtime):
+    names = suites()["ops"]
+    for fault in known.KNOWN[runtime]:
+        cases = [name for name in names if re.fullmatch(fault.cases, name)]
+        assert cases and all(known.fault(runtime, name) is fault for name in cases), fault
