@@ -1,3 +1,5 @@
+import hashlib
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,8 @@ from mil2onnx import read, reference
 from mil2onnx.mil.signature import Signature
 from mil2onnx.mil.types import NUMPY, TensorType, is_float
 from mil2onnx.random_weights import fill_missing_weights
-from mil2onnx.random_weights.draws import Wish, draw
+from mil2onnx.random_weights.distribution import Distribution, Mask, Palette, default_distribution
+from mil2onnx.random_weights.draws import RandomConstant
 from tests.support import SHARED, needs_shared, relative_error, write_program
 
 from . import build as b
@@ -34,7 +37,14 @@ def test_every_form_of_weight_keeps_activations_near_one(tmp_path):
     assert {name: size(y) for name, y in outputs.items()} == pytest.approx(dict.fromkeys(outputs, 1), abs=0.2)
 
 
-def test_stand_ins_are_declared_repeatable_and_only_for_what_is_missing(tmp_path):
+def test_the_bytes_drawn_are_those_of_the_first_release(tmp_path):
+    """A model converted with random weights is verified by drawing them again."""
+    program = load_filled(b.write(tmp_path, {"model.mil": m.compressed_text(64)}))
+    drawn = b"".join(value.constant.array().tobytes() for value in program.functions["main"].constants())
+    assert hashlib.sha256(drawn).hexdigest()[:16] == "f7bacf58b39c96f7"
+
+
+def test_random_weights_are_declared_repeatable_and_only_for_what_is_missing(tmp_path):
     b.write(tmp_path, {"model.mil": m.linear_text()})
     assert load_filled(tmp_path).random_weights
     np.testing.assert_equal(predict(tmp_path, **m.INPUTS), predict(tmp_path, **m.INPUTS))
@@ -43,30 +53,31 @@ def test_stand_ins_are_declared_repeatable_and_only_for_what_is_missing(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("dtype", "wish"),
+    ("dtype", "distribution"),
     [
-        *[(dtype, Wish(0, 1)) for dtype in ("fp16", "fp32", "bf16", "fp8e4m3fn", "int4", "int32")],
-        ("uint3", Wish(4, 2)),
-        ("uint6", Wish(any_bits=True)),
-        ("fp16", Wish(0, 1, table=(8, 3))),
-        ("uint1", Wish(mask=(777, 1_000_001))),
+        *[(dtype, Distribution(0, 1)) for dtype in ("fp16", "fp32", "bf16", "fp8e4m3fn", "int4", "int32")],
+        ("uint3", Distribution(4, 2)),
+        ("uint6", Distribution(is_raw_bits=True)),
+        ("fp16", Distribution(0, 1, palette=Palette(8, 3))),
+        ("uint1", Distribution(mask=Mask(777, 1_000_001))),
     ],
 )
-def test_any_range_reads_as_part_of_the_whole(dtype, wish):
-    constant = draw(TensorType(dtype, (1_000_001,)), 5, wish)
+def test_any_range_reads_as_part_of_the_whole(dtype, distribution):
+    constant = RandomConstant(TensorType(dtype, (1_000_001,)), 5, distribution)
     whole = constant.array()
     for start, stop in ((0, 1), (3, 3), (13, 4099), (196_001, 400_003), (999_990, 1_000_001)):
         np.testing.assert_array_equal(constant.flat(start, stop), whole[start:stop])
-    if wish.mask:
+    if distribution.mask:
         assert whole.sum() == 777
-    elif not wish.any_bits:
-        assert (whole.mean(dtype="f8"), whole.std(dtype="f8")) == pytest.approx(wish[:2], abs=0.15)
+    elif not distribution.is_raw_bits:
+        assert (whole.mean(dtype="f8"), whole.std(dtype="f8")) == pytest.approx(
+            (distribution.mean, distribution.std), abs=0.15
+        )
 
 
 def test_a_huge_weight_is_made_only_where_it_is_read():
-    assert draw(TensorType("fp32", (2**17, 2**17)), 0, None).rows(2**17 - 1, 2**17).std() == pytest.approx(
-        0.5, abs=0.05
-    )
+    constant = RandomConstant(TensorType("fp32", (2**17, 2**17)), 0, default_distribution("fp32"))
+    assert constant.rows(2**17 - 1, 2**17).std() == pytest.approx(0.5, abs=0.05)
 
 
 def _weight(index, *shape):
