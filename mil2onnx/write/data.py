@@ -7,44 +7,54 @@ from typing import BinaryIO
 
 from ..mil.types import Array
 
-_PAGE, _WINDOWS_GRANULE = 1 << 12, 1 << 16
+_PAGE = 1 << 12
+# Windows maps files only at multiples of 64 KiB. Tensors get that alignment from a size at which it costs little.
+_WINDOWS_ALIGNMENT, _WINDOWS_ALIGNED_FROM = 1 << 16, 1 << 22
 
 Chunks = Callable[[], Iterable[Array]]
 
 
 class DataFiles:
-    """`name`, then `name.1`, `name.2` and so on when `part_size` is set. A tensor is never split."""
+    """`name`, then `name.1`, `name.2` and so on when `part_size` is set. A tensor is never split.
+
+    With `share`, equal tensors are stored once: the functions of one model mostly have the same weights.
+    """
 
     def __init__(self, folder: Path, name: str, part_size: int | None = None, share: bool = False) -> None:
-        self._folder, self._name, self._part_size = folder, name, part_size
+        self._folder, self._name, self._part_size, self._share = folder, name, part_size, share
         self.names: list[str] = []
         self._file: BinaryIO | None = None
-        # Several functions of one model mostly have the same weights, whatever each made of them.
-        self._written: dict[bytes, tuple[str, int]] | None = {} if share else None
+        self._locations: dict[bytes, tuple[str, int]] = {}  # by the digest of a tensor's bytes
 
     def store(self, chunks: Chunks, size: int) -> tuple[str, int]:
         """Write `size` bytes, aligned for memory mapping. Returns the file's name and the offset."""
-        if self._written is None:
+        if not self._share:
             return self._append(chunks, size)
-        digest = hashlib.sha256()
+        hasher = hashlib.sha256()
         for chunk in chunks():
-            digest.update(chunk.data)
-        if digest.digest() not in self._written:
-            self._written[digest.digest()] = self._append(chunks, size)
-        return self._written[digest.digest()]
+            hasher.update(chunk.data)
+        digest = hasher.digest()
+        if digest not in self._locations:
+            self._locations[digest] = self._append(chunks, size)
+        return self._locations[digest]
 
     def _append(self, chunks: Chunks, size: int) -> tuple[str, int]:
+        alignment = _WINDOWS_ALIGNMENT if size >= _WINDOWS_ALIGNED_FROM else _PAGE
         end = self._file.tell() if self._file else 0
-        padding = -end % (_WINDOWS_GRANULE if size >= 64 * _WINDOWS_GRANULE else _PAGE)
+        padding = -end % alignment
         if self._file is None or (self._part_size and end + padding + size > self._part_size):
-            self.close()
-            self.names.append(f"{self._name}.{len(self.names)}" if self.names else self._name)
-            self._file = (self._folder / self.names[-1]).open("wb")
+            self._file = self._start_file()
             end = padding = 0
         self._file.write(bytes(padding))
         for chunk in chunks():
             self._file.write(chunk.data)
         return self.names[-1], end + padding
+
+    def _start_file(self) -> BinaryIO:
+        self.close()
+        name = f"{self._name}.{len(self.names)}" if self.names else self._name
+        self.names.append(name)
+        return (self._folder / name).open("wb")
 
     def close(self) -> None:
         file, self._file = self._file, None

@@ -4,102 +4,90 @@ import contextlib
 import os
 import re
 import shutil
-import sys
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ..errors import UsageError
 
-if sys.platform == "win32":
-    import msvcrt
-
-    def _try_lock(descriptor: int) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-
-    _BUSY: type[OSError] = PermissionError
-else:
-    import fcntl
-
-    def _try_lock(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-    _BUSY: type[OSError] = BlockingIOError
+# A random suffix marks the second name that a data file has while it replaces another.
+_INTERIM_SUFFIX = r"\.[0-9a-f]{32}"
 
 
 @contextlib.contextmanager
-def _locked(path: Path, waiting: Callable[[], None]) -> Iterator[None]:
+def _locked(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
     """The system releases this lock when its process dies, so a killed conversion never blocks the next."""
-    while True:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            _try_lock(descriptor)
-            if os.path.samestat(os.fstat(descriptor), os.stat(path)):
-                break
-        except (_BUSY, FileNotFoundError):
-            waiting()
-            time.sleep(0.1)
-        except OSError:
-            break  # a file system without locks
-        os.close(descriptor)
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        on_wait()
+        lock.acquire()
     try:
         yield
     finally:
-        # Removed while still held where that is allowed, so that a waiter cannot lock a file that then vanishes.
-        if sys.platform == "win32":
-            os.close(descriptor)
+        # Removing the file is safe only while the lock is held: a waiter that then locks the removed file notices,
+        # and starts again. Windows refuses, and there filelock removes it on release.
         with contextlib.suppress(OSError):
             path.unlink()
-        if sys.platform != "win32":
-            os.close(descriptor)
+        lock.release()
 
 
-class Stage:
+class StagingFolder:
     """A hidden folder beside the target, where models are written and verified under their final names."""
 
     def __init__(self, target: Path, data_name: str) -> None:
         self.target, self.data_name = target, data_name
         self.folder = target / f".{data_name}.partial"
 
-    def _old_data(self) -> set[str]:
-        ours = re.compile(re.escape(self.data_name) + r"(\.\d+)?(\.[0-9a-f]{32})?")
-        return {path.name for path in self.target.iterdir() if ours.fullmatch(path.name)}
-
     def commit(self, models: list[str], data: list[str], keep: Callable[[Path], bool]) -> None:
         """Move the staged files into place, and remove the data that the replaced models used, unless `keep` it."""
         for name in models + data:
             with (self.folder / name).open("rb+") as file:
                 os.fsync(file.fileno())
-        replaced = {name for model in models for name in _locations(self.target / model)}
-        old = self._old_data()
-        spare: dict[str, str] = {}
-        if old.intersection(data) and replaced:
-            # Two files cannot change at once. So the new models first go in pointing at a second name for the
-            # new data, which frees the real name.
-            spare = {name: f"{name}.{uuid.uuid4().hex}" for name in data}
-            for name, second in spare.items():
-                _second_name(self.folder / name, self.target / second)
-            for name in models:
-                _redirect(self.folder / name, self.folder / "interim", spare)
-                os.replace(self.folder / "interim", self.target / name)
+        data_of_old_models = {name for model in models for name in _data_locations(self.target / model)}
+        old_data = self._data_in_target()
+        interim_data: set[str] = set()
+        if data_of_old_models and old_data.intersection(data):
+            interim_data = self._install_interim(models, data)
         for name in data + models:
             os.replace(self.folder / name, self.target / name)
-        leftovers = {name for name in old if re.search(r"\.[0-9a-f]{32}$", name)}
-        for name in ((old & replaced) | leftovers | set(spare.values())) - set(data):
+        left_by_killed_runs = {name for name in old_data if re.search(f"{_INTERIM_SUFFIX}$", name)}
+        unused = (old_data & data_of_old_models) | left_by_killed_runs | interim_data
+        for name in unused.difference(data):
             if not keep(self.target / name):
                 with contextlib.suppress(OSError):
                     (self.target / name).unlink()
 
+    def _data_in_target(self) -> set[str]:
+        """The files there that are named like this conversion's data: whole, a numbered part, or an interim name."""
+        pattern = re.compile(rf"{re.escape(self.data_name)}(\.\d+)?({_INTERIM_SUFFIX})?")
+        return {path.name for path in self.target.iterdir() if pattern.fullmatch(path.name)}
 
-def _second_name(path: Path, second: Path) -> None:
+    def _install_interim(self, models: list[str], data: list[str]) -> set[str]:
+        """Put the new models in place, pointing at second names for the new data. Returns those names.
+
+        A model and its data cannot be replaced at the same instant. After this step no model uses the real names.
+        """
+        interim_names = {name: f"{name}.{uuid.uuid4().hex}" for name in data}
+        for name, interim_name in interim_names.items():
+            _link_or_copy(self.folder / name, self.target / interim_name)
+        for name in models:
+            _copy_with_locations(self.folder / name, self.folder / "interim", interim_names)
+            os.replace(self.folder / "interim", self.target / name)
+        return set(interim_names.values())
+
+
+def _link_or_copy(source: Path, destination: Path) -> None:
     try:
-        os.link(path, second)
+        os.link(source, destination)
     except OSError:
-        shutil.copyfile(path, second)
+        shutil.copyfile(source, destination)
 
 
-def _locations(path: Path) -> set[str]:
+def _data_locations(path: Path) -> set[str]:
     """The data files that an existing model points at."""
     import onnx
     from google.protobuf.message import DecodeError
@@ -108,10 +96,12 @@ def _locations(path: Path) -> set[str]:
         model = onnx.ModelProto.FromString(path.read_bytes())
     except (OSError, DecodeError):
         return set()
-    return {e.value for tensor in model.graph.initializer for e in tensor.external_data if e.key == "location"}
+    entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
+    return {entry.value for entry in entries if entry.key == "location"}
 
 
-def _redirect(source: Path, destination: Path, locations: dict[str, str]) -> None:
+def _copy_with_locations(source: Path, destination: Path, locations: dict[str, str]) -> None:
+    """Copy a model, with each name of a data file replaced as `locations` says."""
     import onnx
 
     model = onnx.ModelProto.FromString(source.read_bytes())
@@ -126,7 +116,7 @@ def _redirect(source: Path, destination: Path, locations: dict[str, str]) -> Non
 
 
 @contextlib.contextmanager
-def _explained(target: Path) -> Iterator[None]:
+def _reporting_os_errors(target: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -137,24 +127,24 @@ def _explained(target: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def staged(target: Path, data_name: str, waiting: Callable[[], None]) -> Iterator[Stage]:
-    """One conversion at a time holds the stage for a name. Whatever is not committed is removed."""
-    stage = Stage(target, data_name)
-    with _explained(target):
+def staged(target: Path, data_name: str, on_wait: Callable[[], None]) -> Iterator[StagingFolder]:
+    """Whatever is not committed is removed. If another conversion has the name, this calls `on_wait` and waits."""
+    staging = StagingFolder(target, data_name)
+    with _reporting_os_errors(target):
         target.mkdir(parents=True, exist_ok=True)
-        with _locked(target / f".{data_name}.lock", waiting):
-            shutil.rmtree(stage.folder, ignore_errors=True)  # left by a conversion that was killed
+        with _locked(target / f".{data_name}.lock", on_wait):
+            shutil.rmtree(staging.folder, ignore_errors=True)  # left by a conversion that was killed
             try:
-                stage.folder.mkdir()
-                yield stage
+                staging.folder.mkdir()
+                yield staging
             finally:
-                shutil.rmtree(stage.folder, ignore_errors=True)
+                shutil.rmtree(staging.folder, ignore_errors=True)
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
     """Write one file under another name, then rename it."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    with _explained(path):
+    with _reporting_os_errors(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             write(partial)

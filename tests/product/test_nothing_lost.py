@@ -5,6 +5,9 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ import pytest
 import mil2onnx
 from mil2onnx.cli import main
 from mil2onnx.write.data import DataFiles
+from mil2onnx.write.staging import staged
 from samples.writer import Writer
 
 OPTIONS = {"verify": False, "split_data": 70_000}
@@ -99,3 +103,22 @@ def test_full_disk_and_ctrl_c(tmp_path, sources, monkeypatch, capsys, stop, stat
     message = capsys.readouterr().err
     assert said in message and "no earlier output was damaged" in message
     assert (sorted(os.listdir(out.parent)), which(out, sources)) == (before, 0)
+
+
+def test_waiters_for_one_name_go_one_at_a_time_and_leave_no_lock_file(tmp_path):
+    inside, most_inside, someone_waited = [], [], threading.Event()
+
+    def take_turns():
+        for _ in range(5):
+            with staged(tmp_path, "m.onnx.data", someone_waited.set):
+                inside.append(None)
+                assert someone_waited.wait(60)
+                time.sleep(0.01)  # room for another to come in, if it can
+                most_inside.append(len(inside))
+                inside.pop()
+
+    with ThreadPoolExecutor(4) as pool:
+        for turn in [pool.submit(take_turns) for _ in range(4)]:
+            turn.result()
+    assert most_inside == [1] * 20
+    assert os.listdir(tmp_path) == []
