@@ -9,12 +9,16 @@ from pathlib import Path
 from ..blob import check_all
 from ..errors import UsageError
 from ..mil.ir import Program
-from .blobs import WeightFiles
-from .bundle import Reader
+from .compiled import read_compiled
 from .containers import files, folders
 from .containers.boundary import Boundary
+from .containers.model_files import ModelFiles
 from .containers.source import Source, find_sources, on_disk, only_source
-from .description import Description
+from .containers.weight_files import WeightFiles
+from .context import Context
+from .metadata.description import ModelDescription
+from .program import program_from_text
+from .uncompiled import read_file, read_package
 
 __all__ = ["Source", "find_sources", "load", "only_source", "parse"]
 
@@ -38,12 +42,12 @@ def load(
     if not isinstance(source, Source):
         source = only_source(find_sources(source), source)
     with files.reporting_os_errors(source.path), on_disk(source) as model:
-        weights = WeightFiles(Boundary(model.root), override, model.unpacked)
-        reader = Reader(weights)
-        program = reader.read(model.path)
+        boundary = Boundary(model.root)
+        model_files, weights = ModelFiles(boundary), WeightFiles(boundary, override, model.unpacked)
+        program = _read(model.path, model_files, weights)
         program.name = source.name
-        program.files = model.user_files(list(dict.fromkeys(reader.files + weights.paths)))
-        records = list(weights.records.values())
+        program.files = model.user_files(list(dict.fromkeys(model_files.paths + weights.paths)))
+        records = weights.records
         if allow_missing_weights:
             program.missing_weights = [record for record in records if weights.is_missing(record.path)]
             records = [record for record in records if not weights.is_missing(record.path)]
@@ -57,6 +61,14 @@ def parse(text: str, name: str = "model.mil", folder: Path | str = ".") -> Progr
     folder = Path(folder)
     weights = WeightFiles(Boundary(folder))
     with files.reporting_os_errors(folder):
-        program = Reader(weights).text(text, name, folder, Description())
-    program.name, program.files = folders.title(folder / name), weights.paths
+        program = program_from_text(text, ModelDescription(), Context(name, folder, weights))
+    program.name, program.files = folders.model_name(folder / name), weights.paths
     return program
+
+
+def _read(path: Path, model_files: ModelFiles, weights: WeightFiles) -> Program:
+    if not path.is_dir():
+        return read_file(path, model_files, weights)
+    if folders.is_package(path):
+        return read_package(path, model_files, weights)
+    return read_compiled(path, model_files, weights)

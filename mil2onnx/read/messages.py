@@ -1,12 +1,13 @@
 """The protobuf fields that we read, by number. They live in a private pool, so coremltools can be loaded beside us."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import InvalidModelError
-from .kinds import KINDS
+from .kinds import Kind
 
-# "number name type", with * for a repeated field. A map is a repeated pair, which keeps the file's order.
+# Each field is "number name type", with * for a repeated one. A map is a repeated pair, which keeps the file's order.
+# The kinds of model that "Model" does not list are added to it as empty messages, so that a refusal can name them.
 _MESSAGES = {
     "Empty": "",
     "Model": "1 version int32, 2 description ModelDescription, 200 pipelineClassifier Wrapper, "
@@ -71,33 +72,46 @@ _MESSAGES = {
 }
 
 
+class _Field(NamedTuple):
+    number: int
+    name: str
+    type: str
+    is_repeated: bool = False
+
+
+def _fields(message_name: str) -> list[_Field]:
+    fields = []
+    for entry in filter(None, _MESSAGES[message_name].split(", ")):
+        number, name, type = entry.split()
+        fields.append(_Field(int(number), name, type.removeprefix("*"), type.startswith("*")))
+    if message_name == "Model":
+        numbers = {field.number for field in fields}
+        fields += [_Field(kind.value, kind.name, "Empty") for kind in Kind if kind.value not in numbers]
+    return fields
+
+
 @functools.cache
 def _pool() -> Any:
     from google.protobuf import descriptor_pb2, descriptor_pool
 
-    Field = descriptor_pb2.FieldDescriptorProto
+    Descriptor = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="mil2onnx.proto", package="mil2onnx", syntax="proto3")
-    for name, listed in _MESSAGES.items():
-        rows = [row.split() for row in listed.split(", ") if row]
-        if name == "Model":
-            read = {int(row[0]) for row in rows}
-            rows += [[str(number), kind, "Empty"] for number, kind in KINDS.items() if number not in read]
-        message = file.message_type.add(name=name)
-        for number, field_name, type in rows:
-            label = Field.LABEL_REPEATED if type.startswith("*") else Field.LABEL_OPTIONAL
-            field = message.field.add(name=field_name, number=int(number), label=label)
-            type = type.removeprefix("*")
-            if type in _MESSAGES:
-                field.type, field.type_name = Field.TYPE_MESSAGE, f".mil2onnx.{type}"
+    for message_name in _MESSAGES:
+        message = file.message_type.add(name=message_name)
+        for field in _fields(message_name):
+            label = Descriptor.LABEL_REPEATED if field.is_repeated else Descriptor.LABEL_OPTIONAL
+            descriptor = message.field.add(name=field.name, number=field.number, label=label)
+            if field.type in _MESSAGES:
+                descriptor.type, descriptor.type_name = Descriptor.TYPE_MESSAGE, f".mil2onnx.{field.type}"
             else:
-                field.type = getattr(Field, f"TYPE_{type.upper()}")
+                descriptor.type = getattr(Descriptor, f"TYPE_{field.type.upper()}")
     pool: Any = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return pool
 
 
 @functools.cache
-def message_class(name: str) -> Any:
+def _message_class(name: str) -> Any:
     from google.protobuf import message_factory
 
     return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"mil2onnx.{name}"))
@@ -107,7 +121,7 @@ def decode(name: str, data: bytes) -> Any:
     from google.protobuf.message import DecodeError
 
     try:
-        return message_class(name).FromString(data)
+        return _message_class(name).FromString(data)
     except (DecodeError, UnicodeDecodeError, RecursionError):
         raise InvalidModelError(
             "the protobuf is cut short or damaged, or is not a Core ML model", hint="copy or download the model again"

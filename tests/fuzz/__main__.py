@@ -17,7 +17,7 @@ def fuzz(name: str, scratch: Path, flags: list[str]) -> None:
     with atheris.instrument_imports(include=["mil2onnx"]):
         import mil2onnx.random_weights
         import mil2onnx.read.containers.archive
-        import mil2onnx.read.text  # noqa: F401
+        import mil2onnx.read.program.text  # noqa: F401
     from tests.read.build import write
 
     from .targets import TARGETS

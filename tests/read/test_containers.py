@@ -27,7 +27,7 @@ def within(prefix, files):
 
 
 _MAC = {"__MACOSX/wrap/._a.mlmodelc": "x", "wrap/.DS_Store": "x"}
-LAYOUTS = {
+CONTAINERS = {
     "compiled": (within("a.mlmodelc/", m.COMPILED), "a.mlmodelc"),
     "its text": (within("a.mlmodelc/", m.COMPILED), "a.mlmodelc/model.mil"),
     "its weights": (within("a.mlmodelc/", m.COMPILED), "a.mlmodelc/weights/weight.bin"),
@@ -45,9 +45,9 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_container_gives_the_same_answer(tmp_path, layout):
-    files, given = LAYOUTS[layout]
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_every_container_gives_the_same_answer(tmp_path, container):
+    files, given = CONTAINERS[container]
     assert answer(b.write(tmp_path, files) / given) == m.ANSWER
 
 

@@ -1,4 +1,6 @@
+import gc
 import re
+import weakref
 
 import numpy as np
 import pytest
@@ -15,10 +17,13 @@ def printed(program):
     return to_text(program.functions["main"])
 
 
+ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be".split()
 SAVED_AS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
-    **{name: lambda text, name=name: text.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")},
+    **{name: lambda text, name=name: text.encode(name) for name in ENCODINGS},
+    "utf-16-be with a mark": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "utf-32-be with a mark": lambda text: f"\ufeff{text}".encode("utf-32-be"),
     "tabs": lambda text: text.replace("    ", "\t").replace(" = ", "\t=\t").encode(),
     "no spaces": lambda text: text.replace(" = ", "=").replace(", ", ",").encode(),
     "more lines": lambda text: f"\n\n{text.replace(', ', f',{chr(10)}')}\n\n".encode(),
@@ -59,6 +64,14 @@ def test_printed_text_computes_the_same(tmp_path):
 def test_literals(type, written, values):
     program = read.parse(program_text("", f"{type} c = const()[val = {type}({written})];", "c"))
     np.testing.assert_array_equal(program.functions["main"].body.outputs[0].constant.array(), values)
+
+
+def test_nothing_keeps_a_literal_alive_after_its_program():
+    program = read.parse(program_text("", "fp32 c = const()[val = fp32(3)];", "c"))
+    literal = weakref.ref(program.functions["main"].body.outputs[0].constant)
+    del program
+    gc.collect()
+    assert literal() is None
 
 
 _X = "tensor<fp32, [2, 3]>"

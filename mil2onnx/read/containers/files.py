@@ -1,7 +1,7 @@
 """Tells what a file is by its content, and reads it."""
 
-import codecs
 import contextlib
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -12,8 +12,12 @@ from ...errors import InvalidModelError, UnsupportedError, UsageError
 from ...mil import limits
 
 HEAD_BYTES = 4096
+# Hints that several refusals share.
 SOURCES = "give MIL text, a .mlmodelc or .mlpackage folder, a .mlmodel, or a .zip that holds one"
-_PROGRAM = re.compile(r"(?:\s++|(?://|#)[^\n]*+|/\*.*?\*/)*+program\s*\(", re.DOTALL)
+COPY_AGAIN = "copy or download the whole model again"
+
+# The word that starts MIL text, after any space and comments.
+_PROGRAM_START = re.compile(r"(?:\s++|(?://|#)[^\n]*+|/\*.*?\*/)*+program\s*\(", re.DOTALL)
 
 
 @contextlib.contextmanager
@@ -26,49 +30,51 @@ def reporting_os_errors(path: Path) -> Iterator[None]:
 
 
 def head(path: Path) -> bytes:
-    """Empty for anything but a regular file, as a pipe would block."""
+    """The first bytes of a file. Empty for anything but a regular file, as a pipe would block."""
     if not os.path.isfile(path):
         return b""
     with path.open("rb") as file:
         return file.read(HEAD_BYTES)
 
 
-def is_zip(start: bytes) -> bool:
-    return start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+def is_zip(head: bytes) -> bool:
+    return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
-def is_protobuf(start: bytes) -> bool:
+def is_protobuf(head: bytes) -> bool:
     """A Model starts with its version, or with its description if a writer left the version out."""
-    return start.startswith((b"\x08", b"\x12"))
+    return head.startswith((b"\x08", b"\x12"))
 
 
-def is_program_text(start: bytes) -> bool:
-    return bool(_PROGRAM.match(start.decode(_encoding(start), "replace")))
+def is_binary(head: bytes) -> bool:
+    return "\0" in decode_text(head)[:64]
 
 
-def contents(path: Path, name: str) -> bytes:
+def is_program_text(head: bytes) -> bool:
+    return bool(_PROGRAM_START.match(decode_text(head)))
+
+
+def contents(path: Path, where: str) -> bytes:
     if not os.path.isfile(path):
-        raise InvalidModelError(f"{path} is missing", where=name, hint="copy or download the whole model again")
+        raise InvalidModelError(f"{path} is missing", where=where, hint=COPY_AGAIN)
     if path.stat().st_size > limits.MAX_PROGRAM_BYTES:
         problem = f"the file is larger than any program can be ({limits.MAX_PROGRAM_BYTES:,} bytes)"
-        raise UnsupportedError(problem, where=name, hint=SOURCES)
+        raise UnsupportedError(problem, where=where, hint=SOURCES)
     data = path.read_bytes()
-    if data.startswith(LFS_POINTER):
-        hint = "run 'git lfs pull' in its repository, or download the file itself"
-        raise InvalidModelError("this is a Git LFS pointer, not the file that it stands for", where=name, hint=hint)
+    refuse_lfs_pointer(data, where)
     return data
 
 
-def _encoding(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if data[:4].count(0) == 2:
-        return "utf-16-le" if data[0] else "utf-16-be"
-    return "utf-8-sig"
+def refuse_lfs_pointer(head: bytes, where: str) -> None:
+    if head.startswith(LFS_POINTER):
+        hint = "run 'git lfs pull' in its repository, or download the file itself"
+        raise InvalidModelError("this is a Git LFS pointer, not the file that it stands for", where=where, hint=hint)
 
 
 def decode_text(data: bytes) -> str:
-    """Bytes that do not decode are harmless in a comment, and are a syntax error with a line number elsewhere."""
-    return data.decode(_encoding(data), "replace")
+    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark.
+
+    MIL text starts with ASCII, as JSON does, so JSON's way of telling these apart holds for it.
+    Bytes that do not decode are harmless in a comment, and are a syntax error with a line number elsewhere.
+    """
+    return data.decode(json.detect_encoding(data), "replace")

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from ...errors import Error, InvalidModelError, UsageError
-from . import files, folders
+from . import files, folders, search
 
 if TYPE_CHECKING:
     from .archive import Archive, TemporaryFolder
@@ -63,7 +63,7 @@ def find_sources(path: Path | str) -> list[Source]:
         if len(models) == 1 and files.is_zip(files.head(models[0])):
             return _sources_in_zip(models[0], PurePosixPath())
         # A zip among several models is opened in its turn, so that a damaged one does not stop the others.
-        return [Source(model, folders.title(model)) for model in models]
+        return [Source(model, folders.model_name(model)) for model in models]
 
 
 def only_source(sources: Sequence[Source], path: Path | str) -> Source:
@@ -86,7 +86,7 @@ def on_disk(source: Source) -> Iterator[ModelOnDisk]:
         source = only_source(find_sources(source.path), source.path)
     member = source.member
     if member is None:
-        yield ModelOnDisk(source.path, folders.home(source.path))
+        yield ModelOnDisk(source.path, folders.root_folder(source.path))
         return
     archive = member.archive.path
     if member.is_zip:
@@ -115,11 +115,11 @@ def _split_at_zip(path: Path) -> tuple[Path, PurePosixPath] | None:
 
 def _models_at(path: Path, name_in_errors: Path) -> list[Path]:
     if path.is_file():
-        return [folders.owner(path)]
+        return [search.model_of_file(path)]
     if not path.is_dir():
         problem = "is not a regular file or a folder" if path.exists() else "does not exist"
         raise UsageError(f"{name_in_errors} {problem}", hint=files.SOURCES)
-    models = folders.search(path)
+    models = search.models_under(path)
     if not models:
         raise InvalidModelError(f"{name_in_errors} holds no Core ML model", hint=files.SOURCES)
     return models
@@ -136,11 +136,11 @@ def _sources_in_zip(zip_path: Path, inside: PurePosixPath) -> list[Source]:
         for model in models:
             relative = _within(heads.path, model)
             member = ZipMember(
-                archive, relative, _within(heads.path, folders.home(model)), files.is_zip(files.head(model))
+                archive, relative, _within(heads.path, folders.root_folder(model)), files.is_zip(files.head(model))
             )
-            name = folders.title(model)
+            name = folders.model_name(model)
             if not relative.parts or (name == "model" and len(models) == 1):
-                name = folders.title(zip_path)
+                name = folders.model_name(zip_path)
             sources.append(Source(zip_path / relative, name, member))
         return sources
     finally:

@@ -1,58 +1,72 @@
 """Decodes the tokens of MIL text that hold a whole type or a whole tensor."""
 
-import functools
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..errors import InvalidModelError, UnsupportedError
-from ..mil.constants import Immediate
-from ..mil.types import BITS, NUMPY, TensorType, is_float, is_integer
-from .syntax import BlobReference, Literal, tensor_type
+from ...errors import InvalidModelError, UnsupportedError
+from ...mil.constants import Immediate
+from ...mil.types import BITS, NUMPY, TensorType, is_float, is_integer
+from ..containers.weight_files import BlobReference
+from ..declared_types import checked_tensor_type
+from .syntax import Literal
 
-_TENSOR = re.compile(r"tensor\s*<\s*(\w+)\s*,\s*\[([^\]]*)\]\s*>")
+_TENSOR_TYPE = re.compile(r"tensor\s*<\s*(?P<dtype>\w+)\s*,\s*\[(?P<sizes>[^\]]*)\]\s*>")
 _SIZE = re.compile(r"[0-9]{1,30}|\?")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
-_PATH = re.compile(rf'\bpath\s*=[^"=]*+({_STRING.pattern})')
-_OFFSET = re.compile(r"\boffset\s*=\s*+(?:[a-z][^(=]*+\(\s*+)?([0-9]{1,20})\s*[,)]")
+_BLOB_PATH = re.compile(rf'\bpath\s*=[^"=]*+({_STRING.pattern})')
+_BLOB_OFFSET = re.compile(r"\boffset\s*=\s*+(?:[a-z][^(=]*+\(\s*+)?([0-9]{1,20})\s*[,)]")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
-_UNBRACKET = str.maketrans("", "", "[]")
+_DELETE_BRACKETS = str.maketrans("", "", "[]")
+_LONGEST_SHARED_LITERAL = 100
 
 
-@functools.lru_cache(maxsize=4096)
-def read_type(text: str) -> TensorType:
+class LiteralReader:
+    """Reads the types and literals of one text. Most repeat, so equal ones are decoded once and shared, read-only."""
+
+    def __init__(self) -> None:
+        self._types: dict[str, TensorType] = {}
+        self._literals: dict[str, Literal] = {}
+
+    def type(self, text: str) -> TensorType:
+        if text not in self._types:
+            self._types[text] = _read_type(text)
+        return self._types[text]
+
+    def literal(self, text: str) -> Literal:
+        """`TYPE(body)`."""
+        if text in self._literals:
+            return self._literals[text]
+        type_text, _, body = text.removesuffix(")").partition("(")
+        literal = _read_literal(self.type(type_text.rstrip()), body.strip())
+        if len(text) < _LONGEST_SHARED_LITERAL:
+            self._literals[text] = literal
+        return literal
+
+
+def _read_type(text: str) -> TensorType:
     if "<" not in text:
-        return tensor_type(text, ())
-    match = _TENSOR.fullmatch(text)
-    sizes = [size.strip() for size in match[2].split(",")] if match and match[2].strip() else []
+        return checked_tensor_type(text, ())
     if "*" in text:
         raise UnsupportedError(f"{text[:80]} has an unknown rank", hint="export the model with inputs of fixed rank")
+    match = _TENSOR_TYPE.fullmatch(text)
+    sizes = []
+    if match and match["sizes"].strip():
+        sizes = [size.strip() for size in match["sizes"].split(",")]
     if not match or not all(_SIZE.fullmatch(size) for size in sizes):
-        raise InvalidModelError(
-            f"{text[:80]!r} is not a type", hint="a tensor type looks like tensor<fp16, [1, ?, 80]>"
-        )
-    return tensor_type(match[1], tuple(None if size == "?" else int(size) for size in sizes))
+        hint = "a tensor type looks like tensor<fp16, [1, ?, 80]>"
+        raise InvalidModelError(f"{text[:80]!r} is not a type", hint=hint)
+    return checked_tensor_type(match["dtype"], tuple(None if size == "?" else int(size) for size in sizes))
 
 
-def read_string(quoted: str) -> str:
-    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), quoted[1:-1])
-
-
-def read_literal(text: str) -> Literal:
-    """`TYPE(body)`. Equal short literals are one shared, read-only constant."""
-    return _remembered(text) if len(text) < 100 else _decode(text)
-
-
-def _decode(text: str) -> Literal:
-    head, _, body = text[:-1].partition("(")
-    type, body = read_type(head.rstrip()), body.strip()
+def _read_literal(type: TensorType, body: str) -> Literal:
     if not type.is_static:
         raise InvalidModelError(f"a constant cannot have the unknown size of {type}", hint="write out every size")
     if body.startswith("BLOBFILE"):
-        path, offset = _PATH.search(body), _OFFSET.search(body)
+        path, offset = _BLOB_PATH.search(body), _BLOB_OFFSET.search(body)
         if not (path and offset):
             hint = 'it looks like BLOBFILE(path = string("@model_path/weights/weight.bin"), offset = uint64(64))'
             raise InvalidModelError("BLOBFILE needs a path and an offset of 0 or more", hint=hint)
@@ -61,12 +75,13 @@ def _decode(text: str) -> Literal:
         return immediate(type, [read_string(quoted) for quoted in _STRING.findall(body)])
     if body.count("[") != body.count("]"):
         raise InvalidModelError(f"the brackets of a {type} value do not match", hint="close every '['")
-    flat = body.translate(_UNBRACKET)
+    flat = body.translate(_DELETE_BRACKETS)
     words = flat.split(",") if flat.strip(", \t\n") else []
     return immediate(type, [read_number(word.strip(), type.dtype) for word in words])
 
 
-_remembered = functools.lru_cache(maxsize=4096)(_decode)
+def read_string(quoted: str) -> str:
+    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), quoted[1:-1])
 
 
 def read_number(word: str, dtype: str) -> bool | int | float:

@@ -1,0 +1,49 @@
+"""Reads a `ModelDescription` message."""
+
+from typing import Any
+
+from ...mil.description import Feature, Metadata
+from .description import COLORSPACES, FunctionDescription, ModelDescription, image_feature, size_range
+
+
+def read_description(message: Any) -> ModelDescription:
+    functions = {function.name: _function(function) for function in message.functions}
+    return ModelDescription(_function(message), functions, message.defaultFunction, _metadata(message.metadata))
+
+
+def _metadata(message: Any) -> Metadata:
+    user = dict(sorted((entry.key, entry.value) for entry in message.user))
+    return Metadata(message.author, message.license, message.description, message.version, user)
+
+
+def _function(message: Any) -> FunctionDescription:
+    inputs = {feature.name: _feature(feature) for feature in (*message.inputs, *message.states)}
+    outputs = {feature.name: _feature(feature) for feature in message.outputs}
+    # The name that a model gives for its probabilities can be stale; the output's type cannot.
+    dictionaries = (feature.name for feature in message.outputs if feature.type.HasField("dictionary"))
+    return FunctionDescription(inputs, outputs, message.label, next(dictionaries, message.scores))
+
+
+def _feature(feature: Any) -> Feature:
+    if feature.type.HasField("image"):
+        return _image(feature.description, feature.type.image)
+    array = feature.type.array
+    default_value = float(array.floatDefault or array.doubleDefault or array.intDefault)
+    return Feature(
+        feature.description,
+        default_shape=tuple(array.shape) or None,
+        ranges=tuple(size_range(axis.low, axis.high) for axis in array.range.ranges) or None,
+        enumerated=tuple(tuple(shape.values) for shape in array.enumerated.shapes) or None,
+        default_value=default_value if feature.type.isOptional or default_value else None,
+    )
+
+
+def _image(description: str, image: Any) -> Feature:
+    flexible_axes = (image.range.height, image.range.width) if image.HasField("range") else ()
+    return image_feature(
+        description,
+        COLORSPACES.get(image.colorSpace, "RGB"),
+        default_size=(image.height, image.width),
+        enumerated_sizes=[(size.height, size.width) for size in image.enumerated.sizes],
+        size_ranges=[size_range(axis.low, axis.high) for axis in flexible_axes],
+    )

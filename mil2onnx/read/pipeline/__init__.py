@@ -1,0 +1,46 @@
+"""Core ML's pipelines. Their stages, which meet by feature name, are joined into one function."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from ...errors import InvalidModelError
+from ...mil.description import Metadata
+from ...mil.ir import Program
+from ..metadata import described_program
+from ..metadata.description import ModelDescription
+from .joiner import STAGES_DO_NOT_FIT, Joiner
+from .suppression import Suppression
+
+Stage = Program | Suppression
+
+
+def join_stages(stages: list[Stage], description: ModelDescription, where: str) -> Program:
+    programs = [stage for stage in stages if isinstance(stage, Program)]
+    if not programs:
+        raise InvalidModelError("the pipeline has no ML Program among its stages", where=where, hint=STAGES_DO_NOT_FIT)
+    joiner = Joiner(description.main)
+    labels: list[Any] = []
+    for index, stage in enumerate(stages):
+        joiner.where = f"{where}: stage {index}"
+        if isinstance(stage, Program):
+            joiner.add_function(stage.functions[stage.default_function])
+        else:
+            stage.add_to(joiner)
+            labels = stage.labels
+    joiner.where = where
+    function = joiner.finish()
+    metadata = _merged_metadata(description.metadata, programs[0].metadata, labels)
+    return described_program({function.name: function}, replace(description, metadata=metadata), where)
+
+
+def _merged_metadata(pipeline: Metadata, first_stage: Metadata, labels: list[Any]) -> Metadata:
+    """A pipeline often leaves authorship to its first stage."""
+    classes = {"classes": json.dumps(labels, ensure_ascii=False)} if labels else {}
+    return Metadata(
+        author=pipeline.author or first_stage.author,
+        license=pipeline.license or first_stage.license,
+        description=pipeline.description or first_stage.description,
+        version=pipeline.version or first_stage.version,
+        user=classes | first_stage.user | pipeline.user,
+    )

@@ -1,0 +1,103 @@
+"""Builds a pipeline's function a stage at a time."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...errors import InvalidModelError
+from ...mil.build import Builder
+from ...mil.description import Feature
+from ...mil.ir import Block, Function, Value
+from ...mil.types import IOS15, TensorType
+from ..metadata.description import FunctionDescription
+
+STAGES_DO_NOT_FIT = "the pipeline's stages do not fit together; build or export it again"
+
+
+class Joiner:
+    """`description` is the whole pipeline's. It is empty for a compiled pipeline that has lost it."""
+
+    def __init__(self, description: FunctionDescription) -> None:
+        self.description = description
+        self.where = ""  # of the stage that is being added
+        self._function = Function("main", IOS15, Block([], [], []), [])
+        self._values: dict[str, Value] = {}  # by feature name
+        self._unconsumed: dict[str, None] = {}  # an ordered set of the outputs that no later stage has read
+
+    def add_function(self, stage: Function) -> None:
+        self._function.opset = max(self._function.opset, stage.opset)
+        arguments = {}
+        for parameter in stage.body.inputs:
+            if not self.has(parameter.name):
+                self.add_input(parameter, stage.input_features.get(parameter.name, Feature()))
+            arguments[parameter] = self._converted(self.consume(parameter.name), parameter)
+        body = Block([], stage.body.ops, stage.body.outputs).copy(arguments)
+        self._function.body.ops += body.ops
+        self._function.output_features |= stage.output_features
+        self.provide(dict(zip(stage.output_names, body.outputs, strict=True)))
+
+    def add_input(self, value: Value, feature: Feature) -> None:
+        if self.description.inputs and value.name not in self.description.inputs:
+            raise self.refusal(f"'{value.name}' is neither an input of the pipeline nor an output of an earlier stage")
+        self._values[value.name] = value
+        self._function.body.inputs.append(value)
+        self._function.input_features[value.name] = feature
+
+    def add_op(self, kind: str, outputs: list[Value], **arguments: Any) -> None:
+        builder = Builder(self._function.opset, self.where)
+        self._function.body.ops.append(builder.define(kind, outputs, **arguments))
+
+    def has(self, feature_name: str) -> bool:
+        return feature_name in self._values
+
+    def consume(self, feature_name: str) -> Value:
+        if not self.has(feature_name):
+            raise self.refusal(f"no stage gives '{feature_name}'")
+        self._unconsumed.pop(feature_name, None)
+        return self._values[feature_name]
+
+    def provide(self, outputs: dict[str, Value]) -> None:
+        self._values |= outputs
+        self._unconsumed |= dict.fromkeys(outputs)
+
+    def finish(self) -> Function:
+        self._function.output_names = list(self.description.outputs or self._unconsumed)
+        self._function.body.outputs = [self.consume(name) for name in self._function.output_names]
+        return self._function
+
+    def refusal(self, problem: str) -> InvalidModelError:
+        return InvalidModelError(problem, where=self.where, hint=STAGES_DO_NOT_FIT)
+
+    def _converted(self, value: Value, parameter: Value) -> Value:
+        """Round an earlier stage's output to its declared type, then give it the type that this stage declares."""
+        source, target = value.type, parameter.type
+        needs_rounding = value.dtype == "fp16" and value.op is not None
+        if source == target and not needs_rounding:
+            return value
+        if not (isinstance(source, TensorType) and isinstance(target, TensorType) and _can_convert(source, target)):
+            raise self.refusal(f"'{parameter.name}' is {source} where it is made, but {target} where it is used")
+        if needs_rounding:
+            value = self._apply("round_fp16", value, source)
+        if source.dtype != target.dtype:
+            value = self._apply("cast", value, replace(source, dtype=target.dtype), dtype=target.dtype)
+        if source.shape == target.shape:
+            return value
+        if source.is_static and target.is_static:
+            return self._apply("reshape", value, target, shape=np.array(target.dims, np.int32))
+        return self._apply("identity", value, target)
+
+    def _apply(self, kind: str, x: Value, result_type: TensorType, **arguments: Any) -> Value:
+        result = Value(f"{x.name}_{kind}", result_type)
+        self.add_op(kind, [result], x=x, **arguments)
+        return result
+
+
+def _can_convert(source: TensorType, target: TensorType) -> bool:
+    if "string" in (source.dtype, target.dtype):
+        return False
+    if source.is_static and target.is_static:
+        return source.size == target.size
+    if source.rank != target.rank:
+        return False
+    return all(m is None or n is None or m == n for m, n in zip(source.shape, target.shape, strict=True))
