@@ -8,7 +8,14 @@ command line shows the flag in its place.
 class Error(Exception):
     """The base class of everything that mil2onnx raises on purpose."""
 
-    exit_code = 2
+    message: str
+    """What is wrong."""
+    where: str | None
+    """The place in the source, such as `model.mil:412`."""
+    hint: str | None
+    """What to do about it."""
+    exit_code: int = 2
+    """The status that the command line exits with."""
 
     def __init__(self, message: str, *, where: str | None = None, hint: str | None = None) -> None:
         super().__init__(message)
@@ -39,10 +46,3 @@ class UnsupportedError(Error):
 
 class RunError(Error):
     """An engine could not load the model, or could not run it on these inputs."""
-
-
-class VerificationError(Error):
-    """The converted model disagrees with the source, or nothing could be proved."""
-
-    exit_code = 1
-    report: object = None

@@ -1,51 +1,29 @@
 """Connects verification to the converter, and to the files that a caller names."""
 
-from __future__ import annotations
-
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Literal
 
 from .. import compiler
 from ..errors import UsageError
+from ..mil.cost import compression
 from ..mil.ir import Function, Program
-from ..mil.signature import Port, Signature
+from ..mil.signature import Signature
 from ..options import Options
-from ..runtime.feeds import read_arrays
+from ..report.conversion import Report
+from ..report.verdict import Verdict
 from ..runtime.providers import Provider
-
-if TYPE_CHECKING:
-    from ..verification import Verdict
-
-PathLike: TypeAlias = str | os.PathLike[str]
-# Arrays by name, an .npz file, or several of either. A value may be the path of a .npy file or an image.
-Arrays: TypeAlias = Mapping[str, Any] | PathLike | Sequence[Mapping[str, Any] | PathLike] | None
-
-
-def _parts(given: Arrays) -> Sequence[Mapping[str, Any] | PathLike]:
-    return [] if given is None else [given] if isinstance(given, Mapping | str | os.PathLike) else given
-
-
-def named_arrays(given: Arrays, ports: Sequence[Port]) -> dict[str, Any] | None:
-    required = [port.name for port in ports if port.feature.default_value is None]
-    found: dict[str, Any] = {}
-    for part in _parts(given):
-        found |= (
-            part if isinstance(part, Mapping) else read_arrays(Path(part), required[0] if len(required) == 1 else None)
-        )
-    return None if given is None else found
-
-
-def files_in(given: Arrays) -> list[Path]:
-    values = [value for part in _parts(given) for value in (part.values() if isinstance(part, Mapping) else [part])]
-    return [Path(value) for value in values if isinstance(value, str | os.PathLike)]
+from .arguments import Arrays, by_name, files_in
 
 
 @dataclass(frozen=True)
-class _Converter:
+class Conversion:
+    """One function of a source, and the options that it is converted with. It is verification's `Converter`."""
+
+    source: Path
     program: Program
+    function: Function
     options: Options
 
     def write(self, function: Function, path: Path, *, optimize: bool) -> None:
@@ -57,15 +35,29 @@ class _Converter:
 
         return stages(function, self.options)
 
+    def report(self, model: Path) -> Report:
+        """With what is known of the source. The caller adds what it knows of the model."""
+        return Report(
+            source=str(self.source),
+            model=str(model),
+            options=self.options,
+            function=self.function.name,
+            signature=Signature.of(self.function),
+            random_weights=self.program.random_weights,
+            compression=compression(self.function),
+            ops=sum(1 for _ in self.function.body.walk()),
+        )
+
 
 @dataclass(frozen=True)
 class Check:
     """How to verify."""
 
     provider: Provider
-    inputs: Arrays = None
-    expected: Arrays = None
-    against: str | None = None
+    progress: compiler.Progress
+    inputs: Arrays | None = None
+    expected: Arrays | None = None
+    against: Literal["coreml"] | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -74,30 +66,24 @@ class Check:
 
     @property
     def files(self) -> list[Path]:
+        """Those that it reads."""
         return files_in(self.inputs) + files_in(self.expected)
 
-    def run(
-        self,
-        source: Path,
-        program: Program,
-        function: Function,
-        model: Path,
-        options: Options,
-        reproducer: Path | None,
-        progress: compiler.Progress,
-    ) -> Verdict:
+    def run(self, conversion: Conversion, model: Path, reproducer: Path | None) -> Verdict:
+        from ..report.wording import verdict_of
         from ..verification import verify
 
-        signature = Signature.of(function)
-        return verify(
-            function,
+        signature = Signature.of(conversion.function)
+        result = verify(
+            conversion.function,
             model,
             provider=self.provider,
-            converter=_Converter(program, options),
-            inputs=named_arrays(self.inputs, signature.inputs),
-            expected=named_arrays(self.expected, signature.outputs),
-            against_coreml=source if self.against else None,
+            converter=conversion,
+            progress=self.progress,
+            inputs=by_name(self.inputs, signature.inputs),
+            expected=None if self.expected is None else by_name(self.expected, signature.outputs),
+            against_coreml=conversion.source if self.against else None,
             seed=self.seed,
             reproducer=reproducer,
-            progress=progress,
         )
+        return verdict_of(result)

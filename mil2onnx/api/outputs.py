@@ -1,18 +1,18 @@
-"""Which files a conversion writes, and that none of them is something it reads."""
+"""Which files a command writes, and that none of them is something it reads."""
 
-import collections
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import UsageError
+from .arguments import PathLike
 
 
-def is_folder(output: str | os.PathLike[str], several: bool) -> bool:
+def is_folder(output: PathLike, *, for_several: bool) -> bool:
     """A name with no extension counts as a folder when there is more than one model to write."""
     path = Path(output)
-    return path.is_dir() or os.fspath(output).endswith(("/", os.sep)) or (several and not path.suffix)
+    return path.is_dir() or os.fspath(output).endswith(("/", os.sep)) or (for_several and not path.suffix)
 
 
 def file_stem(name: str) -> str:
@@ -20,25 +20,33 @@ def file_stem(name: str) -> str:
     return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "model"
 
 
-def distinct(names: list[str]) -> list[str]:
+def distinct(names: Iterable[str]) -> list[str]:
     """With a number added to each repeat. Case does not count, as on macOS and Windows."""
-    taken: collections.Counter[str] = collections.Counter()
-    chosen = []
-    for wanted in names:
-        name = wanted
-        while taken[name.casefold()]:
-            taken[wanted.casefold()] += 1
-            name = f"{wanted}_{taken[wanted.casefold()]}"
-        taken[name.casefold()] = 1
-        chosen.append(name)
-    return chosen
+    by_folded: dict[str, str] = {}
+    for name in names:
+        unique, number = name, 1
+        while unique.casefold() in by_folded:
+            number += 1
+            unique = f"{name}_{number}"
+        by_folded[unique.casefold()] = unique
+    return list(by_folded.values())
 
 
 def is_one_of(path: Path, others: Iterable[Path]) -> bool:
     return os.path.exists(path) and any(os.path.exists(other) and path.samefile(other) for other in others)
 
 
-def refuse_overwriting(targets: Iterable[Path], read: list[Path]) -> None:
+def refuse_overwriting(targets: Iterable[Path], inputs: list[Path]) -> None:
     for target in targets:
-        if is_one_of(target, read):
+        if is_one_of(target, inputs):
             raise UsageError(f"writing {target} would overwrite an input", hint="choose another output name")
+
+
+def reproducer_path(model: Path, inputs: list[Path]) -> Path | None:
+    """Where to save a program that shows a fault of this model. None if that cannot be done safely."""
+    path = model.with_suffix(".reproducer.mil")
+    return path if os.access(model.parent, os.W_OK) and not is_one_of(path, inputs) else None
+
+
+def total_bytes(files: Iterable[Path]) -> int:
+    return sum(file.stat().st_size for file in files if file.is_file())

@@ -8,102 +8,111 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..compiler import Progress
-from ..errors import RunError, UsageError
+from ..errors import RunError
 from ..mil.signature import Signature
 from ..mil.types import NUMPY, Array, is_float
+from ..report.running import BenchReport, Timing
 from ..runtime import providers
 from ..runtime.feeds import prepare
-from ..runtime.record import data_files, is_onnx, open_model
+from ..runtime.providers import Provider
+from ..runtime.record import model_files, open_model
 from ..runtime.session import Session
-from .checking import Arrays, named_arrays
+from ..runtime.sniff import is_onnx
+from .arguments import Arrays, PathLike, by_name
 from .conversion import convert
-from .report import FORMAT
+from .outputs import total_bytes
+from .sources import already_converted
 
 
 def bench(
-    path: Path,
-    names: Sequence[str],
-    provider_options: Mapping[str, str],
-    inputs: Arrays,
-    runs: int,
-    threads: int | None,
+    path: PathLike,
+    *,
     progress: Progress,
+    provider: Sequence[str] = (),
+    provider_options: Mapping[str, str] | None = None,
+    inputs: Arrays | None = None,
+    runs: int = 5,
+    threads: int | None = None,
     **conversion: Any,
-) -> dict[str, Any]:
-    """With no `names`, every installed provider is measured. A source is converted first, with `conversion`."""
-    chosen = [providers.find(name, provider_options) for name in names or providers.installed()]
+) -> BenchReport:
+    """With no `provider`, every installed one is measured. A source is converted first, with `conversion`."""
+    path = Path(path)
+    to_measure = [providers.find(name, provider_options) for name in provider or providers.installed()]
     with tempfile.TemporaryDirectory(prefix="mil2onnx-") as folder:
         model = path
         if not is_onnx(path):
             model = Path(folder, "model.onnx")
             convert(path, model, verify=False, progress=progress, **conversion)
         elif conversion:
-            raise UsageError(f"{path} is already converted, so conversion options cannot apply", hint="give the source")
-        graph, record = open_model(model)
+            raise already_converted(path)
+        proto, record = open_model(model)
         feeds = _feeds(record.signature, inputs)
-        results = []
-        for provider in chosen:
-            progress(f"measuring on {provider.name}")
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                try:
-                    arguments = (model, provider.name, dict(provider.options), feeds, runs, threads)
-                    results.append(pool.submit(_measure, *arguments).result())
-                except BrokenProcessPool:
-                    problem = f"the process that ran {provider.name} died"
-                    raise RunError(problem, hint='it may have run out of memory; try `weights="int8"`') from None
-        size = sum(file.stat().st_size for file in (model, *(model.parent / name for name in data_files(graph))))
+        timings = []
+        for measured in to_measure:
+            progress(f"measuring on {measured.name}")
+            timings.append(_measure_in_new_process(model, measured, feeds, runs, threads))
+        model_bytes = total_bytes(model_files(model, proto))
     shapes = {name: list(array.shape) for name, array in feeds.items()}
-    return {"format": FORMAT, "path": str(path), "model_bytes": size, "shapes": shapes, "providers": results}
+    return BenchReport(str(path), model_bytes, shapes, timings)
 
 
-def _feeds(signature: Signature, inputs: Arrays) -> dict[str, Array]:
+def _feeds(signature: Signature, inputs: Arrays | None) -> dict[str, Array]:
     """What is not given is drawn. Integers are ones, which are valid as most ids, positions, lengths and masks."""
     random = np.random.default_rng(0)
-    ports = (*signature.inputs, *signature.states)
-    drawn = {
-        port.name: random.random(port.default_shape, np.float32)
-        if is_float(port.type.dtype)
-        else np.ones(port.default_shape, NUMPY[port.type.dtype])
-        for port in ports
-        if port.feature.default_value is None
-    }
-    return prepare(ports, drawn | (named_arrays(inputs, signature.inputs) or {}))
+    ports = signature.inputs + signature.states
+    drawn: dict[str, Array] = {}
+    for port in ports:
+        if port.feature.default_value is not None:
+            continue
+        if is_float(port.type.dtype):
+            drawn[port.name] = random.random(port.default_shape, np.float32)
+        else:
+            drawn[port.name] = np.ones(port.default_shape, NUMPY[port.type.dtype])
+    return prepare(ports, drawn | by_name(inputs, signature.inputs))
 
 
-def _measure(
-    model: Path, name: str, options: dict[str, str], feeds: dict[str, Array], runs: int, threads: int | None
-) -> dict[str, Any]:
+def _measure_in_new_process(
+    model: Path, provider: Provider, feeds: dict[str, Array], runs: int, threads: int | None
+) -> Timing:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            return pool.submit(_measure, model, provider, feeds, runs, threads).result()
+        except BrokenProcessPool:
+            problem = f"the process that ran {provider.name} died"
+            raise RunError(problem, hint='it may have run out of memory; try `weights="int8"`') from None
+
+
+def _measure(model: Path, provider: Provider, feeds: dict[str, Array], runs: int, threads: int | None) -> Timing:
     import onnxruntime  # noqa: F401 - before the clock starts
 
-    provider = providers.find(name, options)
+    provider = providers.find(provider.name, provider.options)  # this registers a plug-in in the new process
     started = time.perf_counter()
     session = Session(model, provider, threads=threads)
-    times = [time.perf_counter() - started]
-    for _ in range(runs + 1):
-        started = time.perf_counter()
-        session.run(feeds)
-        times.append(time.perf_counter() - started)
-    result = {
-        "provider": name,
-        "load_seconds": times[0],
-        "first_run_seconds": times[1],
-        "median_seconds": statistics.median(times[2:]),
-        "best_seconds": min(times[2:]),
-        "peak_bytes": peak_memory(),
-    }
-    if name != providers.CPU:
-        del session
-        session = Session(model, provider, threads=threads, profile=True)
-        session.run(feeds)
-        result["placement"] = asdict(session.placement())
-    return result
+    load_seconds = time.perf_counter() - started
+    first_run_seconds = _time_run(session, feeds)
+    seconds = [_time_run(session, feeds) for _ in range(runs)]
+    timing = Timing(
+        provider.name, load_seconds, first_run_seconds, statistics.median(seconds), min(seconds), peak_memory()
+    )
+    if provider.name == providers.CPU:
+        return timing
+    session.close()
+    profiled = Session(model, provider, threads=threads, profile=True)
+    profiled.run(feeds)
+    return replace(timing, placement=profiled.placement())
+
+
+def _time_run(session: Session, feeds: dict[str, Array]) -> float:
+    started = time.perf_counter()
+    session.run(feeds)
+    return time.perf_counter() - started
 
 
 def peak_memory() -> int:
@@ -116,7 +125,9 @@ def peak_memory() -> int:
         return int(counters[1])
     status = Path("/proc/self/status")
     if status.exists():  # on Linux, getrusage also counts the parent's peak from before the exec
-        return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
+        (line,) = (line for line in status.read_text().splitlines() if line.startswith("VmHWM:"))
+        _, kibibytes, _ = line.split()
+        return 1024 * int(kibibytes)
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

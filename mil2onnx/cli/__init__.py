@@ -17,17 +17,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(parser().parse_args(argv))
     command, as_json = arguments.pop("command"), arguments.pop("json", False)
     try:
-        with console.progress_line() as progress:
+        with console.stdout_reserved(), console.progress_line() as progress:
             outcome: Outcome = command(progress=progress, **arguments)
-        console.show(outcome.data if as_json else outcome.text)
+        if as_json:
+            console.show_json(outcome.data)
+        else:
+            console.show(outcome.text)
         if outcome.problem:
-            console.complain(as_flags(outcome.problem))
+            console.complain(outcome.problem)
         return outcome.status
     except Error as error:
         console.complain(as_flags(str(error)))
         if as_json:
-            hint = error.hint and as_flags(error.hint)
-            console.show({"error": as_flags(error.message), "where": error.where, "hint": hint})
+            hint = as_flags(error.hint) if error.hint else None
+            console.show_json({"error": as_flags(error.message), "where": error.where, "hint": hint})
         return error.exit_code
     except MemoryError:
         console.complain("out of memory\n hint: close other programs, or try --no-verify or --weights int8")

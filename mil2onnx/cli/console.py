@@ -3,13 +3,16 @@
 import contextlib
 import io
 import json
-import math
+import os
 import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..report.formatting import finite
+
+_STDOUT, _STDERR = 1, 2
 # Control characters, and those that reorder text, could otherwise drive the terminal or forge a line.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -21,45 +24,56 @@ def prepare() -> None:
 
 
 def _inert(text: str) -> str:
-    return _UNSAFE.sub(lambda found: ascii(found.group())[1:-1], text)
+    return _UNSAFE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
 
 
-def _finite(data: Any) -> Any:
-    """JSON has no NaN or infinity."""
-    if isinstance(data, dict):
-        return {key: _finite(value) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return [_finite(value) for value in data]
-    return None if isinstance(data, float) and not math.isfinite(data) else data
+def show(text: str) -> None:
+    print(_inert(text), flush=True)
 
 
-def show(what: str | dict[str, Any]) -> None:
-    print(_inert(what) if isinstance(what, str) else json.dumps(_finite(what), indent=2), flush=True)
+def show_json(data: dict[str, Any]) -> None:
+    print(json.dumps(finite(data), indent=2), flush=True)
 
 
 def complain(problem: str) -> None:
     print(f"error: {_inert(problem)}", file=sys.stderr)
 
 
-def table(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+@contextlib.contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Keeps stdout for the report: whatever is printed meanwhile goes to stderr.
+
+    ONNX Runtime and its providers print from Python, from native code and in the processes that `bench` starts. Only
+    the file descriptor is common to all three.
+    """
+    if sys.stdout is None:  # it was closed
+        yield
+        return
+    sys.stdout.flush()
+    saved = os.dup(_STDOUT)
+    os.dup2(_STDERR, _STDOUT)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, _STDOUT)
+        os.close(saved)
 
 
 @contextlib.contextmanager
 def progress_line() -> Iterator[Callable[[str], None]]:
     """One line on stderr that rewrites itself, when that is a terminal."""
-    shown = 0
+    shown_length = 0
 
     def update(text: str) -> None:
-        nonlocal shown
+        nonlocal shown_length
         if sys.stderr.isatty():
             text = _inert(text).replace("\n", " ")[: shutil.get_terminal_size().columns - 1]
-            print(f"\r{text.ljust(shown)}\r{text}", end="", file=sys.stderr, flush=True)
-            shown = len(text)
+            print(f"\r{text.ljust(shown_length)}\r{text}", end="", file=sys.stderr, flush=True)
+            shown_length = len(text)
 
     try:
         yield update
     finally:
-        if shown:
+        if shown_length:
             update("")

@@ -7,28 +7,43 @@ from dataclasses import dataclass, field
 
 from ..errors import UsageError
 
-_SWAP = "pip uninstall -y onnxruntime && pip install"
-# Short name -> ONNX Runtime's name, and how to install it.
+
+@dataclass(frozen=True)
+class KnownProvider:
+    full_name: str  # ONNX Runtime's
+    install: str
+    plugin_module: str | None = None  # for one that comes as a package beside ONNX Runtime
+    uses_cuda: bool = False
+
+
+_REPLACE = "pip uninstall -y onnxruntime && pip install"
 KNOWN = {
-    "cpu": ("CPUExecutionProvider", "pip install onnxruntime"),
-    "cuda": ("CUDAExecutionProvider", f"{_SWAP} 'onnxruntime-gpu[cuda,cudnn]'"),
-    "tensorrt": ("TensorrtExecutionProvider", f"{_SWAP} onnxruntime-gpu tensorrt"),
-    "openvino": ("OpenVINOExecutionProvider", f"{_SWAP} onnxruntime-openvino"),
-    "directml": ("DmlExecutionProvider", f"on Windows: {_SWAP} onnxruntime-directml"),
-    "coreml": ("CoreMLExecutionProvider", "on macOS: pip install onnxruntime"),
-    "qnn": ("QNNExecutionProvider", "pip install onnxruntime-qnn"),
-    "migraphx": ("MIGraphXExecutionProvider", f"{_SWAP} onnxruntime-migraphx"),
-    "webgpu": ("WebGpuExecutionProvider", "pip install onnxruntime-ep-webgpu"),
-    "xnnpack": ("XnnpackExecutionProvider", "use ONNX Runtime's Android, iOS or web package"),
+    "cpu": KnownProvider("CPUExecutionProvider", "pip install onnxruntime"),
+    "cuda": KnownProvider("CUDAExecutionProvider", f"{_REPLACE} 'onnxruntime-gpu[cuda,cudnn]'", uses_cuda=True),
+    "tensorrt": KnownProvider("TensorrtExecutionProvider", f"{_REPLACE} onnxruntime-gpu tensorrt", uses_cuda=True),
+    "openvino": KnownProvider("OpenVINOExecutionProvider", f"{_REPLACE} onnxruntime-openvino"),
+    "directml": KnownProvider("DmlExecutionProvider", f"on Windows: {_REPLACE} onnxruntime-directml"),
+    "coreml": KnownProvider("CoreMLExecutionProvider", "on macOS: pip install onnxruntime"),
+    "qnn": KnownProvider("QNNExecutionProvider", "pip install onnxruntime-qnn", "onnxruntime_qnn"),
+    "migraphx": KnownProvider("MIGraphXExecutionProvider", f"{_REPLACE} onnxruntime-migraphx"),
+    "webgpu": KnownProvider("WebGpuExecutionProvider", "pip install onnxruntime-ep-webgpu", "onnxruntime_ep_webgpu"),
+    "xnnpack": KnownProvider("XnnpackExecutionProvider", "use ONNX Runtime's Android, iOS or web package"),
 }
-CPU = KNOWN["cpu"][0]
+BY_FULL_NAME = {known.full_name: known for known in KNOWN.values()}
+CPU = KNOWN["cpu"].full_name
 
 
 @dataclass(frozen=True)
 class Provider:
+    """One that is installed, and the options to start it with."""
+
     name: str = CPU
     options: Mapping[str, str] = field(default_factory=dict)
     is_plugin: bool = False
+
+    @property
+    def uses_cuda(self) -> bool:
+        return self.name in BY_FULL_NAME and BY_FULL_NAME[self.name].uses_cuda
 
 
 @functools.cache
@@ -36,46 +51,47 @@ def _registered() -> dict[str, set[str]]:
     """Register the providers that come as packages of their own. For each package, those that found a device."""
     import pkgutil
 
+    known_modules = {known.plugin_module for known in KNOWN.values()}
+    modules = [module.name for module in pkgutil.iter_modules()]
+    return {name: _register(name) for name in modules if name.startswith("onnxruntime_ep_") or name in known_modules}
+
+
+def _register(module: str) -> set[str]:
     import onnxruntime
 
-    found: dict[str, set[str]] = {}
-    for module in pkgutil.iter_modules():
-        if module.name.startswith("onnxruntime_ep_") or module.name == "onnxruntime_qnn":
-            try:
-                package = importlib.import_module(module.name)
-                before = {device.ep_name for device in onnxruntime.get_ep_devices()}
-                onnxruntime.register_execution_provider_library(module.name, package.get_library_path())
-                found[module.name] = {device.ep_name for device in onnxruntime.get_ep_devices()} - before
-            except Exception:  # one that cannot start here must not stop the others
-                found[module.name] = set()
-    return found
+    try:
+        package = importlib.import_module(module)
+        before = {device.ep_name for device in onnxruntime.get_ep_devices()}
+        onnxruntime.register_execution_provider_library(module, package.get_library_path())
+        return {device.ep_name for device in onnxruntime.get_ep_devices()} - before
+    except Exception:  # one that cannot start here must not stop the others
+        return set()
 
 
-def plugins() -> set[str]:
+def _plugins() -> set[str]:
     return {name for names in _registered().values() for name in names}
 
 
 def installed() -> list[str]:
+    """Their full names."""
     import onnxruntime
 
+    names = [*onnxruntime.get_available_providers(), *sorted(_plugins())]
     # The Azure provider only forwards requests to a service: it takes none of a model's nodes.
-    names = [*onnxruntime.get_available_providers(), *sorted(plugins())]
     return [name for name in dict.fromkeys(names) if name != "AzureExecutionProvider"]
 
 
 def find(name: str, options: Mapping[str, str] | None = None) -> Provider:
-    full, how = KNOWN.get(name.lower()) or next((e for e in KNOWN.values() if e[0] == name), (name, None))
-    if full == CPU:
+    """By its short or its full name."""
+    known = KNOWN.get(name.lower()) or BY_FULL_NAME.get(name)
+    full_name = known.full_name if known else name
+    if full_name == CPU:
         return Provider(CPU, dict(options or {}))
-    if full not in installed():
-        if how is None:
-            raise UsageError(f"there is no provider '{name}' here", hint=f"use one of {', '.join(KNOWN)}")
-        if how.split()[-1].replace("-", "_") in _registered():
-            problem = f"the provider '{name}' is installed, but did not start or found no device"
-            raise UsageError(problem, hint="check the device and its driver, and upgrade onnxruntime")
-        raise UsageError(f"the provider '{name}' is not installed", hint=how)
-    return Provider(full, dict(options or {}), full in plugins())
-
-
-def how_to_install(full_name: str) -> str | None:
-    return next((how for full, how in KNOWN.values() if full == full_name), None)
+    if full_name in installed():
+        return Provider(full_name, dict(options or {}), is_plugin=full_name in _plugins())
+    if known is None:
+        raise UsageError(f"there is no provider '{name}' here", hint=f"use one of {', '.join(KNOWN)}")
+    if known.plugin_module in _registered():
+        problem = f"the provider '{name}' is installed, but did not start or found no device"
+        raise UsageError(problem, hint="check the device and its driver, and upgrade onnxruntime")
+    raise UsageError(f"the provider '{name}' is not installed", hint=known.install)

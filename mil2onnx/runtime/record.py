@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 from ..errors import InvalidModelError, UnsupportedError, UsageError
 from ..mil.description import Metadata
@@ -34,6 +34,7 @@ class Record:
 
 
 def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
+    """Put the record, and what the source says about itself, into the model's metadata."""
     ours = {
         "format": FORMAT,
         "function": record.function,
@@ -53,34 +54,6 @@ def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
         model.metadata_props.add(key=key, value=value)
 
 
-def is_onnx(path: Path) -> bool:
-    """By content: a protobuf with a message in field 7, the graph. Core ML has no such field."""
-    try:
-        with path.open("rb") as file:
-            if _varint(file) != 0x08:  # both formats start with a version number
-                return False
-            _varint(file)
-            for _ in range(8):
-                key = _varint(file)
-                if key == 7 << 3 | 2 or key & 7 not in (0, 2) or not key:
-                    return key == 7 << 3 | 2
-                number = _varint(file)
-                file.seek(number if key & 7 else 0, 1)
-    except OSError:
-        pass
-    return False
-
-
-def _varint(file: BinaryIO) -> int:
-    value = 0
-    for shift in range(0, 56, 7):
-        byte = int.from_bytes(file.read(1))
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            break
-    return value
-
-
 def open_model(path: Path) -> tuple[onnx.ModelProto, Record]:
     """The graph without its external data, and its record. One from another tool is described by its graph."""
     import onnx
@@ -96,10 +69,11 @@ def open_model(path: Path) -> tuple[onnx.ModelProto, Record]:
         raise InvalidModelError("this is not an ONNX model, or it is cut short", where=str(path), hint="convert again")
     text = next((entry.value for entry in model.metadata_props if entry.key == KEY), None)
     try:
-        return model, _from_graph(model.graph) if text is None else _from_json(text, path)
+        record = _from_graph(model.graph) if text is None else _from_json(text, path)
     except (ValueError, KeyError, TypeError) as error:
         problem = f"cannot read the model's signature ({error!r})"
         raise InvalidModelError(problem, where=str(path), hint="convert it again") from error
+    return model, record
 
 
 def _from_json(text: str, path: Path) -> Record:
@@ -119,7 +93,8 @@ def _from_graph(graph: onnx.GraphProto) -> Record:
     def port(info: onnx.ValueInfoProto) -> Port:
         tensor = info.type.tensor_type
         shape = tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim)
-        return Port(info.name, TensorType(dtype_of(np.empty(0, tensor_dtype_to_np_dtype(tensor.elem_type))), shape))
+        example = np.empty(0, tensor_dtype_to_np_dtype(tensor.elem_type))
+        return Port(info.name, TensorType(dtype_of(example), shape))
 
     stored = {tensor.name for tensor in graph.initializer}
     inputs = tuple(port(info) for info in graph.input if info.name not in stored)
@@ -127,5 +102,11 @@ def _from_graph(graph: onnx.GraphProto) -> Record:
 
 
 def data_files(model: onnx.ModelProto) -> list[str]:
-    found = (e.value for tensor in model.graph.initializer for e in tensor.external_data if e.key == "location")
-    return list(dict.fromkeys(found))
+    """Their names, relative to the model's folder."""
+    entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
+    return list(dict.fromkeys(entry.value for entry in entries if entry.key == "location"))
+
+
+def model_files(path: Path, model: onnx.ModelProto) -> list[Path]:
+    """The model's own file, and then its data files."""
+    return [path, *(path.parent / name for name in data_files(model))]

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import json
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Any
 
 from ..errors import Error, RunError, UsageError
 from ..mil.types import Array
-from .providers import CPU, Provider, how_to_install
+from .providers import BY_FULL_NAME, CPU, Provider
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Session:
 
         self.path, self.provider = path, provider
         options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
+        options.log_severity_level = 4  # fatal errors alone: the others reach us as exceptions
         options.intra_op_num_threads = threads or 0
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -59,25 +58,9 @@ class Session:
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
         self._profile = tempfile.TemporaryDirectory() if profile else None
         if self._profile:
-            options.enable_profiling, options.profile_file_prefix = True, str(Path(self._profile.name, "profile"))
-        chosen: Any = [(provider.name, dict(provider.options))]
-        hint = "if its data file was moved or renamed, put it back beside the model"
-        if provider.name != CPU:
-            hint = 'try `provider="cpu"`, to tell a fault of the model from one of the provider'
-        # It prints to stdout when a provider fails to start, and stdout may be carrying JSON.
-        with _explained(f"load {path.name}", hint), contextlib.redirect_stdout(sys.stderr):
-            if provider.is_plugin:
-                devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == provider.name]
-                options.add_provider_for_devices(devices[:1], dict(provider.options))
-                chosen = None
-            elif provider.name in ("CUDAExecutionProvider", "TensorrtExecutionProvider"):
-                onnxruntime.preload_dlls()
-            self._session = onnxruntime.InferenceSession(graph or str(path), options, chosen, enable_fallback=False)
-        if provider.name not in self._session.get_providers():
-            raise UsageError(
-                f"{provider.name} is installed but did not start, usually for want of a device, driver or library",
-                hint=how_to_install(provider.name),
-            )
+            options.enable_profiling = True
+            options.profile_file_prefix = str(Path(self._profile.name, "profile"))
+        self._session = _start(graph or str(path), path.name, options, provider)
         self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
@@ -88,12 +71,14 @@ class Session:
         """Like `run`, but the `kept` outputs stay in the runtime's own buffers, which later feeds may pass back."""
         import onnxruntime
 
-        device = "cuda" if self.provider.name in ("CUDAExecutionProvider", "TensorrtExecutionProvider") else "cpu"
+        device = "cuda" if self.provider.uses_cuda else "cpu"
         with _explained("run the model", "check the inputs' sizes and values"):
             binding = self._session.io_binding()
             for name, value in feeds.items():
-                held = isinstance(value, onnxruntime.OrtValue)
-                (binding.bind_ortvalue_input if held else binding.bind_cpu_input)(name, value)
+                if isinstance(value, onnxruntime.OrtValue):
+                    binding.bind_ortvalue_input(name, value)
+                else:
+                    binding.bind_cpu_input(name, value)
             for name in self.outputs:
                 if name in kept:
                     binding.bind_output(name, device, int(self.provider.options.get("device_id", 0)))
@@ -112,7 +97,33 @@ class Session:
         assert self._profile is not None
         events = json.loads(Path(self._session.end_profiling()).read_text("utf-8", "replace"))
         self._profile.cleanup()
-        ran = {event["name"]: event["args"] for event in events if event["name"].endswith("_kernel_time")}
-        taken = sum(node["provider"] == self.provider.name for node in ran.values())
-        rest = collections.Counter(node["op_name"] for node in ran.values() if node["provider"] != self.provider.name)
-        return Placement(self.provider.name, taken, dict(rest.most_common()))
+        nodes = {event["name"]: event["args"] for event in events if event["name"].endswith("_kernel_time")}
+        on_cpu = [node["op_name"] for node in nodes.values() if node["provider"] != self.provider.name]
+        return Placement(self.provider.name, len(nodes) - len(on_cpu), dict(collections.Counter(on_cpu).most_common()))
+
+
+def _start(model: bytes | str, name: str, options: Any, provider: Provider) -> Any:
+    """An InferenceSession on that provider, and never silently on another."""
+    import onnxruntime
+
+    if provider.name == CPU:
+        hint = "if its data file was moved or renamed, put it back beside the model"
+    else:
+        hint = 'try `provider="cpu"`, to tell a fault of the model from one of the provider'
+    with _explained(f"load {name}", hint):
+        if provider.is_plugin:
+            devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == provider.name]
+            options.add_provider_for_devices(devices[:1], dict(provider.options))
+            built_in = None
+        else:
+            if provider.uses_cuda:
+                onnxruntime.preload_dlls()
+            built_in = [(provider.name, dict(provider.options))]
+        session = onnxruntime.InferenceSession(model, options, built_in, enable_fallback=False)
+    if provider.name not in session.get_providers():
+        known = BY_FULL_NAME.get(provider.name)
+        raise UsageError(
+            f"{provider.name} is installed but did not start, usually for want of a device, driver or library",
+            hint=known.install if known else None,
+        )
+    return session

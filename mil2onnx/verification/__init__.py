@@ -1,9 +1,73 @@
-"""Judges a converted model against the reference interpreter, and locates what is wrong with one that fails."""
+"""Compares a converted model with the reference interpreter, and finds the cause when they differ.
 
-from .blame import Converter
-from .datasets import write_test_data
-from .html import html_report
-from .judge import verify
-from .verdict import Verdict, printable
+1. `inputs/` makes trials: inputs that the source accepts, and the values that the reference computes from them.
+2. `compare/` runs the model on them, and measures how far its values are from those.
+3. `diagnose/` decides what each difference means, finds the op at fault, and says whose fault it is.
 
-__all__ = ["Converter", "Verdict", "html_report", "printable", "verify", "write_test_data"]
+`examination.py` takes batches of trials through these steps, and `conclusion.py` adds up their outcomes. Every limit
+and budget is in `policy.py`. The `Result` holds facts, which `report/` puts into words.
+"""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..mil.ir import Function
+from ..mil.signature import Signature
+from ..runtime.providers import Provider
+from .compare.coreml import CoreML
+from .compare.recorded import check_recording, with_recording
+from .compare.signatures import signature_mismatch
+from .conclusion import conclude, find_failure
+from .diagnose.blame import Converter
+from .examination import examine
+from .inputs.evidence import Evidence
+from .inputs.trials import TrialMaker
+from .result import Baseline, Result
+from .subject import Subject
+
+__all__ = ["Converter", "Result", "verify"]
+
+
+def verify(
+    function: Function,
+    model: Path,
+    *,
+    provider: Provider,
+    converter: Converter,
+    progress: Callable[[str], None],
+    inputs: Mapping[str, Any] | None = None,
+    expected: Mapping[str, Any] | None = None,
+    against_coreml: Path | None = None,
+    seed: int = 0,
+    reproducer: Path | None = None,
+) -> Result:
+    """Compare a model with the function, as read, that it was made from.
+
+    `inputs` may leave some out. `expected` has outputs recorded elsewhere for them. The program that reproduces a
+    located fault is written to the file `reproducer`, with its inputs beside it as .npz.
+    """
+    coreml = CoreML(against_coreml, function) if against_coreml else None
+    signature = Signature.of(function)
+    subject = Subject.open(function, model, provider, progress)
+    if mismatch := signature_mismatch(signature, subject.model):
+        return Result(provider.name, subject.tolerance, mismatch)
+
+    trials = TrialMaker(subject, signature, inputs or {}, seed)
+    if expected is not None:
+        check_recording(expected, signature, trials.has_every_input)
+    evidence = Evidence(subject)
+    examination = examine(subject, trials, evidence)
+    if not examination.outcomes:
+        return Result(provider.name, subject.tolerance, trials.explain_refusals())
+
+    failure = find_failure(subject, examination, evidence, converter, reproducer)
+    result = conclude(subject, examination, evidence, failure)
+
+    first = examination.outcomes[0].run
+    if expected is not None and first.outputs and first.trial.is_users == bool(inputs):
+        result = with_recording(result, Baseline.EXPECTED, expected, first.outputs, function)
+    if coreml and first.outputs:
+        progress("running Core ML")
+        result = with_recording(result, Baseline.CORE_ML, coreml.predict(first.trial), first.outputs, function)
+    return result

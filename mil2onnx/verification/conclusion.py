@@ -1,139 +1,143 @@
-"""Adds up the outcomes of the trials, and puts the result in words."""
+"""Adds up the outcomes of the trials."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from ..mil.ir import Value
-from .blame import Converter, blame, describe, write_reproducer
-from .evidence import Evidence
-from .trying import Examiner, Outcome, Status
-from .verdict import Depth, Row, Verdict
+from .diagnose.blame import Blame, Converter, blame
+from .diagnose.reproducer import write_reproducer
+from .diagnose.triage import Outcome
+from .examination import Examination
+from .inputs.evidence import Evidence
+from .result import (
+    AllRandom,
+    Cause,
+    Coverage,
+    CrashFailure,
+    Failure,
+    NearTie,
+    OpFailure,
+    OutputFailure,
+    OutputResult,
+    OutputStatus,
+    Result,
+    ValueResult,
+)
+from .subject import Subject
 
-_SET_ASIDE = {
-    Status.UNSTEADY: "the source itself amplifies rounding past the limit",
-    Status.ROUNDING: "no op is wrong, but rounding passes the limit",
-    Status.NAN: "the source makes a NaN",
-    Status.TOO_SMALL: "the model stops with an error, as the input is too small for one of its ops",
-}
-_MAX_NOTES = 4
+
+def find_failure(
+    subject: Subject, examination: Examination, evidence: Evidence, converter: Converter, reproducer: Path | None
+) -> Failure | None:
+    """Why the model is not verified. None if it is."""
+    if failed := _failed_outcome(examination, evidence):
+        return _trial_failure(subject, failed, converter, reproducer)
+    if not evidence.suffices(examination.passed_trials):
+        return evidence.explain_lack(examination.passed_trials)
+    if all(value in _rarely_drawn(examination) for value in subject.model.outputs.values()):
+        return AllRandom()
+    return None
 
 
-def conclude(
-    verdict: Verdict,
-    outcomes: Sequence[Outcome],
-    evidence: Evidence,
-    examiner: Examiner,
-    converter: Converter,
-    reproducer: Path | None,
-) -> Verdict:
-    passing = [outcome for outcome in outcomes if outcome.passes]
-    aside = [outcome for outcome in outcomes if not outcome.passes and not outcome.condemns]
-    is_proved = evidence.suffices([outcome.trial for outcome in passing])
-    failures = sorted((o for o in outcomes if o.condemns), key=lambda outcome: outcome.finding is None)
-    failed = next(iter(failures or ([] if is_proved else aside)), None)
-    counted = [failed] if failed else passing
-    verdict.trials = [outcome.trial.label for outcome in outcomes]
-    verdict.outputs = _rows(counted, examiner, {} if failed else evidence.silent([o.trial for o in passing]))
-    verdict.depth, verdict.placement = _depth(counted, examiner), examiner.placement
+def _failed_outcome(examination: Examination, evidence: Evidence) -> Outcome | None:
+    """The trial to report: a located failure before any other. One that was set aside, if the rest prove nothing."""
+    failed = [outcome for outcome in examination.outcomes if outcome.fails]
     if failed:
-        return _fail(verdict, failed, examiner, converter, reproducer)
-    if not is_proved:
-        return verdict.failed("unproved", evidence.explain([outcome.trial for outcome in passing]))
-    if all(value in examiner.untested for value in examiner.model.outputs.values()):
-        said = (
-            "Nothing could be proved: every output is random, and too costly to draw often. `verify=False` accepts it."
-        )
-        return verdict.failed("unproved", said)
-
-    notes = [outcome.note for outcome in passing if outcome.note][:1]
-    notes += [f"Set aside {outcome.trial.label}: {_SET_ASIDE[outcome.status]}." for outcome in aside]
-    verdict.notes = notes[:_MAX_NOTES]
-    if examiner.random:
-        verdict.notes.append("Random ops were compared by distribution, and later ops were given the same draws.")
-    if examiner.is_opaque:
-        verdict.notes.append(f"{examiner.provider.name} would not give inner values, so only outputs were compared.")
-    if examiner.untested:
-        verdict.notes.append(f"'{_name(examiner.untested[0])}' was drawn too rarely to judge its distribution.")
-    if not examiner.random:
-        verdict.cases = [(o.trial.inputs, o.trial.wanted) for o in passing if o.status is Status.OK]
-    inner = len({value for outcome in passing for value in outcome.depth if value in examiner.model.inner})
-    scope = f"{len(passing)} trial{'s' * (len(passing) > 1)}" + (f" and {inner:,} inner values" if inner > 1 else "")
-    worst = max(row.error for row in verdict.outputs)
-    verdict.verified = True
-    verdict.summary = f"Verified on {scope}: the largest error is {worst:.1e}, and the limit is {verdict.limit:.0e}."
-    return verdict
+        return min(failed, key=lambda outcome: outcome.finding is None)
+    if evidence.suffices(examination.passed_trials):
+        return None
+    return next((outcome for outcome in examination.outcomes if outcome.is_set_aside), None)
 
 
-def _fail(
-    verdict: Verdict, failed: Outcome, examiner: Examiner, converter: Converter, reproducer: Path | None
-) -> Verdict:
-    finding, label = failed.finding, failed.trial.label
-    if finding is not None:
-        if failed.status is not Status.FAULT:
-            fault = describe(finding, "rounding" if failed.status is Status.OVERFLOW else "run")
-        elif finding.value in examiner.random:
-            fault = describe(finding, "draws")
-        else:
-            fault, finding = blame(finding, examiner.locator(failed.trial), converter)
-        written = write_reproducer(finding, reproducer) if reproducer and fault.cause in ("lowering", "pass") else None
-        if written:
-            verdict.notes.append(f"{written} reproduces the fault, with `inputs={written.with_suffix('.npz')}`")
-        verdict.fault = replace(fault, reproducer=str(written) if written else None)
-        return verdict.failed(fault.cause, f"Verification failed on {label}: {fault}")
-    if failed.status is Status.CRASH:
-        return verdict.failed("run", f"Verification failed on {label}: {failed.note}")
-    name, found = max(failed.differences.items(), key=lambda item: (not item[1].within(verdict.limit), item[1].error))
-    cause, reason = _reason(failed, examiner)
-    return verdict.failed(
-        cause, f"Verification failed on {label}: '{name}' has an error of {found.error:.1e}. {reason}"
+def _trial_failure(subject: Subject, failed: Outcome, converter: Converter, reproducer: Path | None) -> Failure:
+    cause, trial = failed.cause, failed.trial
+    assert cause is not None
+    if failed.finding is not None:
+        blamed = Blame(cause, failed.finding)
+        if cause is Cause.MODEL:
+            blamed = blame(subject, trial, failed.finding, converter)
+        finding = blamed.finding
+        written = write_reproducer(finding, reproducer) if reproducer and blamed.is_converters else None
+        fused = finding.fused_ops()
+        return OpFailure(blamed.cause, trial.label, finding.op, finding.difference, fused, blamed.pass_name, written)
+    if failed.run.crash is not None:
+        return CrashFailure(trial.label, failed.run.crash)
+
+    def severity(name: str) -> tuple[bool, float]:
+        difference = failed.differences[name]
+        return not difference.within(subject.tolerance.limit), difference.error
+
+    worst = max(failed.differences, key=severity)
+    return OutputFailure(cause, trial.label, trial.is_users, worst, failed.differences[worst].error, failed.first_nan)
+
+
+def conclude(subject: Subject, examination: Examination, evidence: Evidence, failure: Failure | None) -> Result:
+    """The errors are those of the trial that failed, or else the worst of those that passed."""
+    if failed := _failed_outcome(examination, evidence):
+        reported, uninformative = [failed], {}
+    else:
+        reported, uninformative = examination.passed, evidence.uninformative(examination.passed_trials)
+    return Result(
+        provider=subject.provider.name,
+        tolerance=subject.tolerance,
+        failure=failure,
+        coverage=None if failure else _coverage(subject, examination),
+        trials=tuple(outcome.trial.label for outcome in examination.outcomes),
+        outputs=_output_results(subject, reported, uninformative),
+        values=_value_results(subject, reported),
+        placement=examination.placement,
     )
 
 
-def _reason(failed: Outcome, examiner: Examiner) -> tuple[str, str]:
-    advice = f"Try {'other' if failed.trial.is_users else 'real'} `inputs`, or accept the model with `verify=False`."
-    if failed.status is Status.ROUNDING:
-        if examiner.tolerance.is_lossy:
-            advice = 'Use `weights="compact"` and `precision="fp32"`' + ", or real `inputs`" * (
-                not failed.trial.is_users
-            )
-            advice += "."
-        return "rounding", f"No op is wrong: accumulated rounding is the cause. {advice}"
-    if failed.status is Status.UNSTEADY:
-        return "rounding", f"The source itself amplifies rounding that much, so rounding is the cause. {advice}"
-    if failed.status is Status.UNLOCATED:
-        return "mismatch", "That is far more than rounding explains, though no one op shows it. Try `optimize=False`."
-    if failed.status is Status.NAN:
-        return "unproved", f"No op is wrong, but {failed.note} makes a NaN, whose effect is not defined. {advice}"
-    if failed.status is Status.FUSION:
-        provider = f"It is right on the CPU without graph optimisations, so {examiner.provider.name} is at fault."
-        return "provider", f"{provider} Try `optimize=False`, or another provider or version."
-    return "mismatch", "The model has no record from mil2onnx, so the op at fault cannot be located."
+def _output_results(
+    subject: Subject, outcomes: Sequence[Outcome], uninformative: Mapping[str, OutputStatus]
+) -> tuple[OutputResult, ...]:
+    results, limit = [], subject.tolerance.limit
+    for name in subject.model.outputs:
+        differences = [outcome.differences[name] for outcome in outcomes if name in outcome.differences]
+        if name in subject.random_outputs:
+            results.append(OutputResult(name, OutputStatus.RANDOM, None, limit))
+        elif differences:
+            worst = max(differences, key=lambda difference: difference.error)
+            status = uninformative.get(name, OutputStatus.OK) if worst.within(limit) else OutputStatus.FAILED
+            results.append(OutputResult(name, status, worst, worst.allowed(limit)))
+        elif name in uninformative:
+            results.append(OutputResult(name, uninformative[name], None, limit))
+    return tuple(results)
 
 
-def _rows(outcomes: Sequence[Outcome], examiner: Examiner, silent: Mapping[str, str]) -> list[Row]:
-    rows, limit = [], examiner.tolerance.limit
-    for name in examiner.model.outputs:
-        found = [outcome.differences[name] for outcome in outcomes if name in outcome.differences]
-        if name in examiner.chancy:
-            rows.append(Row(name, 0.0, "", limit, "random"))
-        elif found:
-            worst = max(found, key=lambda difference: difference.error)
-            said = silent.get(name, "ok") if worst.within(limit) else "FAILED"
-            rows.append(Row(name, worst.error, worst.worst, 0.0 if worst.is_exact else limit, said))
-        elif name in silent:
-            rows.append(Row(name, float("nan"), "", limit, silent[name]))
-    return rows
-
-
-def _name(value: Value) -> str:
-    return value.source_name
-
-
-def _depth(outcomes: Sequence[Outcome], examiner: Examiner) -> list[Depth]:
-    errors: dict[Value, float] = {}
+def _value_results(subject: Subject, outcomes: Sequence[Outcome]) -> tuple[ValueResult, ...]:
+    worst_errors: dict[Value, float] = {}
     for outcome in outcomes:
-        errors.update({value: max(error, errors.get(value, 0.0)) for value, error in outcome.depth.items()})
-    inner, index = examiner.model.inner, examiner.flow.index
-    points = [Depth(index[v.op], _name(v), v.op.kind if v in inner else "output", e) for v, e in errors.items() if v.op]
-    return sorted(points, key=lambda point: point.position)
+        for value, error in outcome.value_errors.items():
+            worst_errors[value] = max(error, worst_errors.get(value, 0.0))
+    results = []
+    for value, error in worst_errors.items():
+        assert value.op is not None
+        op_kind = value.op.kind if value in subject.model.inner else None
+        results.append(ValueResult(subject.flow.position[value.op], value.source_name, op_kind, error))
+    return tuple(sorted(results, key=lambda result: result.position))
+
+
+def _coverage(subject: Subject, examination: Examination) -> Coverage:
+    passed = examination.passed
+    compared = {value for outcome in passed for value in outcome.value_errors}
+    sizes = {tuple(array.shape for array in outcome.trial.inputs.values()) for outcome in passed}
+    is_flexible = not all(value.tensor.is_static for value in subject.flow.function.body.inputs)
+    # Another device would draw other numbers, and may decide a near tie the other way.
+    repeatable = [outcome.trial for outcome in passed if not isinstance(outcome.allowance, NearTie)]
+    return Coverage(
+        passed_trials=len(passed),
+        inner_values=len(compared & subject.model.inner.keys()),
+        allowances=tuple(outcome.allowance for outcome in passed if outcome.allowance),
+        set_aside=tuple((outcome.trial.label, outcome.cause) for outcome in examination.outcomes if outcome.cause),
+        has_random_ops=bool(subject.random_values),
+        rarely_drawn=tuple(value.source_name for value in _rarely_drawn(examination)),
+        hides_inner_values=examination.hides_inner_values,
+        has_untried_sizes=is_flexible and len(sizes) == 1,
+        cases=() if subject.random_values else tuple((trial.inputs, trial.outputs) for trial in repeatable),
+    )
+
+
+def _rarely_drawn(examination: Examination) -> tuple[Value, ...]:
+    return examination.draw_check.rarely_drawn if examination.draw_check else ()

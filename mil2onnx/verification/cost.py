@@ -2,59 +2,71 @@
 
 import heapq
 import math
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from ..mil.ir import Op, Value
+from ..mil.traits import Trait
 from ..mil.types import Array
+from . import policy
 from .slices import Flow
 
-CHEAP = 2e8  # work that the reference does in about half a second
-BUDGET = 256 << 20  # bytes of inner values from one run
-_MAX_KEPT = 2048
-_OP_WORK = 30_000  # what starting one op costs
-_GOLDEN = 0.6180339887  # its multiples spread evenly over any stretch of ops
+_GOLDEN_RATIO = 0.6180339887  # the fractions of its multiples spread evenly over any stretch of ops
 
 Item = TypeVar("Item")
 
 
 class Meter:
-    """A `Tap` that counts work in elements touched. Unlike a clock, it leads to the same trials on every machine."""
+    """A `Tap` that counts the work of a run, as `Trial` records it."""
 
     def __init__(self) -> None:
         self.work = 0
-        self.growing = 0  # the part that grows with the inputs, as weights and fixed caches do not
+        self.growing_work = 0
 
     def operand(self, op: Op, parameter: str, array: Array) -> Array:
         self.work += array.size
         return array
 
     def result(self, op: Op, array: Array) -> Array:
-        weight = op.get("weight") if op.kind in ("linear", "conv", "conv_transpose") else None
-        terms = math.prod(size or 1 for size in weight.shape[1:]) if weight else 64 * (op.kind == "matmul")
-        self.work += _OP_WORK + array.size * (1 + terms // 32)
+        product_work = array.size * (_terms_per_element(op) // policy.TERMS_PER_ELEMENT)
+        self.work += policy.OP_WORK + array.size + product_work
         if not all(value.tensor.is_static for value in op.outputs):
-            self.growing += array.size * (2 + terms // 32)
+            self.growing_work += 2 * array.size + product_work  # written once, and read once
         return array
+
+
+def _terms_per_element(op: Op) -> int:
+    if op.has(Trait.MULTIPLIES) and (weight := op.get("weight")):
+        return math.prod(size or 1 for size in weight.shape[1:])
+    return policy.MATMUL_TERMS if op.kind == "matmul" else 0
+
+
+class _Entry(NamedTuple):
+    priority: float  # the lowest is dropped first
+    number: int
+    nbytes: int
+    value: Value
 
 
 class Sample(Generic[Item]):
     """Keeps values from the whole depth of a run within the budget, small ones and shared ones first."""
 
     def __init__(self, flow: Flow) -> None:
-        self._flow, self._free = flow, BUDGET
-        self._heap: list[tuple[float, int, int, Value]] = []
-        self._count = 0
+        self._flow = flow
+        self._free_bytes = policy.TRIAL_BYTES
+        self._heap: list[_Entry] = []
+        self._offers = 0
         self.kept: dict[Value, Item] = {}
 
     def offer(self, value: Value, nbytes: int, item: Item) -> None:
-        self._count += 1
-        cost = max(nbytes, BUDGET // _MAX_KEPT)
-        # A value with several users, such as a residual stream, separates what is before it from what is after.
-        weight = 8 if len(self._flow.users.get(value, ())) > 1 else 1
-        heapq.heappush(self._heap, (-(self._count * _GOLDEN % 1) * cost / weight, self._count, cost, value))
+        self._offers += 1
+        nbytes = max(nbytes, policy.TRIAL_BYTES // policy.MOST_INNER_VALUES)
+        burden = (self._offers * _GOLDEN_RATIO % 1) * nbytes
+        if len(self._flow.users.get(value, ())) > 1:
+            burden /= policy.SHARED_VALUE_PRIORITY
+        heapq.heappush(self._heap, _Entry(-burden, self._offers, nbytes, value))
         self.kept[value] = item
-        self._free -= cost
-        while self._free < 0 and len(self._heap) > 1:
-            _, _, freed, dropped = heapq.heappop(self._heap)
-            self._free += freed
-            del self.kept[dropped]
+        self._free_bytes -= nbytes
+        while self._free_bytes < 0 and len(self._heap) > 1:
+            dropped = heapq.heappop(self._heap)
+            self._free_bytes += dropped.nbytes
+            del self.kept[dropped.value]

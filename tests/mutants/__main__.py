@@ -97,9 +97,9 @@ def plant_faults(name, source, optimize, per_kind, random, folder, counts):
         onnx.save(mutant, mutated)
         verdict = mil2onnx.verify(source, mutated).verdict
         named = verdict.fault and verdict.fault.name
-        counts[site.kind].update(changing=1, caught=not verdict.verified, located=named in site.owners)
+        counts[site.kind].update(changing=1, caught=not verdict.verified, located=site.belongs_to(named))
         counts[site.kind]["below the limit"] += moved <= verdict.limit
-        if named not in site.owners:
+        if not site.belongs_to(named):
             what = "missed" if verdict.verified else f"blamed on {named or verdict.cause}"
             print(f"{what}: {name}{'' if optimize else ' (no passes)'}: {site.label}, change {moved:.1e}", flush=True)
 

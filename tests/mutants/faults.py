@@ -1,6 +1,5 @@
 """Faults that a converter could make, as edits to one node or one weight of an ONNX model."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,9 +9,22 @@ from onnx import helper, numpy_helper
 
 _FAULTS = []
 _WRONG_OPS = {
-    **{"Add": "Sub", "Sub": "Add", "Mul": "Div", "Relu": "LeakyRelu", "Sigmoid": "HardSigmoid", "Tanh": "Softsign"},
-    **{"ReduceMean": "ReduceSum", "ReduceMax": "ReduceMin", "ReduceMin": "ReduceMax", "ArgMax": "ArgMin"},
-    **{"Softmax": "LogSoftmax", "Floor": "Ceil", "Less": "Greater", "Erf": "Tanh", "Sqrt": "Abs", "Gelu": "Relu"},
+    "Add": "Sub",
+    "Sub": "Add",
+    "Mul": "Div",
+    "Relu": "LeakyRelu",
+    "Sigmoid": "HardSigmoid",
+    "Tanh": "Softsign",
+    "ReduceMean": "ReduceSum",
+    "ReduceMax": "ReduceMin",
+    "ReduceMin": "ReduceMax",
+    "ArgMax": "ArgMin",
+    "Softmax": "LogSoftmax",
+    "Floor": "Ceil",
+    "Less": "Greater",
+    "Erf": "Tanh",
+    "Sqrt": "Abs",
+    "Gelu": "Relu",
 }
 
 
@@ -22,7 +34,11 @@ class Site:
     node: int  # counted through nested graphs
     edit: Callable
     label: str
-    owners: frozenset  # the MIL ops that a report may rightly name
+    owners: frozenset  # the names of the top-level nodes that it belongs to
+
+    def belongs_to(self, op_name):
+        """A node is named after its MIL op, perhaps with a slash and a step. The verifier does not rely on that."""
+        return any(owner == op_name or owner.startswith(f"{op_name}/") for owner in self.owners)
 
 
 def fault(kind, *op_types):
@@ -204,17 +220,17 @@ def walk(graph, top=None):
 
 
 def _owners(model, derived, node, top):
-    """The MIL op that a node was lowered from. A node that decodes a weight belongs to the ops that use it."""
+    """A node belongs to the top-level node that holds it. One that decodes a weight belongs to those that use it."""
     if not set(node.output) <= derived:
-        return frozenset([re.split("[/@]", top.name)[0]])
-    reached, found = set(node.output), set()
+        return frozenset([top.name])
+    reached, owners = set(node.output), set()
     for later, holder in walk(model.graph):
         if not reached.isdisjoint(later.input):
             if set(later.output) <= derived:
                 reached.update(later.output)
             else:
-                found.add(re.split("[/@]", holder.name)[0])
-    return frozenset(found)
+                owners.add(holder.name)
+    return frozenset(owners)
 
 
 def sites(model):

@@ -13,7 +13,8 @@ import pytest
 import mil2onnx
 from mil2onnx.cli import main
 from mil2onnx.lower.registry import Lowering, lowerings
-from tests.support import SAMPLES, SHARED, needs_shared, program_text, write_program
+from mil2onnx.options import TARGETS, WEIGHT_MODES
+from tests.support import ROOT, SAMPLES, SHARED, needs_shared, program_text, write_program
 
 SAMPLE = SAMPLES / "neural_engine.mlmodelc"
 
@@ -235,3 +236,43 @@ def test_loading_a_source_leaves_no_files_behind(tmp_path, monkeypatch):
     assert list(tmp_path.glob("mil2onnx-*"))
     del model
     assert not list(tmp_path.glob("mil2onnx-*"))
+
+
+# Makes ONNX Runtime print as a provider that fails to start does, in every Python process that finds this file.
+NOISY_RUNTIME = """
+import os, onnxruntime
+start_session = onnxruntime.InferenceSession
+def noisy(*arguments, **keywords):
+    print("from Python")
+    os.write(1, b"from native code\\n")
+    return start_session(*arguments, **keywords)
+onnxruntime.InferenceSession = noisy
+"""
+
+
+@pytest.mark.parametrize("arguments", [["convert", SAMPLE, "m.onnx"], ["bench", SAMPLE, "--provider", "cpu"]])
+def test_stdout_has_only_json_when_the_runtime_prints(tmp_path, arguments):
+    (tmp_path / "sitecustomize.py").write_text(NOISY_RUNTIME)
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
+    command = [sys.executable, "-m", "mil2onnx", *arguments, "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
+    assert (done.returncode, json.loads(done.stdout)["format"]) == (0, 1)
+    assert "from Python" in done.stderr and "from native code" in done.stderr
+
+
+def test_help_describes_each_mode_and_target_in_the_tables_words(run, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
+    _, out, _ = run("convert", "--help")
+    for name, meaning in (WEIGHT_MODES | TARGETS).items():
+        assert re.search(rf"{name}( \(default\))?: {re.escape(meaning.summary)}", out)
+    assert "compact (default)" in out and "fastest" not in out
+
+
+def test_inspect_names_a_flag_and_leaves_the_models_own_words_alone(run, tmp_path):
+    source = tmp_path / "flexible.mlmodelc"
+    source.mkdir()
+    write_program(source, "tensor<fp32, [?]> x", "tensor<fp32, [?]> y = relu(x = x);", "y")
+    (source / "metadata.json").write_text(json.dumps([{"shortDescription": "takes any `shape`"}]))
+    _, out, _ = run("inspect", source)
+    assert "takes any `shape`" in out and "fix them with --shape" in out
+    assert "fix them with `shape`" in str(mil2onnx.inspect(source))

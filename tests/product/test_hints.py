@@ -32,7 +32,9 @@ def test_only_the_command_line_spells_a_flag():
 
 
 def test_every_keyword_in_a_message_has_a_flag():
-    named = {keyword for _, text in messages() for keyword in re.findall(r"`(\w+)[=`]", text)}
+    # The table of workarounds is Markdown for the manual, and is never shown as a message.
+    texts = [text for place, text in messages() if "workarounds" not in place]
+    named = {keyword for text in texts for keyword in re.findall(r"`(\w+)[=`]", text)}
     assert {"inputs", "weights_file"} <= named <= set(FLAGS)
 
 

@@ -16,6 +16,7 @@ LAYERS = [
     "read random_weights reference weights write runtime",
     "passes lower",
     "compiler verification",
+    "report",
     "api",
     "cli",
     "__init__ __main__",
@@ -54,11 +55,35 @@ def test_only_the_command_line_prints():
     assert printing == {"cli"}
 
 
+def test_only_verification_reads_accuracy():
+    """It can excuse a difference, so the converter must not rely on it too. `mil` only declares it."""
+    readers = {
+        path.relative_to(ROOT).parts[1]
+        for path in SOURCES
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Attribute) and node.attr == "accuracy"
+    }
+    importers = {path.relative_to(ROOT).parts[1] for path in SOURCES for name in imports(path) if "Accuracy" in name}
+    assert readers == {"verification"}
+    assert importers == {"mil", "verification"}
+
+
+def test_the_command_line_uses_only_public_members():
+    private = [
+        f"{path.name}: {node.attr}"
+        for path in SOURCES
+        if path.parent.name == "cli"
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Attribute) and node.attr.startswith("_") and not node.attr.endswith("__")
+    ]
+    assert not private
+
+
 @pytest.mark.parametrize(
     ("call", "unwanted"),
     [
-        ("mil2onnx.inspect(sample)", "onnx onnxruntime"),
-        ("mil2onnx.convert(sample, out, verify=False)", "onnxruntime"),
+        ("mil2onnx.inspect(sample)", "onnx onnxruntime mil2onnx.verification"),
+        ("mil2onnx.convert(sample, out, verify=False)", "onnxruntime mil2onnx.verification"),
         ("mil2onnx.convert(sample, out)", "coremltools torch"),
     ],
 )

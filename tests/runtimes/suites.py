@@ -11,7 +11,7 @@ import numpy as np
 import mil2onnx
 from mil2onnx.mil.types import NUMPY
 from mil2onnx.runtime.record import open_model
-from mil2onnx.verification.compare import difference
+from mil2onnx.verification.compare.measure import difference
 
 from ..ops import CASES
 from ..ops.engines import assert_same
@@ -58,7 +58,7 @@ def _corpus_model(source, model):
         for outputs, (_, wanted) in zip(runs, cases, strict=True):
             for name, want in wanted.items():
                 found = difference(outputs[name], want)
-                assert found.within(LIMIT), f"'{name}' is off by {found.error:.1e}, at {found.worst}"
+                assert found.within(LIMIT), f"'{name}' is off by {found.error:.1e}, at {found.symptom}"
 
     return Job([_as_declared(model, given) for given, _ in cases], judge, timed_runs=5)
 

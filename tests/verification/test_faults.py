@@ -7,7 +7,7 @@ import pytest
 import mil2onnx
 from mil2onnx import passes
 from mil2onnx.runtime.session import Session
-from mil2onnx.verification import cost
+from mil2onnx.verification import policy
 
 from ..support import write_program
 from .models import (
@@ -63,9 +63,9 @@ def test_a_changed_weight_is_located(tmp_path):
     assert (verdict.fault.cause, verdict.fault.name, verdict.fault.where) == ("model", "up1", "model.mil:10")
 
 
-@pytest.mark.parametrize("budget", [cost.BUDGET, 4000], ids=["every value", "one in six"])
+@pytest.mark.parametrize("budget", [policy.TRIAL_BYTES, 4000], ids=["every value", "one in six"])
 def test_a_small_deep_fault_fails_though_the_outputs_hide_it(tmp_path, monkeypatch, budget):
-    monkeypatch.setattr(cost, "BUDGET", budget)
+    monkeypatch.setattr(policy, "TRIAL_BYTES", budget)
     source = residual_network(tmp_path, layers=12, branch=0.05)
     model = converted(source, optimize=False)
     with edited(model) as graph:
@@ -192,3 +192,19 @@ def test_a_model_of_another_source_says_how_they_differ(tmp_path):
     body = f"tensor<fp32, [16, 6]> other = transpose(x = x0, perm = {ints(1, 0)});"
     verdict = judged(write_program(tmp_path, "tensor<fp32, [6, 16]> x0", body, "other"), model)
     assert verdict.cause == "mismatch" and "no output 'other'" in verdict.summary
+
+
+@pytest.mark.parametrize(
+    ("inputs", "problem"),
+    [
+        ("tensor<fp32, [3]> a, tensor<fp32, [2]> b", "its input 'a' is tensor<fp32, [2]>, not tensor<fp32, [3]>."),
+        ("tensor<int32, [2]> a, tensor<fp32, [2]> b", "its input 'a' is tensor<fp32, [2]>, not tensor<int32, [2]>."),
+        ("tensor<fp32, [2]> c, tensor<fp32, [2]> b", "it has no input 'c', but 'a', 'b'."),
+        ("tensor<fp32, [2]> b", "the source has no input 'a'."),
+    ],
+)
+def test_so_does_a_model_with_other_inputs(tmp_path, inputs, problem):
+    body = "tensor<fp32, [2]> y = relu(x = b);"
+    model = converted(write_program(tmp_path, "tensor<fp32, [2]> a, tensor<fp32, [2]> b", body, "y"))
+    verdict = judged(write_program(tmp_path, inputs, body, "y"), model)
+    assert (verdict.cause, verdict.summary) == ("mismatch", f"model.onnx was not made from this source: {problem}")

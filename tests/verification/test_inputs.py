@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mil2onnx
-from mil2onnx.verification import trials
+from mil2onnx.verification import policy
 
 from ..read import build
 from ..read.models import classifier
@@ -167,7 +167,7 @@ def test_a_real_model_with_nan_scales_says_so(tmp_path):
 
 
 def test_a_large_fixed_tensor_does_not_keep_other_sizes_from_being_tried(tmp_path, monkeypatch):
-    monkeypatch.setattr(trials, "CHEAP", 1000)
+    monkeypatch.setattr(policy, "SHAPE_WORK", 10_000)
     body = """
         tensor<fp32, [900000]> spread = tile(x = seed, reps = tensor<int32, [1]>([300000]));
         fp32 total = reduce_mean(x = spread);
@@ -182,3 +182,13 @@ def test_a_flexible_model_tried_at_one_size_says_so(tmp_path):
     source = write_program(tmp_path, "tensor<fp32, [?]> x", body, "y", attributes=ranges(x=([64], [[2, 64]])))
     verdict = judged(source)
     assert verdict.verified and "only one size" in verdict.notes[-1]
+
+
+def test_a_source_that_refuses_every_input_proves_nothing(tmp_path):
+    body = f"""
+        tensor<int32, [2]> square = mul(x = i, y = i);
+        tensor<int32, [2]> beyond = add(x = square, y = int32(5));
+        tensor<fp32, [2]> y = gather(x = {weight(5)}, indices = beyond);"""
+    verdict = judged(write_program(tmp_path, "tensor<int32, [2]> i", body, "y"))
+    assert (verdict.cause, verdict.trials) == ("unproved", [])
+    assert "the source ran on none of the" in verdict.summary and "model.mil:6" in verdict.summary

@@ -1,9 +1,11 @@
 """What verification hands on: the table, the JSON, the page and the test data; and outputs recorded elsewhere."""
 
 import json
+import re
 import sys
 from html.parser import HTMLParser
 from types import SimpleNamespace
+from typing import get_args
 
 import numpy as np
 import onnx
@@ -12,12 +14,14 @@ import pytest
 from onnx import numpy_helper
 
 import mil2onnx
-from mil2onnx.verification import html_report, recorded
-from mil2onnx.verification.verdict import Depth, Fault, Row, Verdict
+from mil2onnx.report.html import html_report
+from mil2onnx.report.verdict import Depth, Fault, Row, Verdict
+from mil2onnx.verification.compare import coreml
+from mil2onnx.verification.result import Cause, CauseCode
 
 from ..read import build
 from ..read.models import classifier
-from ..support import relative_error
+from ..support import ROOT, relative_error
 from .models import cached_attention, change_weight, converted, edited, judged, residual_network
 
 HOSTILE = '<script>alert("x")</script>\x1b[2J\u202e'
@@ -61,7 +65,8 @@ def test_names_stay_text():
     verdict = Verdict("CPU", 2e-3, True, str(fault), None, rows, [HOSTILE], depth, fault, [HOSTILE])
     assert "\x1b" not in str(verdict) and "\u202e" not in str(verdict) and "\\x1b[2J" in str(verdict)
     port = {"name": HOSTILE, "dtype": "fp32", "shape": [1], "description": HOSTILE}
-    report = {"source": HOSTILE, "model": HOSTILE, "signature": {"inputs": [port]}, "compression": {HOSTILE: 1}}
+    signature = {"inputs": [port], "states": [], "outputs": []}
+    report = {"source": HOSTILE, "model": HOSTILE, "signature": signature, "compression": {HOSTILE: 1}}
     page = Page(html_report(report | {"verified": True, "verification": verdict.to_json()}))
     assert "script" not in {tag for tag, _ in page.tags} and '<script>alert("x")</script>' in page.text
 
@@ -124,8 +129,13 @@ def test_a_stand_in_for_core_ml_gets_a_picture_and_returns_a_dictionary(tmp_path
     models = SimpleNamespace(MLModel=lambda path, compute_units: SimpleNamespace(predict=predict))
     tools = SimpleNamespace(models=models, ComputeUnit=SimpleNamespace(CPU_ONLY=0))
     monkeypatch.setitem(sys.modules, "coremltools", tools)
-    monkeypatch.setattr(recorded, "platform", SimpleNamespace(system=lambda: "Darwin"))
+    monkeypatch.setattr(coreml, "platform", SimpleNamespace(system=lambda: "Darwin"))
     source = build.write(tmp_path / "c.mlpackage", classifier("package", ["a", "b", "c"]))
     verdict = judged(source, against="coreml", inputs={"picture": np.reshape([200, 10, 90], (1, 3, 1, 1))})
     assert verdict.verified is not swapped
     assert [row.against for row in verdict.outputs] == ["reference"] * 2 + ["Core ML"] * 2
+
+
+def test_the_manual_explains_every_cause():
+    listed = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "verification.md").read_text("utf-8"), flags=re.M)
+    assert set(listed) - {"cause"} == {cause.code for cause in Cause} == set(get_args(CauseCode))

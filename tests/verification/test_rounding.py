@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from mil2onnx.lower.registry import lowerings
-from mil2onnx.verification.compare import difference
+from mil2onnx.report.wording import symptom_text
+from mil2onnx.verification.compare.measure import difference
 
 from ..read import build
 from ..read.models import detector
@@ -16,7 +17,7 @@ VECTOR = "tensor<fp32, [64]>"
 
 def test_the_error_is_relative_l2_and_names_the_worst_element():
     found = difference(np.float32([[3, 4.5]]), np.float32([[3, 4]]))
-    assert (found.error, found.worst) == (pytest.approx(0.1), "[0, 1]: 4.5, not 4")
+    assert (found.error, symptom_text(found.symptom)) == (pytest.approx(0.1), "[0, 1]: 4.5, not 4")
 
 
 def test_fp16_is_allowed_half_a_step_and_no_more():

@@ -1,0 +1,37 @@
+"""The types that several public functions take, and reading the arrays among them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from ..mil.signature import Port
+from ..runtime.arrays import read_arrays
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Shapes: TypeAlias = Mapping[str, Sequence[int]]
+# Arrays by name, an .npz file, or several of either. A value may be the path of a .npy file or an image.
+Arrays: TypeAlias = Mapping[str, Any] | PathLike | Sequence[Mapping[str, Any] | PathLike]
+
+
+def _parts(arrays: Arrays | None) -> Sequence[Mapping[str, Any] | PathLike]:
+    if arrays is None:
+        return []
+    return [arrays] if isinstance(arrays, Mapping | str | os.PathLike) else arrays
+
+
+def by_name(arrays: Arrays | None, ports: Sequence[Port]) -> dict[str, Any]:
+    """All the parts in one dictionary. A file other than an .npz is for the one port that is required."""
+    required = [port.name for port in ports if port.feature.default_value is None]
+    only_name = required[0] if len(required) == 1 else None
+    values: dict[str, Any] = {}
+    for part in _parts(arrays):
+        values |= part if isinstance(part, Mapping) else read_arrays(Path(part), only_name)
+    return values
+
+
+def files_in(arrays: Arrays | None) -> list[Path]:
+    values: list[Any] = []
+    for part in _parts(arrays):
+        values += part.values() if isinstance(part, Mapping) else [part]
+    return [Path(value) for value in values if isinstance(value, str | os.PathLike)]

@@ -1,0 +1,92 @@
+"""`verify`."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from .. import compiler
+from ..compiler import Progress, silent
+from ..mil.ir import Function, Program
+from ..report.conversion import Report
+from ..runtime import providers
+from ..runtime.record import Record, model_files, open_model
+from . import outputs
+from .arguments import Arrays, PathLike, Shapes
+from .checking import Check, Conversion
+from .sources import Loader, source_path
+
+
+def verify(
+    source: PathLike,
+    model: PathLike,
+    *,
+    inputs: Arrays | None = None,
+    expected: Arrays | None = None,
+    against: Literal["coreml"] | None = None,
+    seed: int = 0,
+    provider: str = "cpu",
+    provider_options: Mapping[str, str] | None = None,
+    function: str | None = None,
+    shape: Shapes | None = None,
+    weights_file: PathLike | None = None,
+    random_weights: bool = False,
+    test_data: PathLike | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Compare a converted model in ONNX Runtime with its source in the reference interpreter.
+
+    A model that fails is not an error: see the report's `verified` and `verdict`.
+
+    Args:
+        source: The Core ML model, in any form that `convert` takes.
+        model: The .onnx file.
+        inputs: What to verify with: arrays by name, or an .npz file. Any that are left out are made up.
+        expected: Outputs for those inputs that were recorded elsewhere, in the same form, to compare with too.
+        against: "coreml" also compares with Core ML itself. It needs macOS and coremltools.
+        seed: For the inputs that are made up.
+        provider: The execution provider: "cpu", "cuda", "openvino", ... or a full ONNX Runtime name.
+        provider_options: That provider's own options.
+        function: One function of a multifunction source. By default, the one that the model was made from.
+        shape: Fixes flexible inputs, such as {"audio": (1, 80, 3000)}. Those that the model has fixed need no entry.
+        weights_file: Where the source's weights are, when they are not beside the program.
+        random_weights: Stand in seeded values for missing weights. Implied if the model was made that way.
+        test_data: A folder in which to save inputs and expected outputs, in the layout of ONNX's test data.
+        progress: Called with a short description of each step as it starts.
+
+    Raises:
+        Error: The source, the model or an argument cannot be used.
+    """
+    started = time.perf_counter()
+    source, model, progress = source_path(source), Path(model), progress or silent
+    check = Check(providers.find(provider, provider_options), progress, inputs, expected, against, seed)
+    proto, record = open_model(model)
+    program = Loader(weights_file, random_weights or record.random_weights, progress).load_only(source)
+    conversion = Conversion(source, program, _select_as_recorded(program, record, function, shape), record.options)
+
+    verdict = check.run(conversion, model, outputs.reproducer_path(model, program.files + check.files))
+    files = model_files(model, proto)
+    report = replace(
+        conversion.report(model),
+        verdict=verdict,
+        files=list(map(str, files)),
+        model_bytes=outputs.total_bytes(files),
+        nodes=len(proto.graph.node),
+        seconds=time.perf_counter() - started,
+    )
+    if test_data is not None and verdict.verified:
+        from ..report.datasets import write_test_data
+
+        write_test_data(verdict, model, Path(test_data))
+    return report
+
+
+def _select_as_recorded(program: Program, record: Record, name: str | None, shapes: Shapes | None) -> Function:
+    """The function that the model was made from, with the shapes that it fixed, unless the caller names others."""
+    if not name and record.function in program.functions:
+        name = record.function
+    flexible = {value.name for value in compiler.find_function(program, name).body.inputs if not value.tensor.is_static}
+    ports = record.signature.inputs + record.signature.states
+    recorded = {port.name: port.type.dims for port in ports if port.name in flexible and port.type.is_static}
+    return compiler.select(program, name, {**recorded, **(shapes or {})})

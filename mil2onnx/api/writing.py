@@ -1,0 +1,90 @@
+"""Builds models in a hidden folder, verifies them there, and puts them in place only if they pass."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .. import compiler
+from ..compiler import Progress, Storage
+from ..mil.ir import Function, Program
+from ..options import Options
+from ..report.conversion import Report
+from ..write.staging import staged
+from . import outputs
+from .checking import Check, Conversion
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The files to make from one program. They share a data file, so they are put in place together, or not at all."""
+
+    source: Path
+    program: Program
+    folder: Path
+    functions: Mapping[str, Function]  # by file name
+    data_name: str
+
+
+@dataclass(frozen=True)
+class Writer:
+    options: Options
+    storage: Storage
+    check: Check | None
+    test_data: Path | None
+    progress: Progress
+
+    def write(self, plan: Plan, started: float) -> list[Report]:
+        """A report for each file. The first one's time counts from `started`."""
+        folder, model_names = plan.folder, list(plan.functions)
+        inputs = plan.program.files + (self.check.files if self.check else [])
+        outputs.refuse_overwriting((folder / name for name in model_names), inputs)
+        with staged(folder, plan.data_name, self._say_waiting) as stage:
+            written = compiler.write_models(
+                plan.program, plan.functions, self.options, stage.folder, plan.data_name, self.storage, self.progress
+            )
+            outputs.refuse_overwriting((folder / name for name in written.data), inputs)
+            reports = []
+            for name in model_names:
+                report = self._verified_report(plan, name, stage.folder, written, inputs)
+                finished = time.perf_counter()
+                reports.append(replace(report, seconds=finished - started))
+                started = finished
+            if any(report.verified is False for report in reports):
+                return reports
+            self.progress("putting the files in place")
+            stage.commit(model_names, written.data, keep=lambda path: outputs.is_one_of(path, inputs))
+
+        data_files = [str(folder / name) for name in written.data]
+        self._write_test_data(reports)
+        return [replace(report, files=[report.model, *data_files]) for report in reports]
+
+    def _say_waiting(self) -> None:
+        self.progress("waiting for another conversion to the same name")
+
+    def _verified_report(
+        self, plan: Plan, name: str, stage_folder: Path, written: compiler.Written, inputs: list[Path]
+    ) -> Report:
+        conversion = Conversion(plan.source, plan.program, plan.functions[name], self.options)
+        model, verdict = plan.folder / name, None
+        if self.check:
+            verdict = self.check.run(conversion, stage_folder / name, outputs.reproducer_path(model, inputs))
+        return replace(
+            conversion.report(model),
+            signature=written.signatures[name],
+            nodes=written.nodes[name],
+            model_bytes=outputs.total_bytes(stage_folder / file for file in (name, *written.data)),
+            verdict=verdict,
+        )
+
+    def _write_test_data(self, reports: list[Report]) -> None:
+        """Each of several functions gets a folder of its own."""
+        if self.test_data is None:
+            return
+        from ..report.datasets import write_test_data
+
+        for report in reports:
+            if report.verdict:
+                model = Path(report.model)
+                folder = self.test_data if len(reports) == 1 else self.test_data / model.stem
+                write_test_data(report.verdict, model, folder)

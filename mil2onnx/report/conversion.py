@@ -1,0 +1,115 @@
+"""What `convert` and `verify` return, and what `convert` raises when verification fails."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ..errors import Error
+from ..mil.signature import Signature
+from ..options import Options
+from . import FORMAT
+from .formatting import size_text
+from .verdict import Verdict
+
+_STATES = {True: "verified", False: "NOT verified", None: "verification skipped"}
+
+
+@dataclass
+class Report:
+    """A conversion or a verification. It prints as text.
+
+    For a folder, `models` has a report for each model in it, and the fields that describe one model are empty.
+    """
+
+    source: str
+    """The source's path."""
+    model: str
+    """The path of the converted model, or of the folder."""
+    options: Options
+    """The `weights`, `precision`, `io`, `target` and `optimize` of the conversion."""
+    function: str | None = None
+    signature: Signature | None = None
+    """The inputs, outputs and states."""
+    random_weights: bool = False
+    """Whether seeded values stand in for missing weights."""
+    compression: dict[str, int] = field(default_factory=dict)
+    """Bytes of the source's weights, by compression scheme."""
+    files: list[str] = field(default_factory=list)
+    """The model and its data files. Empty if nothing was written."""
+    model_bytes: int = 0
+    """The size of those files together."""
+    ops: int = 0
+    """The number of the source's ops."""
+    nodes: int = 0
+    """The number of ONNX nodes."""
+    seconds: float = 0.0
+    verdict: Verdict | None = None
+    """What verification found. None if it was skipped."""
+    models: list[Report] = field(default_factory=list)
+
+    @property
+    def verified(self) -> bool | None:
+        """None if verification was skipped. For a folder, False if any model failed."""
+        verdicts = [report.verdict for report in self.models or [self]]
+        if any(verdict is not None and not verdict.verified for verdict in verdicts):
+            return False
+        return None if None in verdicts else True
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that the command line prints as JSON."""
+        common = {
+            "format": FORMAT,
+            "source": self.source,
+            "model": self.model,
+            "verified": self.verified,
+            "random_weights": self.random_weights,
+            "options": asdict(self.options),
+            "seconds": round(self.seconds, 3),
+        }
+        if self.signature is None:
+            return {**common, "models": [report.to_json() for report in self.models]}
+        return {
+            **common,
+            "function": self.function,
+            "files": self.files,
+            "signature": self.signature.to_json(),
+            "compression": self.compression,
+            "source_weight_bytes": sum(self.compression.values()),
+            "model_bytes": self.model_bytes,
+            "ops": self.ops,
+            "nodes": self.nodes,
+            "verification": self.verdict.to_json() if self.verdict else None,
+        }
+
+    def __str__(self) -> str:
+        if self.signature is None:
+            return "\n\n".join(map(str, self.models))
+        lines = [str(self.verdict)] if self.verdict else []
+        lines += [
+            f"{self.model}: {_STATES[self.verified]}, {self.seconds:.1f} s",
+            f"  {self.ops:,} MIL ops -> {self.nodes:,} ONNX nodes",
+            f"  {size_text(sum(self.compression.values()))} of source weights -> {size_text(self.model_bytes)}",
+        ]
+        if self.random_weights:
+            lines.append("  the weights are random: use this model for size and speed only")
+        return "\n".join(lines)
+
+
+class VerificationError(Error):
+    """The converted model disagrees with the source, or nothing could be proved. It was not written."""
+
+    exit_code = 1
+    report: Report
+    """What `convert` would have returned."""
+
+
+def verification_error(report: Report) -> VerificationError:
+    lines = [
+        f"{model.model} was not written. {model.verdict.summary}"
+        for model in report.models or [report]
+        if model.verdict and not model.verdict.verified
+    ]
+    error = VerificationError("\n".join(lines), hint="`verify=False` writes the model regardless")
+    error.report = report
+    return error

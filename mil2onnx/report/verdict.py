@@ -1,0 +1,155 @@
+"""The result of verification as callers see it. `wording.py` makes it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from ..runtime.session import Placement
+from .formatting import finite, left_to_cpu, limit_text, printable, table
+
+if TYPE_CHECKING:
+    from ..verification.result import Case, CauseCode
+
+RowVerdict: TypeAlias = Literal["ok", "FAILED", "random", "all NaN", "constant", "empty"]
+Against: TypeAlias = Literal["reference", "expected", "Core ML"]
+
+_SHOWN_OUTPUTS = 12
+_SHOWN_OPS = 3
+_PLEASE_REPORT = "Please report this fault of mil2onnx."
+_FAULT_ADVICE = {
+    "lowering": "Its lowering is wrong{after_comma}. " + _PLEASE_REPORT,
+    "pass": "The pass '{detail}' is at fault: convert with `optimize=False`. " + _PLEASE_REPORT,
+    "provider": "The model is right and {detail} is at fault: try another provider or version, or `optimize=False`.",
+    "model": "Converting this op anew gives the right result, so the model was changed, damaged or made from "
+    "another source: convert it again.",
+    "rounding": 'Rounding is the cause, as its values leave the range of fp16: convert with `precision="fp32"`.',
+    "draws": "Its draws have the wrong distribution. " + _PLEASE_REPORT,
+    "run": "ONNX Runtime cannot run it on inputs that the source accepts: convert again, or try `optimize=False`.",
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The op of the source at which a model fails."""
+
+    cause: CauseCode
+    name: str
+    kind: str
+    where: str
+    error: float
+    worst: str
+    """The element that differs most, or what else is wrong."""
+    detail: str = ""
+    """The pass or the provider that is at fault."""
+    fused: tuple[str, ...] = ()
+    """The other ops that the model computes together with this one."""
+    reproducer: str | None = None
+    """The path of a small program that shows the fault."""
+
+    def __str__(self) -> str:
+        subject = f"{self.kind} '{self.name}'"
+        if self.where:
+            subject += f" ({self.where})"
+        if self.fused:
+            shown = ", ".join(map(repr, self.fused[-_SHOWN_OPS:]))
+            more = f" and {len(self.fused) - _SHOWN_OPS} more" if len(self.fused) > _SHOWN_OPS else ""
+            subject += f", computed together with {shown}{more},"
+        if math.isfinite(self.error) and self.cause != "draws":
+            problem = f"has an error of {self.error:.1e}"
+        else:
+            problem = f"is wrong: {self.worst.rstrip('.')}"
+        after_comma = f", {self.detail}" if self.detail else ""
+        advice = _FAULT_ADVICE[self.cause].format(detail=self.detail, after_comma=after_comma)
+        return f"{subject} {problem}. {advice}"
+
+
+@dataclass(frozen=True)
+class Row:
+    """One output, at its worst over the trials."""
+
+    name: str
+    error: float
+    worst: str
+    """The element that differs most."""
+    limit: float
+    """0 for an output that must be exact."""
+    verdict: RowVerdict
+    against: Against = "reference"
+
+
+@dataclass(frozen=True)
+class Depth:
+    """The error of one inner value or output."""
+
+    position: int
+    """Counts the source's ops."""
+    name: str
+    kind: str
+    error: float
+
+
+@dataclass
+class Verdict:
+    """What verification found. Errors are relative L2 distances, or for integers the share of elements that differ."""
+
+    provider: str
+    limit: float
+    verified: bool = False
+    summary: str = ""
+    cause: CauseCode | None = None
+    """Of a failure."""
+    outputs: list[Row] = field(default_factory=list)
+    trials: list[str] = field(default_factory=list)
+    depth: list[Depth] = field(default_factory=list)
+    fault: Fault | None = None
+    """Set if a failure was located at one op."""
+    notes: list[str] = field(default_factory=list)
+    placement: Placement | None = None
+    """Where the nodes ran, on a provider other than the CPU."""
+    cases: list[Case] = field(default_factory=list, repr=False)
+    """Inputs, and the reference's outputs, that any device can be held to."""
+
+    def to_json(self) -> dict[str, Any]:
+        """An error that is infinite or NaN is null."""
+        return {
+            "verified": self.verified,
+            "summary": self.summary,
+            "cause": self.cause,
+            "provider": self.provider,
+            "limit": self.limit,
+            "outputs": [finite(asdict(row)) for row in self.outputs],
+            "trials": self.trials,
+            "fault": finite(asdict(self.fault)) if self.fault else None,
+            "notes": self.notes,
+            "placement": asdict(self.placement) if self.placement else None,
+            "depth": [finite(asdict(point)) for point in self.depth],
+        }
+
+    def __str__(self) -> str:
+        """The summary of a failure is left out: it is the error's message."""
+        sentences = []
+        if placement := self.placement:
+            sentences.append(f"{placement.provider} took {placement.nodes} nodes. {left_to_cpu(placement.on_cpu)}")
+        sentences += self.notes
+        if self.verified:
+            sentences.append(self.summary)
+        return "\n".join(_output_lines(self.outputs) + [printable(sentence) for sentence in sentences])
+
+
+def _output_lines(rows: list[Row]) -> list[str]:
+    if not rows:
+        return []
+    worst = sorted(rows, key=lambda row: (row.verdict == "ok", -row.error))[:_SHOWN_OUTPUTS]
+    shown = [row for row in rows if row in worst]
+    lines = [table([("output", "error", "limit", "verdict", "worst element"), *map(_cells, shown)])]
+    if len(shown) < len(rows):
+        lines.append(f"and {len(rows) - len(shown)} more, with smaller errors")
+    return lines
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    name = row.name if row.against == "reference" else f"{row.name} ({row.against})"
+    error = "none" if math.isnan(row.error) else f"{row.error:.1e}"
+    return printable(name), error, limit_text(row.limit), row.verdict, printable(row.worst)

@@ -1,0 +1,273 @@
+"""Puts the facts that verification finds into words."""
+
+import math
+from typing import assert_never
+
+import numpy as np
+
+from ..mil.ir import Op
+from ..verification import policy
+from ..verification.compare.measure import Crash, Overflow, Symptom, WrongDistribution, WrongElement, WrongShape
+from ..verification.result import (
+    Allowance,
+    AllRandom,
+    Baseline,
+    Cause,
+    Coverage,
+    CrashFailure,
+    Failure,
+    NearZero,
+    NoEvidence,
+    NoValidInputs,
+    OpFailure,
+    OutputFailure,
+    OutputResult,
+    OutputStatus,
+    RecordingFailure,
+    Result,
+    SignatureFailure,
+)
+from .verdict import Against, Depth, Fault, Row, RowVerdict, Verdict
+
+_MOST_TRIAL_NOTES = 4
+_MOST_OUTPUTS_NAMED = 4
+_MOST_CONSTANTS_NAMED = 3
+
+_STATUSES: dict[OutputStatus, RowVerdict] = {
+    OutputStatus.OK: "ok",
+    OutputStatus.FAILED: "FAILED",
+    OutputStatus.RANDOM: "random",
+    OutputStatus.ALL_NAN: "all NaN",
+    OutputStatus.CONSTANT: "constant",
+    OutputStatus.EMPTY: "empty",
+}
+_BASELINES: dict[Baseline, Against] = {
+    Baseline.REFERENCE: "reference",
+    Baseline.EXPECTED: "expected",
+    Baseline.CORE_ML: "Core ML",
+}
+_SET_ASIDE = {
+    Cause.UNSTEADY: "the source itself amplifies rounding past the limit",
+    Cause.ROUNDING: "no op is wrong, but rounding passes the limit",
+    Cause.NAN: "the source makes a NaN",
+    Cause.TOO_SMALL: "the model stops with an error, as the input is too small for one of its ops",
+}
+
+
+def verdict_of(result: Result) -> Verdict:
+    failure, coverage = result.failure, result.coverage
+    rows = [_row(output) for output in result.outputs]
+    notes = _coverage_notes(coverage, result.provider) if coverage else []
+    fault = None
+    if isinstance(failure, OpFailure):
+        fault = _fault(failure, result.provider)
+        if path := failure.reproducer:
+            notes.append(f'{path} reproduces the fault, with `inputs="{path.with_suffix(".npz")}"`')
+    return Verdict(
+        provider=result.provider,
+        limit=result.tolerance.limit,
+        verified=failure is None,
+        summary=_failure_summary(failure, result) if failure else _success_summary(result, rows),
+        cause=failure.cause.code if failure else None,
+        outputs=rows,
+        trials=list(result.trials),
+        depth=[Depth(value.position, value.name, value.op_kind or "output", value.error) for value in result.values],
+        fault=fault,
+        notes=notes,
+        placement=result.placement,
+        cases=list(coverage.cases) if coverage else [],
+    )
+
+
+def symptom_text(symptom: Symptom | None) -> str:
+    match symptom:
+        case None:
+            return ""
+        case WrongElement(index, got, want):
+            if isinstance(got, np.floating) and isinstance(want, np.floating):
+                return f"{list(index)}: {got:.7g}, not {want:.7g}"
+            return f"{list(index)}: {got}, not {want}"
+        case WrongShape(got, want):
+            return f"shape {list(got)}, not {list(want)}"
+        case WrongDistribution(got, want):
+            return f"{_moments_text(got)}, not {_moments_text(want)}"
+        case Overflow(largest):
+            return f"it reaches {largest:.3g}"
+        case Crash(message):
+            return message
+    assert_never(symptom)
+
+
+def _moments_text(moments: tuple[float, float]) -> str:
+    mean, deviation = moments
+    return f"mean {mean:.4g} and deviation {deviation:.4g}"
+
+
+def _op_text(op: Op) -> str:
+    return f"{op!r} ({op.where})"
+
+
+def _row(output: OutputResult) -> Row:
+    if output.difference is not None:
+        error, worst = output.difference.error, symptom_text(output.difference.symptom)
+    elif output.status is OutputStatus.RANDOM:
+        error, worst = 0.0, ""
+    else:
+        error, worst = math.nan, ""
+    return Row(output.name, error, worst, output.limit, _STATUSES[output.status], _BASELINES[output.baseline])
+
+
+# --- A model that agrees with the reference
+
+
+def _success_summary(result: Result, rows: list[Row]) -> str:
+    coverage = result.coverage
+    assert coverage is not None
+    scope = "1 trial" if coverage.passed_trials == 1 else f"{coverage.passed_trials} trials"
+    if coverage.inner_values > 1:
+        scope += f" and {coverage.inner_values:,} inner values"
+    largest = max(row.error for row in rows if row.against == "reference")
+    return f"Verified on {scope}: the largest error is {largest:.1e}, and the limit is {result.tolerance.limit:.0e}."
+
+
+def _coverage_notes(coverage: Coverage, provider: str) -> list[str]:
+    notes = [_allowance_note(allowance) for allowance in coverage.allowances[:1]]
+    notes += [f"Set aside {trial}: {_SET_ASIDE[cause]}." for trial, cause in coverage.set_aside]
+    del notes[_MOST_TRIAL_NOTES:]
+    if coverage.has_random_ops:
+        notes.append("Random ops were compared by distribution, and later ops were given the same draws.")
+    if coverage.hides_inner_values:
+        notes.append(f"{provider} would not give inner values, so only outputs were compared.")
+    if coverage.rarely_drawn:
+        notes.append(f"'{coverage.rarely_drawn[0]}' was drawn too rarely to judge its distribution.")
+    if coverage.has_untried_sizes:
+        notes.append("The model is flexible, but only one size was tried. Give others with `inputs`.")
+    return notes
+
+
+def _allowance_note(allowance: Allowance) -> str:
+    if isinstance(allowance, NearZero):
+        return f"An output that is nearly zero was allowed an absolute error of {policy.NEAR_ZERO:g}."
+    flipped = allowance.flipped
+    subject = _op_text(flipped[0]) if flipped else "A discontinuous op"
+    if len(flipped) > 1:
+        subject += f" and {len(flipped) - 1:,} more"
+    return f"{subject} went the other way on a near tie, which is not counted as an error."
+
+
+# --- Failures
+
+
+def _fault(failure: OpFailure, provider: str) -> Fault:
+    details = {
+        Cause.PASS: failure.pass_name,
+        Cause.PROVIDER: provider,
+        Cause.RUNTIME_OPTIMIZER: "ONNX Runtime's graph optimiser",
+        Cause.LOWERING_AFTER_PASSES: "as the passes leave it",
+    }
+    return Fault(
+        cause=failure.cause.code,
+        name=failure.op.name,
+        kind=failure.op.kind,
+        where=failure.op.where,
+        error=failure.difference.error,
+        worst=symptom_text(failure.difference.symptom),
+        detail=details.get(failure.cause) or "",
+        fused=tuple(op.name for op in failure.fused),
+        reproducer=str(failure.reproducer) if failure.reproducer else None,
+    )
+
+
+def _failure_summary(failure: Failure, result: Result) -> str:
+    match failure:
+        case OpFailure():
+            return f"Verification failed on {failure.trial}: {_fault(failure, result.provider)}"
+        case CrashFailure():
+            return f"Verification failed on {failure.trial}: {failure.message}"
+        case OutputFailure():
+            problem = f"'{failure.output}' has an error of {failure.error:.1e}"
+            return f"Verification failed on {failure.trial}: {problem}. {_output_reason(failure, result)}"
+        case SignatureFailure():
+            return f"{failure.model_name} was not made from this source: {_signature_problem(failure)}."
+        case RecordingFailure():
+            return _recording_summary(_row(failure.output))
+        case NoValidInputs():
+            problem = f"the source ran on none of the {failure.attempts} inputs tried"
+            return (
+                f"Nothing could be proved: {problem} ({failure.where}: {failure.message}). "
+                "Give real ones with `inputs`."
+            )
+        case NoEvidence():
+            return _no_evidence_summary(failure)
+        case AllRandom():
+            return (
+                "Nothing could be proved: every output is random, and too costly to draw often. "
+                "`verify=False` accepts it."
+            )
+    assert_never(failure)
+
+
+def _output_reason(failure: OutputFailure, result: Result) -> str:
+    advice = f"Try {'other' if failure.is_users else 'real'} `inputs`, or accept the model with `verify=False`."
+    match failure.cause:
+        case Cause.ROUNDING:
+            if result.tolerance.is_lossy:
+                or_inputs = "" if failure.is_users else ", or real `inputs`"
+                advice = f'Use `weights="compact"` and `precision="fp32"`{or_inputs}.'
+            return f"No op is wrong: accumulated rounding is the cause. {advice}"
+        case Cause.UNSTEADY:
+            return f"The source itself amplifies rounding that much, so rounding is the cause. {advice}"
+        case Cause.UNLOCATED:
+            return "That is far more than rounding explains, though no one op shows it. Try `optimize=False`."
+        case Cause.NAN if failure.first_nan:
+            return (
+                f"No op is wrong, but {_op_text(failure.first_nan)} makes a NaN, whose effect is not defined. {advice}"
+            )
+        case Cause.FUSION:
+            return (
+                f"It is right on the CPU without graph optimisations, so {result.provider} is at fault. "
+                "Try `optimize=False`, or another provider or version."
+            )
+        case Cause.FOREIGN:
+            return "The model has no record from mil2onnx, so the op at fault cannot be located."
+    raise AssertionError(f"{failure.cause} is not a cause of wrong outputs")
+
+
+def _signature_problem(failure: SignatureFailure) -> str:
+    role, name = failure.role, failure.name
+    if failure.in_source is None:
+        return f"the source has no {role} '{name}'"
+    if name not in failure.in_model:
+        return f"it has no {role} '{name}', but {', '.join(map(repr, failure.in_model)) or 'none'}"
+    return f"its {role} '{name}' is {failure.in_model[name]}, not {failure.in_source}"
+
+
+def _recording_summary(row: Row) -> str:
+    problem = "is all NaN there" if row.verdict == "all NaN" else f"has an error of {row.error:.1e}"
+    return (
+        f"The model agrees with the source, but not with the {row.against} outputs: '{row.name}' {problem}. "
+        "Check that they came from this model and these inputs."
+    )
+
+
+def _no_evidence_summary(failure: NoEvidence) -> str:
+    statuses = failure.outputs
+    nan_first = sorted(statuses, key=lambda name: statuses[name] is not OutputStatus.ALL_NAN)
+    listed = ", ".join(f"'{name}' is {_STATUSES[statuses[name]]}" for name in nan_first[:_MOST_OUTPUTS_NAMED])
+    return f"Nothing could be proved: in the source itself, {listed} for every input tried. {_evidence_advice(failure)}"
+
+
+def _evidence_advice(failure: NoEvidence) -> str:
+    if OutputStatus.ALL_NAN not in failure.outputs.values():
+        return "The outputs should depend on the inputs: give real ones with `inputs`."
+    if constants := failure.nan_constants:
+        listed = ", ".join(f"'{name}'" for name in constants[:_MOST_CONSTANTS_NAMED])
+        if len(constants) > _MOST_CONSTANTS_NAMED:
+            listed += ", ..."
+        return f"NaN is stored in {len(constants)} of its constants ({listed}): export the model again."
+    if failure.first_nan is None:
+        return "Give real inputs with `inputs`."
+    origin = f"The first NaN comes from {_op_text(failure.first_nan)}"
+    if failure.multiplies_by_infinity:
+        return f"{origin}, which multiplies 0 by infinity: export the model again with a mask value that fits fp16."
+    return f"{origin}: give real inputs with `inputs`."

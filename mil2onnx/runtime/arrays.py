@@ -1,0 +1,34 @@
+"""Arrays by name, in an .npz file."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import UsageError
+from ..mil.types import Array
+
+
+def read_arrays(path: Path, only_name: str | None = None) -> dict[str, Any]:
+    """An .npz file. Any other file is taken as the value of `only_name`, the model's one input or output."""
+    try:
+        with path.open("rb") as file:
+            if zipfile.is_zipfile(file):
+                with np.load(path, allow_pickle=False) as arrays:
+                    return dict(arrays)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        problem = f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        raise UsageError(problem, hint="give an .npz file written by numpy.savez") from error
+    if only_name is None:
+        raise UsageError(f"{path} is not an .npz file", hint="write one with numpy.savez, or pass NAME=FILE")
+    return {only_name: path}
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """As numpy.savez does, which takes names as keywords and so cannot write one called 'file'."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, array.astype(str) if array.dtype == object else array)

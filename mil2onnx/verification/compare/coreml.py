@@ -1,0 +1,71 @@
+"""Runs the source in Core ML, through coremltools."""
+
+import importlib
+import platform
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import RunError, UsageError
+from ...mil.ir import Function
+from ...mil.signature import Port, Signature
+from ...mil.types import Array
+from ..trial import Trial
+from .measure import holds_floats
+
+
+class CoreML:
+    """Refuses at once where Core ML cannot run the source, so that no trial is made in vain."""
+
+    def __init__(self, source: Path, function: Function) -> None:
+        if platform.system() != "Darwin":
+            raise UsageError("Core ML runs only on macOS", hint="record its outputs there, and give them as `expected`")
+        try:
+            self._coremltools = importlib.import_module("coremltools")
+        except ImportError:
+            raise UsageError("comparing with Core ML needs coremltools", hint="pip install coremltools") from None
+        self._path = _loadable_path(source)
+        self._function_name = function.name
+        self._signature = Signature.of(function)
+
+    def predict(self, trial: Trial) -> dict[str, Any]:
+        models = self._coremltools.models
+        load = models.CompiledMLModel if self._path.suffix == ".mlmodelc" else models.MLModel
+        keywords = {} if self._function_name == "main" else {"function_name": self._function_name}
+        feeds = {port.name: _as_feed(port, trial.inputs[port.name]) for port in self._signature.inputs}
+        try:
+            model = load(str(self._path), compute_units=self._coremltools.ComputeUnit.CPU_ONLY, **keywords)
+            if not self._signature.states:
+                return dict(model.predict(feeds))
+            state = model.make_state()
+            for port in self._signature.states:
+                state.write_state(port.name, trial.inputs[port.name].astype(np.float32))
+            return dict(model.predict(feeds, state=state))
+        except Exception as error:  # coremltools raises Exception itself
+            raise RunError(f"Core ML could not run {self._path}: {error}", hint="verify without `against`") from error
+
+
+def _loadable_path(source: Path) -> Path:
+    """The model folder that the source is, or is in. Failing that, a .mlmodel file."""
+    for path in (source, *source.resolve().parents):
+        if path.suffix in (".mlmodelc", ".mlpackage"):
+            return path
+    if source.suffix != ".mlmodel":
+        raise UsageError(f"Core ML cannot load {source}", hint="give a .mlpackage, .mlmodelc or .mlmodel, unzipped")
+    return source
+
+
+def _as_feed(port: Port, array: Array) -> Any:
+    if port.feature.image is None:
+        return array.astype(np.float32) if holds_floats(array) else array
+    from PIL import Image
+
+    planes, colorspace = array.reshape(array.shape[-3:]), port.feature.image.colorspace
+    if colorspace == "Grayscale":
+        return Image.fromarray(planes[0].astype(np.uint8))
+    if colorspace == "Grayscale16Half":
+        return Image.fromarray(planes[0].astype(np.float32))
+    if colorspace == "BGR":
+        planes = planes[::-1]
+    return Image.fromarray(planes.transpose(1, 2, 0).astype(np.uint8))

@@ -1,0 +1,1 @@
+"""Step 1: makes inputs that the source accepts, and runs the reference on them."""

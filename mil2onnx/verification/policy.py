@@ -1,0 +1,164 @@
+"""Every limit and budget of verification, and its reason. Errors are relative L2 distances unless said otherwise."""
+
+from dataclasses import dataclass
+
+from ..options import Options
+from ..runtime.providers import CPU, Provider
+
+# --- How far a model may be from the reference
+
+# A few units in the last place of fp32, as a sum or a library function is off by.
+FP32_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    limit: float  # for an output
+    op_limit: float  # for one op, given the operands that the model itself computed
+    rounding: float  # the relative size of the noise that stands in for the mode's rounding
+    is_lossy: bool
+
+    @property
+    def suspect_limit(self) -> float:
+        """What is left of an error of `op_limit` some ops later, where it has mixed with values that are right."""
+        return self.op_limit / 5
+
+
+# Rounding decompressed weights to fp16 moves a large model's outputs by 1e-3, and one broken softmax by 5e-3 or more.
+EXACT_ON_CPU = Tolerance(limit=2e-3, op_limit=5e-5, rounding=FP32_ROUNDING, is_lossy=False)
+# By default, CUDA multiplies fp32 matrices with a 10-bit mantissa.
+EXACT_ELSEWHERE = Tolerance(limit=2e-3, op_limit=2e-3, rounding=1e-4, is_lossy=False)
+# Each op rounds to 11 bits, and a deep network adds up hundreds of such errors.
+FP16 = Tolerance(limit=2e-2, op_limit=2e-2, rounding=1e-3, is_lossy=True)
+# Activations are rounded to 8 bits of their range, so one outlier makes a single layer much worse than the whole.
+INTEGER = Tolerance(limit=3e-2, op_limit=0.2, rounding=1e-2, is_lossy=True)
+
+
+def tolerance(options: Options, provider: Provider) -> Tolerance:
+    if not options.mode.is_exact:
+        return INTEGER
+    if options.precision == "fp16":
+        return FP16
+    return EXACT_ON_CPU if provider.name == CPU else EXACT_ELSEWHERE
+
+
+# The outputs of a program in fp16 may have been recorded on a device that rounds every value.
+FP16_RECORDING_LIMIT = FP16.limit
+# Absolute: what is left of a sum that should cancel. It is allowed only once no op is found wrong.
+NEAR_ZERO = 1e-6
+# Absolute: runtimes may flush smaller inner values to zero.
+SUBNORMAL = 1e-36
+# A mask's huge negative numbers would hide any error beside them. Inner values at or below MASKED are left out, where
+# both engines agree on them and no other element is larger than MOST_UNMASKED.
+MASKED = -4096
+MOST_UNMASKED = 512
+
+# --- How many trials. Work counts the elements that the reference touches: unlike a clock, it leads to the same trials
+# on every machine.
+
+# About half a second of the reference.
+CHEAP_WORK = 2e8
+# What starting one op costs.
+OP_WORK = 30_000
+# A matrix product does this many multiply-adds in the time that another op takes for one element.
+TERMS_PER_ELEMENT = 32
+# The length that the sums of a `matmul` are taken to have, since it may not be declared.
+MATMUL_TERMS = 64
+# After this much in a batch, no trial is added for variety's sake.
+VARIETY_WORK = 5 * CHEAP_WORK
+# After this much in one trial, a second is not added just to make a constant output vary.
+PATIENCE_WORK = 50 * CHEAP_WORK
+# After this much and two trials, none is added even to find inputs that prove something.
+MOST_BATCH_WORK = 200 * CHEAP_WORK
+# A further batch follows only when trials were set aside and the rest prove nothing. These end that search.
+MOST_BATCHES = 3
+MOST_WORK = 4 * MOST_BATCH_WORK
+# A first call, a call that reads what it wrote, and one that shows whether both writes were kept.
+STATE_STEPS = 3
+
+# --- Made-up inputs
+
+# For an integer with no known use. It could be a count of loop trips or a size, so it stays small.
+LARGEST_INTEGER = 100
+# The shares of its range that an index uses, in turn, when the source has a bound that its uses do not show.
+REACHES: tuple[float, ...] = (1.0, 0.1, 0.0)
+# A shape that the source refuses in this many styles is given up. One refusal may be the fault of the indices.
+MOST_REFUSALS = 2
+# Lengths to aim at, from a short sentence to seconds of audio: a front end may need a whole window to give anything.
+TARGET_SIZES = (16, 64, 256, 2048, 16384, 65536)
+# Other shapes than the first may have this many elements, or this multiple of the first's, to stay within memory.
+MOST_INPUT_ELEMENTS = 1 << 22
+MOST_INPUT_GROWTH = 4
+# Another shape may cost this much work, or this multiple of the largest trial so far.
+SHAPE_WORK = 10 * CHEAP_WORK
+MOST_WORK_GROWTH = 3
+# Beyond this length, attention makes the cost grow with its square.
+QUADRATIC_LENGTH = 256
+# To bound its time, tracing the uses of an input stops at this many values, and reads no larger constant.
+MOST_TRACED_VALUES = 2000
+MOST_TRACED_ELEMENTS = 1 << 20
+
+# --- Memory
+
+# The inner values that are kept from one run, and from all the trials of a batch.
+TRIAL_BYTES = 256 << 20
+BATCH_BYTES = 384 << 20
+# Each is an output of a session, which takes time to build however small it is.
+MOST_INNER_VALUES = 2048
+# A value with several users, such as a residual stream, separates what is before it from what is after. It is this many
+# times as likely to be kept.
+SHARED_VALUE_PRIORITY = 8
+
+# --- When to search for a wrong op although the outputs agree
+
+# Beyond this much work, a model is searched at most once, and only for an error above LARGE_MODEL_SUSPICION: a deep
+# model's own rounding passes the limit for one op.
+LARGE_WORK = 20 * CHEAP_WORK
+LARGE_MODEL_SUSPICION = 1e-4
+# Rounding builds up along a network, and a fault comes all at once. An error this many times all before it is suspect.
+JUMP = 8
+# Beyond CHEAP_WORK, only this many of the worst values are searched, and this many inside each one's slice.
+MOST_SUSPECTS = 6
+MOST_NESTED_SUSPECTS = 2
+
+# --- What rounding can explain. The reference is run again with noise, in pairs of opposite sign.
+
+# An element's error is explained up to this multiple of what the noise did to it, and so is an output's. A few runs do
+# not find the worst case.
+NOISE_MARGIN = 4
+# An op is wrong when more than this share of its error is unexplained. Noise misses some elements by chance.
+MOST_UNEXPLAINED = 0.3
+# An output's error beyond this multiple of the noise is not called rounding, even when no wrong op is found.
+FAR_BEYOND_NOISE = 50
+# Pairs for one op. Chance does not average out over a result of up to SMALL_RESULT elements, which gets more.
+OP_NOISE_PAIRS = 2
+SMALL_RESULT = 64
+SMALL_RESULT_NOISE_PAIRS = 6
+# Pairs for a whole model within CHEAP_WORK. A larger one gets one.
+MODEL_NOISE_PAIRS = 3
+# The absolute error of an approximated op, as a share of the mode's rounding.
+APPROXIMATION_SHARE = 1 / 4
+# Runtimes stop an exponential short of the smallest numbers.
+SMALLEST_EXPONENTIAL = 1e-37
+# A sum of more terms than this drifts, if it is added one by one, by this share of a unit in the last place for each.
+LONG_SUM = 256
+DRIFT_PER_TERM = 1 / 8
+# A norm divides that drift in its mean by its deviation. This bounds the factor, which a constant makes infinite.
+MOST_NORM_AMPLIFICATION = 1e3
+
+# --- Random ops
+
+# The chance that one test of a distribution fails a right model.
+FALSE_ALARM_RATE = 1e-9
+# At that rate, this many samples show a difference of 3% between two cumulative distributions.
+DRAW_SAMPLES = 20_000
+# These bound the time that drawing takes.
+MOST_DRAW_RUNS = 500
+MOST_DRAW_WORK = 1e9
+# With fewer samples, even a very wrong distribution would pass, so the result says that the value was not tested.
+LEAST_DRAW_SAMPLES = 100
+
+# --- Reproducers
+
+# They are MIL text, which spells each weight out in hexadecimal.
+MOST_REPRODUCER_ELEMENTS = 1 << 23

@@ -1,0 +1,227 @@
+"""What verification finds. These are facts: `report/` has the words for them."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from ..mil.ir import Op
+from ..mil.types import Array, TensorType
+from ..runtime.session import Placement
+from .compare.measure import Difference
+from .policy import Tolerance
+
+CauseCode: TypeAlias = Literal[
+    "lowering", "pass", "provider", "model", "draws", "run", "rounding", "mismatch", "expected", "unproved"
+]
+
+
+class Cause(enum.Enum):
+    """Why a trial or a model does not pass. Several causes share a `code`, which is what reports call them."""
+
+    def __init__(self, code: CauseCode, meaning: str) -> None:
+        self.code, self.meaning = code, meaning
+
+    # One op is wrong. The first stands until `diagnose/blame.py` shows one of the others.
+    MODEL = "model", "the file computes an op wrongly, and converting that op anew does not"
+    LOWERING = "lowering", "the op is wrong when converted alone"
+    LOWERING_AFTER_PASSES = "lowering", "the op is wrong when converted alone, in the form that the passes give it"
+    PASS = "pass", "the reference's own result changes after a pass"
+    PROVIDER = "provider", "the op is right on the CPU"
+    RUNTIME_OPTIMIZER = "provider", "the op is right with ONNX Runtime's optimiser off"
+    FP16_RANGE = "rounding", "the op's values leave the range of fp16"
+    DRAWS = "draws", "a random op has the wrong distribution"
+
+    # The model stops with an error.
+    CRASH = "run", "ONNX Runtime stops on inputs that the source accepts"
+    TOO_SMALL = "run", "ONNX Runtime stops on an input that is too small for one of the ops"
+
+    # The outputs are past the limit, though no op is wrong.
+    ROUNDING = "rounding", "rounding adds up"
+    UNSTEADY = "rounding", "the source itself turns rounding into an error that large"
+    NAN = "unproved", "the source makes a NaN on the way"
+    FUSION = "provider", "the outputs are right on the CPU with ONNX Runtime's optimiser off"
+    UNLOCATED = "mismatch", "far beyond rounding, from an error too small to show where it is made"
+    FOREIGN = "mismatch", "the model is from another tool, and cannot be looked into"
+
+    # No one trial is at fault.
+    SIGNATURE = "mismatch", "the model has other inputs or outputs than the source"
+    RECORDING = "expected", "the model agrees with the source, but not with recorded outputs"
+    NO_VALID_INPUTS = "unproved", "the source refuses every input that was made for it"
+    NO_EVIDENCE = "unproved", "the source's outputs are NaN or constant"
+    ALL_RANDOM = "unproved", "every output is random, and too costly to draw often"
+
+
+class OutputStatus(enum.Enum):
+    OK = enum.auto()
+    FAILED = enum.auto()
+    RANDOM = enum.auto()  # compared by its distribution
+    # Agreeing with these proves nothing.
+    ALL_NAN = enum.auto()
+    CONSTANT = enum.auto()
+    EMPTY = enum.auto()
+
+
+class Baseline(enum.Enum):
+    """What an output is compared with."""
+
+    REFERENCE = enum.auto()
+    EXPECTED = enum.auto()
+    CORE_ML = enum.auto()
+
+
+@dataclass(frozen=True)
+class OutputResult:
+    """One output, at its worst over the trials."""
+
+    name: str
+    status: OutputStatus
+    difference: Difference | None  # None if its elements were never compared
+    limit: float
+    baseline: Baseline = Baseline.REFERENCE
+
+
+@dataclass(frozen=True)
+class ValueResult:
+    """One value of the source, at its worst over the trials."""
+
+    position: int  # counts the source's ops
+    name: str
+    op_kind: str | None  # None for an output
+    error: float
+
+
+# --- Failures. Each has a cause, and the facts that a message about it needs.
+
+
+@dataclass(frozen=True)
+class OpFailure:
+    """A failure that is located at one op."""
+
+    cause: Cause
+    trial: str  # its label
+    op: Op
+    difference: Difference
+    fused: tuple[Op, ...]  # the other ops that the model computes together with this one
+    pass_name: str | None = None
+    reproducer: Path | None = None
+
+
+@dataclass(frozen=True)
+class CrashFailure:
+    """The model stops, at a node that does not lead back to an op."""
+
+    trial: str  # its label
+    message: str  # ONNX Runtime's
+    cause: Cause = Cause.CRASH
+
+
+@dataclass(frozen=True)
+class OutputFailure:
+    """An output is past its limit, and no op is wrong."""
+
+    cause: Cause
+    trial: str  # its label
+    is_users: bool  # the trial has the inputs that the user gave
+    output: str
+    error: float
+    first_nan: Op | None
+
+
+@dataclass(frozen=True)
+class SignatureFailure:
+    model_name: str
+    role: Literal["input", "output"]
+    name: str
+    in_source: TensorType | None
+    in_model: Mapping[str, TensorType]  # all that the model has in this role
+    cause: Cause = Cause.SIGNATURE
+
+
+@dataclass(frozen=True)
+class RecordingFailure:
+    output: OutputResult
+    cause: Cause = Cause.RECORDING
+
+
+@dataclass(frozen=True)
+class NoValidInputs:
+    attempts: int
+    where: str | None  # of the first refusal
+    message: str
+    cause: Cause = Cause.NO_VALID_INPUTS
+
+
+@dataclass(frozen=True)
+class NoEvidence:
+    outputs: Mapping[str, OutputStatus]  # those that prove nothing
+    # Where an output is all NaN:
+    nan_constants: tuple[str, ...] = ()
+    first_nan: Op | None = None
+    multiplies_by_infinity: bool = False  # that op does
+    cause: Cause = Cause.NO_EVIDENCE
+
+
+@dataclass(frozen=True)
+class AllRandom:
+    cause: Cause = Cause.ALL_RANDOM
+
+
+Failure: TypeAlias = (
+    OpFailure
+    | CrashFailure
+    | OutputFailure
+    | SignatureFailure
+    | RecordingFailure
+    | NoValidInputs
+    | NoEvidence
+    | AllRandom
+)
+
+
+# --- Allowances: why a trial passes although its outputs, as first measured, are past the limit.
+
+
+@dataclass(frozen=True)
+class NearZero:
+    """The outputs are within `policy.NEAR_ZERO` of being right."""
+
+
+@dataclass(frozen=True)
+class NearTie:
+    """The outputs are right, once the reference decides near ties as the model did."""
+
+    flipped: tuple[Op, ...]
+
+
+Allowance: TypeAlias = NearZero | NearTie
+# The inputs of a trial, and the reference's outputs.
+Case: TypeAlias = tuple[dict[str, Array], dict[str, Array]]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What the agreement with the reference rests on, and what it leaves out."""
+
+    passed_trials: int
+    inner_values: int
+    allowances: tuple[Allowance, ...]
+    set_aside: tuple[tuple[str, Cause], ...]  # by the label of the trial
+    has_random_ops: bool
+    rarely_drawn: tuple[str, ...]  # random values whose distribution is not tested
+    hides_inner_values: bool  # the provider would not give them
+    has_untried_sizes: bool  # the model is flexible, and passed at one size only
+    cases: tuple[Case, ...]  # that any device can be held to
+
+
+@dataclass(frozen=True)
+class Result:
+    provider: str
+    tolerance: Tolerance
+    failure: Failure | None
+    coverage: Coverage | None = None  # set if the model agrees with the reference, whatever a recording says
+    trials: tuple[str, ...] = ()  # their labels
+    outputs: tuple[OutputResult, ...] = ()
+    values: tuple[ValueResult, ...] = ()
+    placement: Placement | None = None

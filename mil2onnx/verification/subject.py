@@ -1,0 +1,57 @@
+"""What is being verified. Every step reads it, and none changes it."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..mil.ir import Block, Function, Op, Value
+from ..mil.traits import Trait
+from ..mil.types import Array
+from ..runtime.providers import Provider
+from . import policy
+from .probes import ProbedModel
+from .slices import Flow, with_output_ops
+from .subgraphs import Subgraph
+from .trial import Trial
+
+
+@dataclass(frozen=True)
+class Subject:
+    flow: Flow  # of the source, after `with_output_ops`
+    model: ProbedModel
+    provider: Provider
+    tolerance: policy.Tolerance
+    progress: Callable[[str], None]
+    # The first values that the model holds after each random op. They have no one right value.
+    random_values: tuple[Value, ...] = ()
+
+    @staticmethod
+    def open(function: Function, path: Path, provider: Provider, progress: Callable[[str], None]) -> "Subject":
+        flow = Flow(with_output_ops(function))
+        model = ProbedModel(flow.function, path)
+        drawn = [value for op in flow.function.body.ops if _draws(op) for value in op.outputs]
+        random_values = tuple(flow.nearest(drawn, model.probes))
+        return Subject(flow, model, provider, policy.tolerance(model.record.options, provider), progress, random_values)
+
+    @property
+    def shared_draws(self) -> list[Value]:
+        """The random values that the model can be given, in place of drawing its own."""
+        return [value for value in self.random_values if value in self.model.inner]
+
+    @property
+    def random_outputs(self) -> list[str]:
+        return [name for name, value in self.model.outputs.items() if value in self.random_values]
+
+    def on_cpu(self) -> "Subject":
+        """With the same tolerance."""
+        return replace(self, provider=Provider())
+
+    def read(
+        self, wanted: Collection[Value], known: Mapping[Value, Array], trial: Trial, *, optimize: bool = True
+    ) -> dict[Value, Array]:
+        """What the model computes for the wanted values, from the trial's inputs and the known values."""
+        return Subgraph(self.model, wanted, known, self.provider, optimize=optimize).read(trial, known)
+
+
+def _draws(op: Op) -> bool:
+    return any(inner.has(Trait.RANDOM) for inner in Block([], [op], []).walk())
