@@ -99,8 +99,10 @@ def _region(
     for axis in range(x.ndim):
         start = None if begin_mask and begin_mask[axis] else starts[axis]
         stop = None if end_mask and end_mask[axis] else stops[axis]
-        squeezed = squeeze_mask and squeeze_mask[axis]
-        region.append((start or 0) if squeezed else slice(start, stop, stride[axis] if stride else 1))
+        if squeeze_mask and squeeze_mask[axis]:
+            region.append(start or 0)
+        else:
+            region.append(slice(start, stop, stride[axis] if stride else 1))
     return tuple(region)
 
 
