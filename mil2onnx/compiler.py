@@ -10,7 +10,7 @@ from .mil.check import unsupported
 from .mil.ir import Function, Program
 from .mil.rounding import keep_deciding_roundings
 from .mil.signature import Signature
-from .mil.types import StateType, TensorType
+from .mil.types import NARROW_FLOATS, StateType, TensorType
 from .options import Options
 from .runtime.feeds import check_shape
 from .runtime.record import Record, stamp
@@ -44,8 +44,16 @@ def select(program: Program, name: str | None, shapes: Mapping[str, Sequence[int
             f"{program.name} uses ops that cannot be converted:{listed}",
             hint="docs/ops.md lists the supported ops; a custom layer must be rebuilt from those before export",
         )
+    _refuse_unheld_types(function)
     function = keep_deciding_roundings(function)
     return _with_shapes(function, shapes) if shapes else function
+
+
+def _refuse_unheld_types(function: Function) -> None:
+    for value in function.body.inputs + function.body.outputs:
+        if value.dtype in NARROW_FLOATS and value.dtype != "fp16":
+            problem = f"'{value.name}' is {value.dtype}, which ONNX Runtime cannot take from or give to NumPy"
+            raise UnsupportedError(problem, hint="export the model with fp16 or fp32 inputs and outputs")
 
 
 def _with_shapes(function: Function, shapes: Mapping[str, Sequence[int]]) -> Function:

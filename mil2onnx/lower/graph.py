@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -90,6 +91,7 @@ class Node:
     attributes: dict[str, Any]
     domain: str = ""
     name: str = ""
+    keeps_fp32: bool = False  # whatever the precision that was asked for
 
 
 @dataclass
@@ -123,6 +125,7 @@ class Model:
     shared_indices: dict[Constant, tuple[SharedIndices, int]] = field(default_factory=dict)
     memo: dict[Hashable, Any] = field(default_factory=dict)
     values: dict[str, Value] = field(default_factory=dict)  # the tensors that hold a MIL value
+    magnified: set[Value] = field(default_factory=set)  # MIL values whose smallest elements must be right
     scope: str = "value"  # the MIL name that new nodes are named after
 
     def fresh(self, wanted: str) -> str:
@@ -145,6 +148,7 @@ class Graph:
         self.model, self.options = model, model.options
         self.root: Graph = parent.root if parent else self
         self.nodes: list[Node] = []
+        self._keeps_fp32 = False
         # What each MIL value is in this graph. A state maps to its current contents.
         self.values: ChainMap[Value, Tensor] = parent.values.new_child() if parent else ChainMap()
 
@@ -177,8 +181,17 @@ class Graph:
             inputs.pop()
         results = [self.variable(dtype, suffix=op_type) for dtype in dtypes]
         present = {key: value for key, value in attributes.items() if value is not None}
-        self.nodes.append(Node(op_type, inputs, [result.name for result in results], present, domain))
+        self.nodes.append(
+            Node(op_type, inputs, [result.name for result in results], present, domain, keeps_fp32=self._keeps_fp32)
+        )
         return results
+
+    @contextlib.contextmanager
+    def in_fp32(self) -> Iterator[None]:
+        """For arithmetic that is right only with fp32's range and digits."""
+        outer, self._keeps_fp32 = self._keeps_fp32, True
+        yield
+        self._keeps_fp32 = outer
 
     def variable(self, dtype: str, shape: Shape | None = None, suffix: str = "in") -> Tensor:
         """A new name, such as an input of a subgraph."""

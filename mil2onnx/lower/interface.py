@@ -13,6 +13,7 @@ from ..weights.shared_indices import share_indices
 from . import workarounds
 from .driver import Driver
 from .graph import Graph, Model, Tensor, carrier
+from .magnified import magnified_values
 from .nodes import Lowered
 from .onnx_passes import run_onnx_passes
 
@@ -27,7 +28,7 @@ def lower(
     function: Function, signature: Signature, options: Options, source_names: set[str], *, shares_data: bool = False
 ) -> Lowered:
     """With `shares_data`, weights are stored as the source has them, so that other functions find the same bytes."""
-    g = Graph(Model(options, Driver()))
+    g = Graph(Model(options, Driver(), magnified=magnified_values(function.body)))
     if options.mode.keeps_encoding and not options.mode.multiplies_integers and not shares_data:
         tables = {op["x"] for op in function.body.walk() if op.kind == "embedding"}
         expanded = (value.constant for value in function.constants() if value.constant and value not in tables)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from ..mil.ir import Value
 from ..mil.signature import Port
 from .graph import Graph, Node, Tensor
 from .helpers.arithmetic import scaled, shifted
@@ -182,6 +183,20 @@ def keep_pad_apart(g: Graph, pool_input: Tensor) -> None:
     # Only a Pad without a value: OpenVINO takes the value for 0 once there are axes.
     if pad is not None and pad.op_type == "Pad" and len(pad.inputs) == 2:
         pad.inputs = [*pad.inputs, "", g.const(range(pool_input.rank), "int64").name]
+
+
+@Workaround(
+    form="Indices from a Range are cast before a Gather",
+    provider=_EVERY,
+    versions="1.32",
+    fault="Turns the two into a Slice, which reads a negative limit as a place from the end",
+    test="gather-of_a_range",
+)
+def gathered_indices(g: Graph, indices: Tensor, source: Value) -> Tensor:
+    while source.op is not None and source.op.kind in ("cast", "identity"):
+        source = source.op["x"]
+    is_range = source.op is not None and source.op.kind == "range_1d"
+    return g.cast(indices, "int64") if is_range else indices
 
 
 @Workaround(

@@ -1,5 +1,8 @@
 """Which ops a block needs, and in what order."""
 
+import collections
+from collections.abc import Iterator
+
 from .ir import Block, Op, Value
 
 
@@ -19,6 +22,28 @@ def remove_dead(block: Block, needed: set[Value] | None = None) -> None:
                 remove_dead(inner, needed)
             needed.update(op.operands())
     block.ops = kept[::-1]
+
+
+def passed_between_blocks(body: Block) -> dict[Value, list[Value]]:
+    """What can arrive in each state, each loop variable and each result of a branch or a loop."""
+    sources: dict[Value, list[Value]] = collections.defaultdict(list)
+    for op in body.walk():
+        for receiver, sent in _handovers(op):
+            sources[receiver].append(sent)
+    return sources
+
+
+def _handovers(op: Op) -> Iterator[tuple[Value, Value]]:
+    if op.kind == "write_state":
+        yield op["input"], op["data"]
+    elif op.kind == "cond":
+        for branch in op.blocks:
+            yield from zip(op.outputs, branch.outputs, strict=True)
+    elif op.kind == "while_loop":
+        test, body = op.blocks
+        for receivers in (test.inputs, body.inputs, op.outputs):
+            yield from zip(receivers, op.many("loop_vars"), strict=True)
+            yield from zip(receivers, body.outputs, strict=True)
 
 
 def in_dependency_order(block: Block) -> list[Op]:

@@ -1,18 +1,23 @@
-"""Where fp16 rounding decides a result.
+"""Where rounding to a narrow float decides a result.
 
 Both engines compute in fp32 and leave inner fp16 values unrounded. That only adds precision, except where a program
-relies on the rounding: an overflow to infinity, or an exact comparison. There, a `round_fp16` op is put in.
+relies on the rounding. There a `round_to` op is put in:
+
+- in the elementwise arithmetic that leads to an op that jumps at a threshold, or to a size;
+- where a mask overflows to infinity;
+- after a cast to bf16 or fp8, which has no other purpose.
 """
 
 import numpy as np
 
 from .build import Builder
 from .constants import Immediate
-from .ir import Block, Function, Value
-from .traits import Trait
-from .types import is_float
+from .dataflow import passed_between_blocks
+from .ir import Block, Function, Op, Value
+from .traits import Role, Trait
+from .types import BITS, NARROW_FLOATS, ListType, TensorType, is_float
 
-_FP16_MAX = 65504.0
+_FP16_MAX = NARROW_FLOATS["fp16"].largest
 
 
 def keep_deciding_roundings(function: Function) -> Function:
@@ -20,8 +25,73 @@ def keep_deciding_roundings(function: Function) -> Function:
     if not _deciding(function.body):
         return function
     function = function.copy()
-    _insert(function.body, _deciding(function.body))
+    rounded = _deciding(function.body)
+    for block in function.body.blocks():
+        block.ops = [new for op in block.ops for new in _with_rounding(op, rounded)]
     return function
+
+
+def _deciding(body: Block) -> set[Value]:
+    casts = (op.output for op in body.walk() if op.kind == "cast")
+    coarse = {value for value in casts if value.dtype in NARROW_FLOATS and value.dtype != "fp16"}
+    return coarse | _before_jumps(body) | _overflowing_masks(body)
+
+
+def _with_rounding(op: Op, rounded: set[Value]) -> list[Op]:
+    ops = [op]
+    for index, value in enumerate(op.outputs):
+        if value in rounded:
+            b = Builder(op.opset, op.where, value.source_name)
+            unrounded = b.value(value.type, "unrounded")
+            op.outputs[index], unrounded.op = unrounded, op
+            ops.append(b.define("round_to", [value], x=unrounded, dtype=value.dtype))
+    return ops
+
+
+def _thresholded(op: Op) -> list[Value]:
+    """The operands whose last bit can change an op's result by a whole step."""
+    is_discrete_cast = op.kind == "cast" and not is_float(op.output.dtype)
+    jumps = (op.has(Trait.JUMPS) and op.has(Trait.ELEMENTWISE) and op.kind != "round_to") or op.kind == "non_zero"
+    return op.operands() if jumps or is_discrete_cast else op.operands(Role.SIZE)
+
+
+def _before_jumps(body: Block) -> set[Value]:
+    passed_in = passed_between_blocks(body)
+    pending = [value for op in body.walk() for value in _thresholded(op)]
+    reached: set[Value] = set()
+    while pending:
+        value = pending.pop()
+        if value not in reached and is_float(value.dtype):
+            reached.add(value)
+            pending += passed_in.get(value, ())
+            if value.op is not None and _works_element_by_element(value.op):
+                pending += value.op.operands(Role.DATA)
+    return {value for value in reached if _is_inexact(value)}
+
+
+def _passes_elements_on(op: Op) -> bool:
+    uses_a_list = any(isinstance(value.type, ListType) for value in op.operands())
+    # Rows of a compressed table are rounded once they are picked, so that the table stays compressed.
+    reads_a_table = op.has(Trait.GATHERS) and op["x"].op is not None and op["x"].op.has(Trait.DECOMPRESSES)
+    return uses_a_list or (op.has(Trait.MOVES | Trait.PICKS | Trait.STATEFUL) and not reads_a_table)
+
+
+def _works_element_by_element(op: Op) -> bool:
+    return op.has(Trait.ELEMENTWISE) or _passes_elements_on(op)
+
+
+def _is_inexact(value: Value) -> bool:
+    """Whether an op can give a value more precision than its declared type has, from operands that have no more."""
+    op = value.op
+    if op is None or value.dtype not in NARROW_FLOATS or not isinstance(value.type, TensorType):
+        return False
+    if op.kind == "cast":
+        source = op["x"].dtype
+        return source != value.dtype and (is_float(source) or BITS[source] > 8)
+    if op.has(Trait.DECOMPRESSES):
+        return "scale" in op.inputs
+    is_already_rounded = op.kind == "round_to" or op.has(Trait.BRANCHES | Trait.SIZES_ONLY)
+    return not is_already_rounded and not _passes_elements_on(op)
 
 
 def _magnitude(value: Value) -> float:
@@ -35,13 +105,11 @@ def _magnitude(value: Value) -> float:
     return float(np.abs(values[np.isfinite(values)]).max(initial=0))
 
 
-def _deciding(body: Block) -> set[Value]:
-    found: set[Value] = set()
+def _overflowing_masks(body: Block) -> set[Value]:
+    overflowing: set[Value] = set()
     # How large a value is if its unknown factors are 1, as they are in a mask. Only large ones are listed.
     sizes: dict[Value, float] = {}
     for op in body.walk():
-        if op.kind in ("equal", "not_equal"):
-            found.update(value for value in op.operands() if value.dtype == "fp16" and _is_inexact(value))
         rounds = op.has(Trait.ARITHMETIC) or op.kind == "cast"
         if not (rounds or op.has(Trait.MOVES | Trait.SIZES_ONLY)) or not is_float(op.output.dtype):
             continue
@@ -52,34 +120,7 @@ def _deciding(body: Block) -> set[Value]:
         elif op.kind == "real_div":
             size = (known[0] or 1.0) / (known[1] or 1.0)
         if size > _FP16_MAX and op.output.dtype == "fp16" and rounds:
-            found.add(op.output)
+            overflowing.add(op.output)
         elif size > 1:
             sizes.update(dict.fromkeys(op.outputs, size))
-    return found
-
-
-def _is_inexact(value: Value) -> bool:
-    """Whether a value declared fp16 can hold more precision than that."""
-    while value.op is not None and value.op.has(Trait.MOVES | Trait.SIZES_ONLY):
-        operands = [operand for operand in value.op.operands() if is_float(operand.dtype)]
-        if len(operands) != 1:
-            return True
-        value = operands[0]
-    if value.op is None or value.op.has(Trait.DECOMPRESSES) or value.op.kind == "round_fp16":
-        return False
-    return value.op.kind != "cast" or is_float(value.op["x"].dtype)
-
-
-def _insert(block: Block, rounded: set[Value]) -> None:
-    ops = []
-    for op in block.ops:
-        for inner in op.blocks:
-            _insert(inner, rounded)
-        ops.append(op)
-        for index, value in enumerate(op.outputs):
-            if value in rounded:
-                b = Builder(op.opset, op.where, value.source_name)
-                unrounded = b.value(value.type, "unrounded")
-                op.outputs[index], unrounded.op = unrounded, op
-                ops.append(b.define("round_fp16", [value], x=unrounded))
-    block.ops = ops
+    return overflowing

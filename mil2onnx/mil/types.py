@@ -39,12 +39,35 @@ NUMPY: dict[str, np.dtype[Any]] = {name: np.dtype(held) for name, (_, held) in _
 _NAMES = {held: name for name, held in NUMPY.items() if BITS[name] == 8 * held.itemsize}
 
 
+@dataclass(frozen=True)
+class FloatFormat:
+    digits: int  # binary, the leading one included
+    smallest_normal: float
+    largest: float
+    has_infinity: bool = True
+
+
+# Both engines hold these as fp32.
+NARROW_FLOATS = {
+    "fp16": FloatFormat(11, 2.0**-14, 65504.0),
+    "bf16": FloatFormat(8, 2.0**-126, 2.0**128 - 2.0**120),
+    "fp8e4m3fn": FloatFormat(4, 2.0**-6, 448.0, has_infinity=False),
+    "fp8e5m2": FloatFormat(3, 2.0**-14, 57344.0),
+}
+
+
 def is_float(dtype: str) -> bool:
     return dtype.startswith(("fp", "bf"))
 
 
 def is_integer(dtype: str) -> bool:
     return dtype.startswith(("int", "uint"))
+
+
+def integer_range(dtype: str) -> tuple[int, int]:
+    """The lowest and the highest value."""
+    count = 1 << BITS[dtype]
+    return (0, count - 1) if dtype.startswith("uint") else (-count // 2, count // 2 - 1)
 
 
 def dtype_of(array: Array) -> str:

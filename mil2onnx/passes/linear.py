@@ -14,6 +14,9 @@ from .core.patterns import along, operand_orders, small
 rules = Rules()
 run = rules.apply
 
+# In one merged weight. Each term deepens its recipe, and is held in memory while the model loads.
+_MOST_TERMS = 16
+
 
 @rules("einsum")
 def einsum_to_matmul(b: Rewriter, op: Op) -> Value | None:
@@ -103,6 +106,8 @@ def merge_parallel(b: Rewriter, op: Op) -> Value | None:
         return None
     if any(_keeps_integers(b, _weight(layer)) for layer in (left, right)):
         return None
+    if algebra.terms(_weight(left)) + algebra.terms(_weight(right)) > _MOST_TERMS:
+        return None
     if isinstance(_weight(left), Sparse):
         left, right = right, left
     return _reweighted(b, left, algebra.add(_weight(left), _weight(right)), _bias(left) + _bias(right))
@@ -126,7 +131,7 @@ def merge_adapter(b: Rewriter, op: Op) -> Value | None:
             continue
         if not all(map(is_pointwise, (base, up, down))) or first.shape != second.shape:
             continue
-        if _keeps_integers(b, _weight(base)) or _is_cheap_apart(b, base):
+        if _keeps_integers(b, _weight(base)) or _is_cheap_apart(b, base) or algebra.terms(_weight(base)) >= _MOST_TERMS:
             continue
         bias = _bias(base) + _bias(up)
         if _bias(down).any():

@@ -101,6 +101,15 @@ def fold_elementwise(b: Rewriter, op: Op) -> Value | None:
         return None if is_mixed or is_logical else _result(b, op, _FOLDED[op.kind](*arrays))
 
 
+@rules("round_to")
+def fold_rounding(b: Rewriter, op: Op) -> Value | None:
+    arrays = _operands(op)
+    if arrays is None or op.settings["dtype"] != "fp16":
+        return None
+    with np.errstate(over="ignore"):
+        return _result(b, op, arrays[0].astype(np.float16))
+
+
 @rules(Trait.DIVIDES)
 def fold_division(b: Rewriter, op: Op) -> Value | None:
     """Only where every way of rounding a quotient agrees."""
@@ -114,11 +123,9 @@ def fold_division(b: Rewriter, op: Op) -> Value | None:
         match x.dtype.kind, op.kind:
             case "f", "real_div":
                 return _result(b, op, x / y)
-            case "f", "floor_div":
-                return _result(b, op, np.floor(x / y))
-            case "i", "floor_div":
+            case "f" | "i", "floor_div":
                 return _result(b, op, x // y)
-            case "i", "mod":
+            case "f" | "i", "mod":
                 return _result(b, op, x % y)
     return None
 

@@ -1,5 +1,5 @@
 """The NumPy interpreter that says what a program means. It shares no arithmetic with the converter."""
 
-from .interpreter import run
+from .interpreter import Arithmetic, run
 
-__all__ = ["run"]
+__all__ = ["Arithmetic", "run"]

@@ -1,5 +1,6 @@
 """Runs a function one op at a time, holding only the values that are still needed."""
 
+import enum
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeAlias
@@ -11,9 +12,21 @@ from ..mil.ir import Block, Function, Op, Value
 from ..mil.traits import Trait
 from ..mil.types import NUMPY, Array, StateType, TensorType
 from .registry import evaluators
-from .values import State, carried
+from .values import NARROW_TYPES, State, carried, nearest
 
 Watch: TypeAlias = Callable[[Value, Array], Array | None]
+
+
+class Arithmetic(enum.Enum):
+    """How floats are held between ops."""
+
+    FP32 = enum.auto()  # what a program means
+    FP64 = enum.auto()  # shows how much of a result is fp32's own rounding
+    DECLARED = enum.auto()  # each result is rounded to its declared type, as on a device that computes in fp16
+
+    @property
+    def floats(self) -> type:
+        return np.float64 if self is Arithmetic.FP64 else np.float32
 
 
 class Tap(Protocol):
@@ -36,6 +49,7 @@ def run(
     tap: Tap | None = None,
     seed: int = 0,
     rounded: bool = True,
+    arithmetic: Arithmetic = Arithmetic.FP32,
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """The outputs, and the states after the call, rounded to their declared types unless `rounded` is false.
 
@@ -48,10 +62,10 @@ def run(
     states: dict[Value, State] = {}
     with np.errstate(all="ignore"):
         for value in body.inputs:
-            given.append(carried(inputs[value.name], value.dtype))
+            given.append(carried(inputs[value.name], value.dtype, arithmetic.floats))
             if isinstance(value.type, StateType):
                 given[-1] = states[value] = State(given[-1])
-        results = Machine(body, watch, tap, seed).block(body, given)
+        results = Machine(body, watch, tap, seed, arithmetic).block(body, given)
         named = zip(function.output_names, body.outputs, results, strict=True)
         outputs = {name: _returned(result, value, rounded) for name, value, result in named}
         return outputs, {value.name: _returned(state.value, value, rounded) for value, state in states.items()}
@@ -67,7 +81,8 @@ def _returned(result: Any, value: Value, rounded: bool) -> Array:
 class Machine:
     """One prediction in progress."""
 
-    def __init__(self, body: Block, watch: Watch | None, tap: Tap | None, seed: int) -> None:
+    def __init__(self, body: Block, watch: Watch | None, tap: Tap | None, seed: int, arithmetic: Arithmetic) -> None:
+        self._arithmetic = arithmetic
         self._watch, self._tap, self._seed = watch, tap, seed
         self._unwatched = {value for op in body.ops for value in op.outputs} if watch else set()
         self._live: dict[Value, Any] = {}
@@ -119,7 +134,7 @@ class Machine:
         if self._loop_cache is not None and value in self._loop_cache:
             return self._loop_cache[value]
         if value.constant is not None:
-            decoded[value] = carried(value.constant.array(), value.dtype)
+            decoded[value] = carried(value.constant.array(), value.dtype, self._arithmetic.floats)
         elif value not in decoded:
             assert value.op in self._deferred, value
             decoded.update(self._evaluate(value.op))
@@ -145,7 +160,7 @@ class Machine:
                 self._unwatched.remove(value)
                 replacement = self._watch(value, result)
                 if replacement is not None:
-                    results[value] = carried(replacement, value.dtype)
+                    results[value] = carried(replacement, value.dtype, self._arithmetic.floats)
         return results
 
     def _call(self, op: Op) -> dict[Value, Any]:
@@ -168,7 +183,9 @@ class Machine:
         results = _listed(returned)
         if len(results) != len(op.outputs):
             raise InvalidModelError(f"has {len(results)} results, but declares {len(op.outputs)}")
-        declared = {value: _declared(result, value) for value, result in zip(op.outputs, results, strict=True)}
+        declared = {
+            value: _declared(result, value, self._arithmetic) for value, result in zip(op.outputs, results, strict=True)
+        }
         if tap:
             declared.update(
                 {v: tap.result(op, fetched) for v, fetched in declared.items() if isinstance(fetched, np.ndarray)}
@@ -186,10 +203,12 @@ def _place(op: Op) -> str:
     return f"{op.where}: {op!r}" if op.where else repr(op)
 
 
-def _declared(result: Any, value: Value) -> Any:
+def _declared(result: Any, value: Value, arithmetic: Arithmetic) -> Any:
     if not isinstance(value.type, TensorType):
         return result
-    array = carried(result, value.dtype)
+    array = carried(result, value.dtype, arithmetic.floats)
+    if arithmetic is Arithmetic.DECLARED and value.dtype in NARROW_TYPES:
+        array = nearest(array, value.dtype)
     if not value.type.admits(array.shape):
         raise RunError(f"gives the shape {list(array.shape)}, but '{value.name}' is declared {value.type}")
     return array

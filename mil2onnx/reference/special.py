@@ -25,6 +25,8 @@ def _coefficients() -> Array:
 
 
 def erf(x: Array) -> Array:
+    if x.dtype == np.float64:
+        return np.asarray(np.vectorize(math.erf, otypes=[np.float64])(x))
     flat = np.ravel(x)
     result = np.empty(flat.size, np.float32)
     highest, *others = _coefficients()

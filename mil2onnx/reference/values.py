@@ -3,10 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from ..errors import RunError
 from ..mil.types import NUMPY, Array, is_float, is_integer
+
+NARROW_TYPES: dict[str, Any] = {
+    "fp16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "fp8e4m3fn": ml_dtypes.float8_e4m3fn,
+    "fp8e5m2": ml_dtypes.float8_e5m2,
+}
 
 
 @dataclass(frozen=True)
@@ -20,15 +28,20 @@ class State:
     value: Array
 
 
-def carried(values: Any, dtype: str) -> Array:
-    """`values` in the NumPy type that carries `dtype`: floats are float32, and integers wrap around."""
+def carried(values: Any, dtype: str, floats: type = np.float32) -> Array:
+    """`values` in the NumPy type that carries `dtype`: floats are `floats`, and integers wrap around."""
     array = np.asarray(values)
     if is_float(dtype):
-        return array.astype(np.float32, copy=False)
+        return array.astype(floats, copy=False)
     if is_integer(dtype) and array.dtype.kind == "f":
         # Straight to a narrow type, what happens out of range depends on the processor.
         array = np.where(np.abs(array) < 2.0**63, array, 0).astype(np.int64)
     return array.astype(NUMPY[dtype], copy=False)
+
+
+def nearest(values: Array, dtype: str) -> Array:
+    """Rounded to a narrow float type, and held as before."""
+    return values.astype(NARROW_TYPES[dtype]).astype(values.dtype)
 
 
 def integers(values: Array) -> list[int]:

@@ -51,6 +51,12 @@ def leaves(constant: Constant) -> list[Constant]:
     return [leaf for part in parts(constant) for leaf in leaves(part)] or [constant]
 
 
+def terms(constant: Constant) -> int:
+    """How many weights were added up to make this one."""
+    counts = [terms(part) for part in parts(constant)]
+    return sum(counts) if isinstance(constant, Summed) else max(counts, default=1)
+
+
 def used_once(body: Block) -> set[Constant]:
     """The stored tensors that one operand of one op draws on, and nothing else."""
     values = [value for op in body.ops for value in op.reads()] + body.outputs

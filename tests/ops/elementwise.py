@@ -72,7 +72,7 @@ def _binary():
         "sub": [[5, 9, 0], [-9, -5, -14]],
         "mul": [[14, -14, 49], [-14, 14, -49]],
         "floor_div": [[3, -4, 1], [-4, 3, -1]],
-        "mod": [[1, -1, 0], [1, -1, 0]],
+        "mod": [[1, 1, 0], [-1, -1, 0]],  # as on a device: apple/coremltools#2778
         "maximum": [[7, 7, 7], [2, -2, 7]],
         "minimum": [[2, -2, 7], [-7, -7, -7]],
     }
@@ -89,7 +89,7 @@ def _binary():
     yield op("real_div-int32", want([3, -3]), x=ints([7, -7]), y=2)
     yield op("floor_div-inexact", want([9, inf]), x=given([1, 1]), y=given([0.1, 0]))
     yield op("floor_div-by_two", want([1, -2]), x=given([3, -3]), y=2.0)
-    yield op("mod-fraction", want([0.5, 1.5]), x=given([2.5, -2.5]), y=2.0)
+    yield op("mod-fraction", want([0.5, -0.5]), x=given([2.5, -2.5]), y=2.0)
     yield op("maximum-nan", want([nan, nan]), x=given([nan, 1]), y=given([1, nan]))
     yield op("pow", want([8, 0.25, 1, nan]), x=given([2, -2, 0, -2]), y=given([3, -2, 0, 0.5]))
     for exponent, values in {1.0: [4, 9], 2.0: [16, 81], 0.5: [2, 3], 3.0: [64, 729], -0.5: [0.5, 1 / 3]}.items():

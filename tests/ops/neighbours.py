@@ -31,6 +31,11 @@ def cases():
     yield _padded_pool("avg_pool_wide", "avg_pool", (2, 0), "valid", [0, -1, -3])
     yield _padded_pool("avg_pool_same", "avg_pool", (1, 0), "same", [-1, -3, -2])
     yield _padded_pool("avg_pool_excluded", "avg_pool", (1, 0), "same", [-1, -3, -4], excluded)
+    body = """
+        tensor<int32, [?]> places = range_1d(start = int32(-2), end = end, step = int32(1));
+        tensor<fp32, [?]> y = gather(x = x, indices = places);
+    """
+    yield program("gather-of_a_range", {"x": [1, 2, 3], "end": np.int32(1)}, body, {"y": [2, 3, 1]})
     yield _through("int32", "int32", [1.5, -2.5], [1, -2])
     yield _through("bool", "bool", [0, -2.5], [0, 1])
     yield _through("bool_from_int32", "bool", np.int32([0, 2]), [0, 1])

@@ -1,20 +1,18 @@
 """`--precision fp16`: moves the lowered graph's products, and what flows between them, to fp16.
 
-Sums, powers, divisions and whatever else could leave fp16's range stay in fp32, and so do nested graphs. Where fp16
+Sums, powers and divisions stay in fp32, and so do nested graphs and whatever `needs_fp32` finds. Where fp16
 meets a computed fp32 value, fp32 wins.
 """
 
 from dataclasses import replace
-
-import numpy as np
 
 from ...mil.constants import Constant
 from ...options import Options
 from ...weights import algebra
 from ..graph import ELEMENT_TYPES, Model, Node
 from ..nodes import Lowered, subgraphs
+from .needs_fp32 import PRODUCTS, nodes_that_need_fp32
 
-_ALWAYS = frozenset("Conv ConvTranspose Einsum GRU Gemm LSTM MatMul RNN".split())
 _MOVING = frozenset("Gather GatherElements Reshape Squeeze Transpose Unsqueeze".split())
 # LayerNormalization takes its statistics in fp32 whatever its type, and Softmax subtracts the maximum first.
 _FOLLOWING = _MOVING | frozenset(
@@ -23,14 +21,13 @@ _FOLLOWING = _MOVING | frozenset(
     Split Sub Tanh Tile Where""".split()
 )
 _FP16, _FP32 = ELEMENT_TYPES["fp16"], ELEMENT_TYPES["fp32"]
-_LARGEST, _SMALLEST_NORMAL = 65504.0, 2.0**-14
 
 
 def run(lowered: Lowered, options: Options) -> None:
     if options.precision != "fp16":
         return
     model = lowered.model
-    halver = _Halver(lowered.initializers, model)
+    halver = _Halver(lowered.initializers, model, nodes_that_need_fp32(lowered))
     for node in lowered.nodes:
         halver.add(node)
     lowered.nodes = halver.nodes
@@ -43,18 +40,9 @@ def run(lowered: Lowered, options: Options) -> None:
             model.values.setdefault(half, model.values[name])
 
 
-def _fits(constant: Constant) -> bool:
-    """Whether rounding to fp16 keeps a constant's meaning: a huge mask value or a tiny epsilon would lose it."""
-    if constant.type.size > algebra.SMALL:
-        return True
-    sizes = np.abs(algebra.numbers(constant))
-    largest = sizes[np.isfinite(sizes)].max(initial=0)
-    return bool(largest == 0 or _SMALLEST_NORMAL <= largest <= _LARGEST)
-
-
 class _Halver:
-    def __init__(self, initializers: dict[str, Constant], model: Model) -> None:
-        self._initializers, self._model = initializers, model
+    def __init__(self, initializers: dict[str, Constant], model: Model, needs_fp32: set[str]) -> None:
+        self._initializers, self._model, self._needs_fp32 = initializers, model, needs_fp32
         self.nodes: list[Node] = []
         self.halves: dict[str, str] = {}
         self._native: set[str] = set()  # fp32 names whose value was computed, or given, in fp16
@@ -84,13 +72,10 @@ class _Halver:
         self.nodes.append(node)
 
     def _wants_half(self, node: Node, floats: list[str]) -> bool:
-        if not floats or not all(_fits(self._initializers[name]) for name in floats if name in self._initializers):
+        if not floats or node.outputs[0] in self._needs_fp32:
             return False
-        if node.op_type in _ALWAYS:
-            return True
-        is_square = node.op_type == "Mul" and node.inputs[0] == node.inputs[1]
         computed = [name for name in floats if name not in self._fixed]
-        return node.op_type in _FOLLOWING and not is_square and self._native.issuperset(computed or floats)
+        return node.op_type in PRODUCTS or (node.op_type in _FOLLOWING and self._native.issuperset(computed or floats))
 
     def _fresh(self, name: str) -> str:
         half = self._model.fresh(f"{name}/fp16")

@@ -6,7 +6,7 @@ from ..helpers.arithmetic import scaled, shifted
 from ..helpers.views import along
 from ..registry import lowers
 
-_SAME = {"relu": "Relu", "sigmoid": "Sigmoid", "softplus": "Softplus", "softsign": "Softsign"}
+_SAME = {"relu": "Relu", "softplus": "Softplus", "softsign": "Softsign"}
 
 
 @lowers(*_SAME)
@@ -22,16 +22,28 @@ def clamped_relu(g: Graph, x: Tensor, alpha: float, beta: float) -> Tensor:
 
 
 @lowers("elu")
-def elu(g: Graph, x: Tensor, alpha: float) -> Tensor:
-    return g.Elu(x, alpha=float(alpha))
+def elu(g: Graph, op: Op, x: Tensor, alpha: float) -> Tensor:
+    if op.output not in g.model.magnified:
+        return g.Elu(x, alpha=float(alpha))
+    # exp(x) - 1 is 2t / (1 - t) for t = tanh(x / 2), in which nothing cancels.
+    with g.in_fp32():
+        t = g.Tanh(scaled(g, g.Min(x, g.like(x, 0)), 0.5))
+        return g.Add(g.Relu(x), g.Div(scaled(g, t, 2 * alpha), g.Sub(g.like(x, 1), t)))
+
+
+@lowers("sigmoid")
+def sigmoid(g: Graph, op: Op, x: Tensor) -> Tensor:
+    if op.output not in g.model.magnified:
+        return g.Sigmoid(x)
+    with g.in_fp32():
+        return g.Reciprocal(shifted(g, g.Exp(g.Neg(x)), 1))
 
 
 @lowers("gelu")
-def gelu(g: Graph, x: Tensor, mode: str) -> Tensor:
-    approximate = {"EXACT": None, "TANH_APPROXIMATION": "tanh", "SIGMOID_APPROXIMATION": "sigmoid"}[mode]
-    if approximate == "sigmoid":
-        return g.Mul(x, g.Sigmoid(scaled(g, x, 1.702)))
-    return g.Gelu(x, approximate=approximate)
+def gelu(g: Graph, op: Op, x: Tensor, mode: str) -> Tensor:
+    if mode == "SIGMOID_APPROXIMATION":
+        return g.Mul(x, sigmoid(g, op, scaled(g, x, 1.702)))
+    return g.Gelu(x, approximate="tanh" if mode == "TANH_APPROXIMATION" else None)
 
 
 @lowers("leaky_relu")
@@ -68,15 +80,19 @@ def sigmoid_hard(g: Graph, x: Tensor, alpha: float, beta: float) -> Tensor:
 
 
 @lowers("silu")
-def silu(g: Graph, x: Tensor) -> Tensor:
-    return g.Mul(x, g.Sigmoid(x))
+def silu(g: Graph, op: Op, x: Tensor) -> Tensor:
+    return g.Mul(x, sigmoid(g, op, x))
 
 
 @lowers("softmax")
-def softmax(g: Graph, x: Tensor, axis: int) -> Tensor:
+def softmax(g: Graph, op: Op, x: Tensor, axis: int) -> Tensor:
     if x.rank == 0:
         return g.Exp(g.Sub(x, x))
-    return g.Softmax(x, axis=axis % x.rank)
+    if op.output not in g.model.magnified:
+        return g.Softmax(x, axis=axis % x.rank)
+    with g.in_fp32():
+        weights = g.Exp(g.Sub(x, g.ReduceMax(x, [axis % x.rank], keepdims=1)))
+        return g.Div(weights, g.ReduceSum(weights, [axis % x.rank], keepdims=1))
 
 
 @lowers("softplus_parametric")

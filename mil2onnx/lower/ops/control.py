@@ -84,8 +84,8 @@ def list_read(g: Graph, ls: Tensor, index: Tensor) -> Tensor:
 
 
 @lowers("list_gather")
-def list_gather(g: Graph, ls: Tensor, indices: Tensor) -> Tensor:
-    return g.Gather(ls, indices)
+def list_gather(g: Graph, op: Op, ls: Tensor, indices: Tensor) -> Tensor:
+    return g.Gather(ls, workarounds.gathered_indices(g, indices, op["indices"]))
 
 
 @lowers("list_write")

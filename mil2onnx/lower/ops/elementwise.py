@@ -78,7 +78,7 @@ def floor_div(g: Graph, x: Tensor, y: Tensor) -> Tensor:
     if divisor is not None and abs(math.frexp(divisor)[0]) == 0.5:
         return rough
     # A rounded quotient can reach the next whole number: 1 // 0.1 is 9.
-    exact = g.Round(g.Div(g.Sub(x, mod(g, x, y)), y))
+    exact = g.Round(g.Div(g.Sub(x, _floored_remainder(g, x, y)), y))
     return g.Where(g.IsNaN(exact), rough, exact)
 
 
@@ -94,10 +94,11 @@ def log(g: Graph, x: Tensor, epsilon: float) -> Tensor:
 
 @lowers("mod")
 def mod(g: Graph, x: Tensor, y: Tensor) -> Tensor:
-    x, y = _for_division(g, x, y)
-    if not is_float(x.dtype):
-        return g.Mod(x, y)
-    # For floats ONNX has only C's remainder, whose sign is the dividend's. MIL's is the divisor's.
+    return g.Mod(*_for_division(g, x, y), fmod=1)
+
+
+def _floored_remainder(g: Graph, x: Tensor, y: Tensor) -> Tensor:
+    """With the sign of the divisor, which ONNX has only for integers."""
     remainder = g.Mod(x, y, fmod=1)
     opposed = g.Less(g.Mul(remainder, g.Sign(y)), g.like(x, 0))
     return g.Where(opposed, g.Add(remainder, y), remainder)

@@ -1,11 +1,10 @@
 """The ops that passes add."""
 
 from ..graph import Graph, Tensor
+from ..helpers.rounding import rounded
 from ..helpers.views import along
 from ..registry import lowers
 from ..weights.embedding import picked_rows
-
-_FP16_MAX_ROUNDED = 65520.0  # the smallest number that rounds to infinity
 
 
 @lowers("rms_norm")
@@ -16,15 +15,9 @@ def rms_norm(g: Graph, x: Tensor, gamma: Tensor | None, axis: int, epsilon: floa
     return normalized if gamma is None else g.Mul(normalized, along(g, gamma, axis, x.rank))
 
 
-@lowers("round_fp16")
-def round_fp16(g: Graph, x: Tensor) -> Tensor:
-    # Runtimes remove a pair of Casts, so this rounds to the spacing of fp16 values by arithmetic.
-    size = g.Abs(x)
-    powers = g.like(x, [2.0**exponent for exponent in range(-14, 16)])
-    below = g.Where(g.GreaterOrEqual(g.Unsqueeze(size, [-1]), powers), powers, g.like(x, 2.0**-14))
-    spacing = g.Mul(g.ReduceMax(below, [-1], keepdims=0), g.like(x, 2.0**-10))
-    rounded = g.Mul(g.Round(g.Div(x, spacing)), spacing)
-    return g.Where(g.GreaterOrEqual(size, g.like(x, _FP16_MAX_ROUNDED)), g.Mul(x, g.like(x, float("inf"))), rounded)
+@lowers("round_to")
+def round_to(g: Graph, x: Tensor, dtype: str) -> Tensor:
+    return rounded(g, x, dtype)
 
 
 @lowers("embedding")

@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from ...mil.ir import Op
+from .. import workarounds
 from ..graph import Graph, Tensor
 from ..helpers.sizes import arange, product, shape_of, size_of, sizes_of, vector
 from ..helpers.views import along, reshaped, transposed, unsqueezed
@@ -26,7 +27,7 @@ def _checked(g: Graph, indices: Tensor, validate: bool) -> Tensor:
 def gather(g: Graph, op: Op, x: Tensor, indices: Tensor, axis: int, batch_dims: int, validate_indices: bool) -> Tensor:
     axis, indices = axis % x.rank, _checked(g, indices, validate_indices)
     if batch_dims == 0:
-        return g.Gather(x, indices, axis=axis)
+        return g.Gather(x, workarounds.gathered_indices(g, indices, op["indices"]), axis=axis)
     batch, between = range(batch_dims), range(batch_dims, axis)
     x = transposed(g, x, [*batch, axis, *between, *range(axis + 1, x.rank)])
     picked = g.GatherND(x, unsqueezed(g, g.cast(indices, "int64"), [indices.rank]), batch_dims=batch_dims)

@@ -4,11 +4,10 @@ These are plain arithmetic. Given QuantizeLinear and DequantizeLinear, runtimes 
 kernels that round differently.
 """
 
-import numpy as np
-
 from ...mil.ir import Op
-from ...mil.types import NUMPY
+from ...mil.types import NARROW_FLOATS, integer_range
 from ..graph import Graph, Tensor
+from ..helpers.rounding import rounded
 from ..helpers.views import along
 from ..registry import lowers
 
@@ -22,11 +21,16 @@ def _spread(g: Graph, parameter: Tensor, axis: int | None, x: Tensor) -> Tensor:
 def quantize(
     g: Graph, op: Op, input: Tensor, zero_point: Tensor | None, scale: Tensor, axis: int | None, output_dtype: str
 ) -> Tensor:
-    levels = g.Round(g.Div(input, _spread(g, scale, axis, input)))
+    dtype, levels = op.output.dtype, g.Div(input, _spread(g, scale, axis, input))
+    if dtype in NARROW_FLOATS:
+        lowest, highest = -NARROW_FLOATS[dtype].largest, NARROW_FLOATS[dtype].largest
+    else:
+        levels = g.Round(levels)
+        lowest, highest = integer_range(dtype)
     if zero_point is not None:
         levels = g.Add(levels, _spread(g, zero_point, axis, input))
-    limits = np.iinfo(NUMPY[op.output.dtype])
-    return g.Clip(levels, g.like(levels, limits.min), g.like(levels, limits.max))
+    levels = g.Clip(levels, g.like(levels, lowest), g.like(levels, highest))
+    return rounded(g, levels, dtype) if dtype in NARROW_FLOATS else levels
 
 
 @lowers("dequantize")

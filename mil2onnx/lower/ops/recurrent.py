@@ -7,8 +7,8 @@ from ...errors import InvalidModelError
 from ...mil.ir import Op
 from .. import workarounds
 from ..graph import Graph, Tensor
-from ..helpers.sizes import scalar, size_of, sizes_of, vector
-from ..helpers.views import filled, flipped, reshaped, transposed, unsqueezed
+from ..helpers.sizes import larger, scalar, size_of, sizes_of, vector
+from ..helpers.views import filled, flipped, padded, reshaped, transposed, unsqueezed
 from ..registry import lowers
 
 # ONNX's name, with its alpha and beta. Apple's tests have scaled_tanh leave both scales at 1.
@@ -68,90 +68,89 @@ def _initial(g: Graph, state: Tensor, x: Tensor) -> Tensor:
     return g.Slice(state, [0], vector(g, [size_of(g, x, 1)]), [0]).shaped((x.sizes[1], state.sizes[1]))
 
 
-def _one_way(g: Graph, op: Op, op_type: str, operands: Sequence[Tensor | None], **attributes: Any) -> list[Tensor]:
-    steps, *states = g.node(op_type, operands, ["fp32"] * len(op.outputs), **attributes)
-    first = g.Squeeze(steps, [1]) if op.settings["output_sequence"] else states[0]
-    return [first, *(g.Squeeze(state, [0]) for state in states)]
+def _recurrence(
+    g: Graph, op_type: str, x: Tensor, weights: Sequence[Tensor | None], states: Sequence[Tensor], **attributes: Any
+) -> list[Tensor]:
+    """ONNX's op, on states of shape [directions, batch, hidden].
+
+    On an empty `x`, ONNX Runtime loses the states or ends the process. So one that may be empty is given a step and a
+    row, which are then cut off.
+    """
+    count = 1 + len(states)
+    if all(x.sizes[:2]):
+        return g.node(op_type, [x, *weights, None, *states], ["fp32"] * count, **attributes)
+    steps, batch = sizes_of(g, x, (0, 1))
+    extra_step, extra_row = larger(1 - steps, 0), larger(1 - batch, 0)
+    grown = [padded(g, state, [0, 0], [extra_row, 0]) for state in states]
+    operands = [padded(g, x, [0, 0, 0], [extra_step, extra_row, 0]), *weights, None, *grown]
+    sequence, *last = g.node(op_type, operands, ["fp32"] * count, **attributes)
+    if extra_row != 0:
+        last = [g.Slice(state, [0], vector(g, [batch]), [1]) for state in last]
+    if extra_step != 0:
+        is_empty = g.Equal(vector(g, [steps]), 0)
+        last = [g.Where(is_empty, initial, state) for initial, state in zip(states, last, strict=True)]
+    return [g.Slice(sequence, [0, 0], vector(g, [steps, batch]), [0, 2]), *last]
+
+
+def _one_way(
+    g: Graph, op: Op, op_type: str, x: Tensor, weights: Sequence[Tensor | None], *states: Tensor, **attributes: Any
+) -> list[Tensor]:
+    initial = [unsqueezed(g, _initial(g, state, x), [0]) for state in states]
+    sequence, *last = _recurrence(g, op_type, _in_order(g, x, op.settings["direction"]), weights, initial, **attributes)
+    first = g.Squeeze(sequence, [1]) if op.settings["output_sequence"] else last[0]
+    return [first, *(g.Squeeze(state, [0]) for state in last)]
 
 
 @lowers("rnn")
 def rnn(
-    g: Graph,
-    op: Op,
-    x: Tensor,
-    initial_h: Tensor,
-    weight_ih: Tensor,
-    weight_hh: Tensor,
-    bias: Tensor | None,
-    direction: str,
-    **_: Any,
+    g: Graph, op: Op, x: Tensor, initial_h: Tensor, weight_ih: Tensor, weight_hh: Tensor, bias: Tensor | None, **_: Any
 ) -> list[Tensor]:
-    weights = (_gates(g, op, [weight], [0]) for weight in (weight_ih, weight_hh))
-    biases = _biases(g, op, [bias], [None], [0])
-    operands = [_in_order(g, x, direction), *weights, biases, None, unsqueezed(g, _initial(g, initial_h, x), [0])]
-    return _one_way(g, op, "RNN", operands, **_attributes(op, ["activation"]))
+    weights = [_gates(g, op, [weight_ih], [0]), _gates(g, op, [weight_hh], [0]), _biases(g, op, [bias], [None], [0])]
+    return _one_way(g, op, "RNN", x, weights, initial_h, **_attributes(op, ["activation"]))
 
 
 @lowers("gru")
-def gru(
-    g: Graph,
-    op: Op,
-    x: Tensor,
-    initial_h: Tensor,
-    weight_ih: Tensor,
-    weight_hh: Tensor,
-    bias: Tensor | None,
-    input_bias: Tensor | None,
-    direction: str,
-    reset_after: bool,
-    **_: Any,
-) -> list[Tensor]:
-    weights = (_gates(g, op, [weight], _GRU_GATES) for weight in (weight_ih, weight_hh))
-    biases = _biases(g, op, [input_bias], [bias], _GRU_GATES)
-    operands = [_in_order(g, x, direction), *weights, biases, None, unsqueezed(g, _initial(g, initial_h, x), [0])]
+def gru(g: Graph, op: Op, x: Tensor, initial_h: Tensor, reset_after: bool, **arguments: Any) -> list[Tensor]:
+    weights = [
+        _gates(g, op, [arguments["weight_ih"]], _GRU_GATES),
+        _gates(g, op, [arguments["weight_hh"]], _GRU_GATES),
+        _biases(g, op, [arguments["input_bias"]], [arguments["bias"]], _GRU_GATES),
+    ]
     attributes = _attributes(op, ["recurrent_activation", "activation"])
-    return _one_way(g, op, "GRU", operands, linear_before_reset=int(reset_after), **attributes)
+    return _one_way(g, op, "GRU", x, weights, initial_h, linear_before_reset=int(reset_after), **attributes)
 
 
 @lowers("lstm")
 def lstm(
-    g: Graph,
-    op: Op,
-    x: Tensor,
-    initial_h: Tensor,
-    initial_c: Tensor,
-    direction: str,
-    clip: float | None,
-    **arguments: Any,
+    g: Graph, op: Op, x: Tensor, initial_h: Tensor, initial_c: Tensor, direction: str, **arguments: Any
 ) -> list[Tensor]:
     both_ways = direction == "bidirectional"
     if both_ways and not (arguments["weight_ih_back"] and arguments["weight_hh_back"]):
         raise InvalidModelError("a bidirectional lstm needs weight_ih_back and weight_hh_back")
     suffixes = ("", "_back") if both_ways else ("",)
     names = ("weight_ih", "weight_hh", "bias", "peephole")
-    x = x if both_ways else _in_order(g, x, direction)
-    initial_h, initial_c = _initial(g, initial_h, x), _initial(g, initial_c, x)
-    if clip is not None or workarounds.lstm_needs_a_loop([arguments["peephole" + end] for end in suffixes]):
-        return _stepwise(
-            g, op, x, initial_h, initial_c, [[arguments[name + end] for name in names] for end in suffixes]
-        )
-    weight_ih, weight_hh, biases = ([arguments[name + end] for end in suffixes] for name in names[:3])
-    hidden, batch = op["weight_hh"].tensor.dims[-1], size_of(g, x, 1)
-    states = (
-        transposed(g, reshaped(g, state, [batch, 2, hidden]), [1, 0, 2]) if both_ways else unsqueezed(g, state, [0])
-        for state in (initial_h, initial_c)
-    )
-    packed = [_gates(g, op, weight, _LSTM_GATES) for weight in (weight_ih, weight_hh)]
-    operands = [x, *packed, _biases(g, op, biases, [None] * len(biases), _LSTM_GATES), None, *states]
+    by_direction = [[arguments[name + suffix] for name in names] for suffix in suffixes]
+    weight_ih, weight_hh, biases, peepholes = zip(*by_direction, strict=True)
+    if arguments["clip"] is not None or workarounds.lstm_needs_a_loop(peepholes):
+        x = _in_order(g, x, direction)
+        return _stepwise(g, op, x, _initial(g, initial_h, x), _initial(g, initial_c, x), by_direction)
+    weights = [
+        _gates(g, op, weight_ih, _LSTM_GATES),
+        _gates(g, op, weight_hh, _LSTM_GATES),
+        _biases(g, op, biases, [None] * len(biases), _LSTM_GATES),
+    ]
     attributes = _attributes(op, _LSTM_ACTIVATIONS, len(suffixes))
     if not both_ways:
-        return _one_way(g, op, "LSTM", operands, **attributes)
-    steps, *last = g.node("LSTM", operands, ["fp32"] * 3, direction="bidirectional", **attributes)
+        return _one_way(g, op, "LSTM", x, weights, initial_h, initial_c, **attributes)
+    hidden, (steps, batch) = op["weight_hh"].tensor.dims[-1], sizes_of(g, x, (0, 1))
+    halves = (reshaped(g, _initial(g, state, x), [batch, 2, hidden]) for state in (initial_h, initial_c))
+    states = [transposed(g, state, [1, 0, 2]) for state in halves]
+    sequence, *last = _recurrence(g, "LSTM", x, weights, states, direction="bidirectional", **attributes)
     h, c = (g.Flatten(transposed(g, state.shaped((2, x.sizes[1], hidden)), [1, 0, 2])) for state in last)
     if not op.settings["output_sequence"]:
         return [g.Unsqueeze(h, [0]), h, c]
-    steps = transposed(g, steps.shaped((x.sizes[0], 2, x.sizes[1], hidden)), [0, 2, 1, 3])
-    return [g.Reshape(steps, [0, 0, 2 * hidden]), h, c]
+    sequence = transposed(g, sequence.shaped((x.sizes[0], 2, x.sizes[1], hidden)), [0, 2, 1, 3])
+    return [reshaped(g, sequence, [steps, batch, 2 * hidden]), h, c]
 
 
 def _stepwise(
@@ -206,4 +205,6 @@ def _loop(
 
     operands = [scalar(g, size_of(g, x, 0)), g.const(True, "bool"), initial_h, initial_c]
     last_h, last_c, steps = workarounds.loop(g, operands, [step, going, h, c], body)
-    return [steps, last_h, last_c]
+    # A Loop that makes no pass does not know the shape of what it would have gathered.
+    sequence = reshaped(g, steps, [*sizes_of(g, x, (0, 1)), size_of(g, weight_hh, -1)])
+    return [sequence, last_h, last_c]

@@ -9,7 +9,7 @@ from ..core.axes import is_pinned, perm_of, swapped_order
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import integers, producer
 
-rules = Rules()
+rules = Rules(needs_sizes=True)
 run = rules.apply
 
 
@@ -57,11 +57,19 @@ def share_groups(b: Rewriter, op: Op) -> Value | None:
     shared = None if op.settings["transpose_x"] or x.rank != 4 else _unrepeated(b, y)
     if shared is None or x.shape[:2] != y.shape[:2]:
         return None
-    batch, heads, rows, inner = x.shape
-    groups = shared.shape[1]
+    heads, groups = x.shape[1], shared.shape[1]
     assert heads and groups
-    stacked_rows = rows and rows * heads // groups
-    # A zero keeps the size as it is, whatever that turns out to be.
-    stacked = b.op("reshape", x=x, shape=[0, groups, -1, 0], result_shape=(batch, groups, stacked_rows, inner))
-    product = b.matmul(stacked, shared, transpose_y=transpose_y)
-    return b.op("reshape", x=product, shape=[0, heads, -1, 0], result_shape=op.output.shape)
+    rows = b.size_of(x, 2)
+    stacked = _regrouped(b, x, groups, b.binary("mul", rows, heads // groups))
+    return _regrouped(b, b.matmul(stacked, shared, transpose_y=transpose_y), heads, rows)
+
+
+def _regrouped(b: Rewriter, x: Value, count: int, rows: Value) -> Value:
+    """[batch, count, rows, columns]. A zero keeps a size as it is, and -1 would mean nothing to an empty tensor."""
+    batch, old_count, old_rows, columns = x.shape
+    assert old_count
+    shape = (batch, count, old_rows and old_rows * old_count // count, columns)
+    has_elements = all(b.sizes.dims(x)[axis].low > 0 for axis in (0, 3))
+    if old_rows is not None or has_elements:
+        return b.op("reshape", x=x, shape=[0, count, -1 if old_rows is None else shape[2], 0], result_shape=shape)
+    return b.op("reshape", x=x, shape=b.op("concat", values=[[0, count], rows, [0]], axis=0), result_shape=shape)

@@ -73,6 +73,28 @@ def _layer_update(b: Rewriter, cache: Value) -> _LayerUpdate | None:
     return _LayerUpdate(op, spans[0].index, spans[1:])
 
 
+@dataclass(frozen=True)
+class _History:
+    """A cache as a chain of updates: what it started as, and each layer's updates in order."""
+
+    start: Value
+    by_layer: dict[int, tuple[Op, ...]]
+
+
+def _history(b: Rewriter, cache: Value) -> _History:
+    """Each is remembered, so that the next layer's read need not walk the whole chain again."""
+    updates, earlier = [], cache
+    while earlier not in b.memo and (update := _layer_update(b, earlier)) is not None:
+        updates.append(update)
+        earlier = update.op["x"]
+    known = b.memo.get(earlier) or _History(earlier, {})
+    by_layer = dict(known.by_layer)
+    for update in reversed(updates):
+        by_layer[update.layer] = (*by_layer.get(update.layer, ()), update.op)
+    b.memo[cache] = history = _History(known.start, by_layer)
+    return history
+
+
 def _on_layers(b: Rewriter, op: Op, layers: range) -> dict[str, object]:
     """A slice's arguments, with another range of the first axis, which is not squeezed."""
     arguments: dict[str, object] = {}
@@ -95,16 +117,13 @@ def read_one_layer(b: Rewriter, op: Op) -> Value | None:
     spans, cache = _spans(b, op), op["x"]
     if not spans or spans[0].index is None or cache.rank < 2 or not _layer_update(b, cache):
         return None
-    layer, own_updates = spans[0].index, []
-    while (update := _layer_update(b, cache)) is not None:
-        cache = update.op["x"]
-        if update.layer == layer:
-            own_updates.append(update.op)
+    layer, history = spans[0].index, _history(b, cache)
+    cache = history.start
     if layer >= (cache.shape[0] or 0):
         return None
     others = cache.rank - 1
     part = b.op("slice_by_size", x=cache, begin=[layer] + [0] * others, size=[1] + [-1] * others)
-    for own in reversed(own_updates):
+    for own in history.by_layer.get(layer, ()):
         part = b.again(own, part.shape, x=part, update=_new_rows(b, own), **_on_layers(b, own, range(1)))
     arguments = _on_layers(b, op, range(1)) | {"squeeze_mask": op.settings["squeeze_mask"]}
     return b.again(op, x=part, **arguments)

@@ -92,6 +92,10 @@ class PassBuilder(Builder):
         """As broadcasting sees it."""
         return self.expand(x, range(rank - x.rank))
 
+    def size_of(self, x: Value, axis: int) -> Value:
+        """One size, as a vector of one element."""
+        return self.op("slice_by_size", x=self.op("shape", x=x), begin=[axis], size=[1])
+
     def matmul(self, x: Value, y: Value, transpose_x: bool = False, transpose_y: bool = False) -> Value:
         return self.op("matmul", x=x, y=y, transpose_x=transpose_x, transpose_y=transpose_y)
 

@@ -140,8 +140,7 @@ class Rewriter(PassBuilder):
 
     def _replace(self, op: Op, results: Sequence[Value], new_ops: list[Op]) -> bool:
         pairs = list(zip(op.outputs, results, strict=True))
-        # An input's flexible shape is part of the signature, so it cannot take on what is known of the result.
-        if any(new.op is None and _knows_more(old, new) for old, new in pairs):
+        if any(_knows_more(old, new) and not self._may_refine(new, new_ops) for old, new in pairs):
             return False
         for old, new in pairs:
             if isinstance(new.type, TensorType) and _knows_more(old, new):
@@ -161,6 +160,13 @@ class Rewriter(PassBuilder):
         for new_op in new_ops:
             self._visit(new_op, self._rules.revisit)
         return True
+
+    def _may_refine(self, value: Value, new_ops: list[Op]) -> bool:
+        """Whether a value may take on the sizes that are declared for one that it replaces.
+
+        An input's flexible shape is part of the signature. And what a nested block declares holds only when it runs.
+        """
+        return value.op is not None and (value.op in new_ops or self.is_in_block(value.op))
 
     def _retain(self, values: Iterable[Value]) -> None:
         pending = list(values)

@@ -81,6 +81,19 @@ def has_unit_strides(op: Op) -> bool:
     return set(op.settings["stride"] or ()) <= {1}
 
 
+def whole_axes(op: Op) -> set[int]:
+    """The axes that a slice is sure to take whole, whatever their size."""
+    axes = range(op["x"].rank)
+    begins = integers(op["begin"]) or [-1] * len(axes)  # unknown ones count as not 0
+    if op.kind == "slice_by_size":
+        sizes = integers(op["size"]) or [0] * len(axes)
+        return {axis for axis in axes if begins[axis] == 0 and sizes[axis] < 0}
+    from_first, to_last, squeezed = (slice_mask(op, name) for name in ("begin_mask", "end_mask", "squeeze_mask"))
+    strides = op.settings["stride"] or (1,) * len(axes)
+    starts_at_zero = {axis for axis in axes if from_first[axis] or begins[axis] == 0}
+    return {axis for axis in starts_at_zero if to_last[axis] and strides[axis] == 1 and not squeezed[axis]}
+
+
 def slice_bounds(op: Op) -> list[range] | None:
     """The positions that a slice takes from each axis, if they and the operand's shape are known."""
     x, is_by_size = op["x"], op.kind == "slice_by_size"
@@ -118,11 +131,8 @@ def start_in_last_axis(value: Value) -> int | None:
         is_last_axis = op.settings["axis"] % value.rank == value.rank - 1
         return sum(filter(None, earlier)) if is_last_axis and None not in earlier else None
     begins, size = integers(op["begin"]), op["x"].shape[-1]
-    from_first, to_last = slice_mask(op, "begin_mask"), slice_mask(op, "end_mask")
     if begins is None or not size or not has_unit_strides(op):
         return None
-    for axis in range(value.rank - 1):
-        is_whole = to_last[axis] and (from_first[axis] or begins[axis] == 0)
-        if value.shape[axis] is None and not is_whole:
-            return None
-    return 0 if from_first[-1] else range(size)[begins[-1] :].start
+    if not whole_axes(op).issuperset(axis for axis, known in enumerate(value.shape) if known is None):
+        return None
+    return 0 if slice_mask(op, "begin_mask")[-1] else range(size)[begins[-1] :].start

@@ -13,9 +13,9 @@ import numpy as np
 from ...mil.description import Feature
 from ...mil.ir import Function, Op, Value
 from ...mil.traits import Trait
-from ...mil.types import NUMPY, Shape, TensorType, is_integer
+from ...mil.types import Shape, TensorType, integer_range, is_integer
 from .axes import axes_of, is_pinned, perm_of, permuted
-from .patterns import integers, slice_bounds, small
+from .patterns import integers, slice_bounds, slice_mask, small, whole_axes
 
 LONGEST = 64  # entries: enough for any shape
 _INT32 = np.iinfo(np.int32)
@@ -117,8 +117,13 @@ class Sizes:
                 for axis in sorted(axis % op.output.rank for axis in op.settings["axes"]):
                     x.insert(axis, ONE)
                 return x
-            case "slice_by_index" | "slice_by_size" if op.output.rank == len(x):
-                return [size and Size(Unknown(0, size.high)) for size in x]
+            case "slice_by_index" | "slice_by_size":
+                return _sliced(op, self.dims(op["x"]))
+            case "gather" if not op.settings["batch_dims"]:
+                (axis,) = axes_of(op)
+                return [*x[:axis], *self.dims(op["indices"]), *x[axis + 1 :]]
+            case "split":
+                return [None if axis in axes_of(op) else size for axis, size in enumerate(x)]
             case "tile" if (counts := self.entries(op["reps"])) and len(counts) == len(x):
                 return [size and _product(size, count) for size, count in zip(x, counts, strict=True)]
             case "reshape" if wanted := self.entries(op["shape"]):
@@ -133,7 +138,7 @@ class Sizes:
             derived = self._contents(value) if fits else None
             if fits and (derived is None or len(derived) != value.tensor.size):
                 derived = [None] * value.tensor.size
-            limits = (0, 1) if not fits or value.dtype == "bool" else _limits(value.dtype)
+            limits = (0, 1) if not fits or value.dtype == "bool" else integer_range(value.dtype)
             self._entries[value] = None if derived is None else tuple(_within(size, *limits) for size in derived)
         return self._entries[value]
 
@@ -165,15 +170,18 @@ class Sizes:
         return None
 
 
+def _sliced(op: Op, sizes: Entries) -> list[Size | None]:
+    whole = whole_axes(op)
+    squeezed = slice_mask(op, "squeeze_mask") if op.kind == "slice_by_index" else (False,) * len(sizes)
+    kept = [(axis, size) for axis, size in enumerate(sizes) if not squeezed[axis]]
+    return [size if axis in whole else Size(Unknown(0, size.high)) for axis, size in kept]
+
+
 def _keeps_unknown(old: Shape, new: Shape) -> bool:
     """Whether a reshape only moves its one unknown size."""
     if not all(is_pinned(shape) and None in shape for shape in (old, new)):
         return False
     return math.prod(filter(None, old)) == math.prod(filter(None, new))
-
-
-def _limits(dtype: str) -> tuple[int, int]:
-    return int(np.iinfo(NUMPY[dtype]).min), int(np.iinfo(NUMPY[dtype]).max)
 
 
 def _within(size: Size | None, low: int, high: int) -> Size:

@@ -184,10 +184,23 @@ def over_steps(b: PassBuilder, cell: Cell, steps: Value, states: tuple[Value, ..
     """`cell` applied along `steps`: every hidden state, then the last of each state."""
     layer, hidden = cell.layer, cell.after[0].tensor
     arguments = _packed_gates(b, layer) if layer.gates else dict(layer.arguments)
+    if layer.gates and hidden.shape[0] is None:
+        steps, *broadcast = _with_one_batch(b, steps, states)
+        states = tuple(broadcast)
     sequence = b.value(TensorType(hidden.dtype, (steps.shape[0], *hidden.shape)), layer.kind)
     last_states = [b.value(hidden, layer.kind) for _ in states]
     initial = dict(zip(_STATES, states, strict=False))
     return b.define(layer.kind, [sequence, *last_states], x=steps, **initial, **arguments).outputs
+
+
+def _with_one_batch(b: PassBuilder, steps: Value, states: tuple[Value, ...]) -> list[Value]:
+    """A spelled-out cell broadcasts an unknown batch of 1 against a larger one. A recurrent op does not."""
+    batches = [b.size_of(steps, 1), *(b.size_of(state, 0) for state in states)]
+    shapes = (b.op("concat", values=[batch, [1]], axis=0) for batch in batches)
+    column, *others = (b.op("fill", shape=shape, value=0.0, result_shape=(None, 1)) for shape in shapes)
+    for other in others:
+        column = b.binary("add", column, other)
+    return [b.binary("add", value, column) for value in (steps, *states)]
 
 
 def _packed_gates(b: PassBuilder, layer: Layer) -> dict[str, object]:

@@ -43,7 +43,7 @@ def _counted_loop(op: Op) -> _CountedLoop | None:
     loop = _CountedLoop(op, counter, less["y"], initial, dict(zip(body.inputs, body.outputs, strict=True)))
     counts_from_zero = scalar(initial[counter]) == 0 and _is_next(loop.following[counter], counter)
     is_never_run = loop.count is not None and loop.count <= 0
-    return loop if counts_from_zero and counter.dtype == "int32" and not is_never_run else None
+    return loop if counts_from_zero and counter.dtype == loop.trips.dtype == "int32" and not is_never_run else None
 
 
 def _is_next(value: Value, counter: Value) -> bool:
@@ -135,14 +135,18 @@ def _as_layer(b: Rewriter, loop: _CountedLoop, cell: Cell) -> list[Value] | None
     for (variable, following), output in zip(loop.following.items(), loop.op.outputs, strict=True):
         initial, write = loop.initial[variable], producer(following, "list_write")
         if variable is loop.counter:
-            results.append(b.reshape(loop.trips, output.shape))
+            counted = loop.trips if loop.count else b.binary("maximum", loop.trips, 0)
+            results.append(b.reshape(counted, output.shape))
         elif variable is history and loop.count is not None and initial.shape[0] == loop.count + 1:
             results.append(b.op("concat", values=[b.expand(states[0], [0]), sequence], axis=0))
         elif variable is history:
             rows = b.binary("add", trips, 1)
             results.append(b.op("scatter", data=initial, indices=rows, updates=sequence, mode="update"))
         elif following in cell.after:
-            results.append(last_states[cell.after.index(following)])
+            last = last_states[cell.after.index(following)]
+            if loop.count is None and variable not in cell.before:  # with no trip, it keeps its own initial value
+                last = b.op("select", cond=b.binary("greater", b.reshape(loop.trips, ()), 0), a=last, b=initial)
+            results.append(last)
         elif write and write.operands() == [variable, loop.counter, cell.after[0]]:
             filled = b.value(output.type, "list_scatter")
             results.append(b.define("list_scatter", [filled], ls=initial, indices=trips, value=sequence).output)

@@ -78,7 +78,7 @@ class Joiner:
         if not (isinstance(source, TensorType) and isinstance(target, TensorType) and _can_convert(source, target)):
             raise self.refusal(f"'{parameter.name}' is {source} where it is made, but {target} where it is used")
         if needs_rounding:
-            value = self._apply("round_fp16", value, source)
+            value = self._apply("round_to", value, source, dtype="fp16")
         if source.dtype != target.dtype:
             value = self._apply("cast", value, replace(source, dtype=target.dtype), dtype=target.dtype)
         if source.shape == target.shape:

@@ -19,7 +19,7 @@ _UNFOLDED = 1 << 24
 def _depthwise(view: Array, weight: Array) -> Array:
     """One filter for each channel. A matrix product of one row would leave BLAS idle."""
     rank = weight.ndim
-    result = np.zeros(view.shape[:rank], np.float32)
+    result = np.zeros(view.shape[:rank], view.dtype)
     for tap in np.ndindex(*weight.shape[2:]):
         result += view[(..., *tap)] * along(weight[(..., *tap)], 1, rank)
     return result
@@ -99,7 +99,7 @@ def conv_transpose(
     reach = [(size - 1) * stride + 1 for size, stride in zip(sizes, strides, strict=True)]
     whole = [n + span - 1 for n, span in zip(reach, dilated(kernel, dilations), strict=True)]
 
-    result = np.zeros((batch, weight.shape[1] * groups, *whole), np.float32)
+    result = np.zeros((batch, weight.shape[1] * groups, *whole), x.dtype)
     columns = np.ascontiguousarray(x).reshape(batch, groups, len(weight) // groups, math.prod(sizes))
     for tap in np.ndindex(*kernel):
         filters = weight[(..., *tap)].reshape(groups, -1, weight.shape[1]).swapaxes(1, 2)

@@ -41,7 +41,8 @@ _BINARY: dict[str, Callable[[Array, Array], Array]] = {
     "minimum": np.minimum,
     # An integer quotient is truncated when it is cast to its declared type.
     "real_div": np.true_divide,
-    "mod": np.mod,
+    # A device gives the sign of the dividend, though coremltools folds constants with that of the divisor.
+    "mod": np.fmod,
     "equal": np.equal,
     "not_equal": np.not_equal,
     "greater": np.greater,

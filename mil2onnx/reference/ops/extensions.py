@@ -4,7 +4,7 @@ import numpy as np
 
 from ...mil.types import Array
 from ..registry import evaluates
-from ..values import along
+from ..values import along, nearest
 
 
 @evaluates("rms_norm")
@@ -13,9 +13,9 @@ def rms_norm(x: Array, gamma: Array | None, axis: int, epsilon: float) -> Array:
     return normalized if gamma is None else normalized * along(gamma, axis, x.ndim)
 
 
-@evaluates("round_fp16")
-def round_fp16(x: Array) -> Array:
-    return x.astype(np.float16)
+@evaluates("round_to")
+def round_to(x: Array, dtype: str) -> Array:
+    return nearest(x, dtype)
 
 
 @evaluates("embedding")

@@ -30,7 +30,7 @@ def _grid(sampling_mode: str, size: float, count: int) -> Array:
 
 def _interpolated(x: Array, points: Array, axis: int) -> Array:
     low, high = np.floor(points).astype(np.int64), np.ceil(points).astype(np.int64)
-    share = along((points - low).astype(np.float32), axis, x.ndim)
+    share = along((points - low).astype(np.result_type(x, np.float32)), axis, x.ndim)
     first = x.take(low, axis)
     return np.where(share == 0, first, first * (1 - share) + x.take(high, axis) * share)
 
@@ -151,7 +151,7 @@ def crop_resize(
     if normalized_coordinates:
         corners *= np.array(x.shape[2:]) - 1
     sizes = target_height, target_width
-    result = np.empty((*sources.shape, x.shape[1], *sizes), np.float32)
+    result = np.empty((*sources.shape, x.shape[1], *sizes), x.dtype)
     for n, (source, box) in enumerate(zip(positions(sources, len(x), validate=True), corners, strict=True)):
         result[n] = _patch(x[source], box, sizes, sampling_mode, pad_value)
     return result
@@ -182,7 +182,7 @@ def _taps(points: Array, sampling_mode: str) -> list[tuple[Array, Array]]:
     else:
         low = np.floor(points)
         pairs = [(low, 1 - (points - low)), (low + 1, points - low)]
-    return [(np.clip(np.nan_to_num(at), -(2**62), 2**62).astype(np.int64), w.astype(np.float32)) for at, w in pairs]
+    return [(np.clip(np.nan_to_num(at), -(2**62), 2**62).astype(np.int64), w) for at, w in pairs]
 
 
 @evaluates("resample")
@@ -198,13 +198,13 @@ def resample(
 ) -> Array:
     across, down = {"xy": (0, 1), "yx": (1, 0)}[coordinates_format]
     batch, channels, height, width = x.shape
-    coordinates = expect_shape("coordinates", coordinates, batch, *coordinates.shape[1:3], 2).astype(np.float32)
+    coordinates = expect_shape("coordinates", coordinates, batch, *coordinates.shape[1:3], 2).astype(x.dtype)
     rows, columns = (
         _taps(_mirrored(_pixels(along_axis, size, coordinates_mode, align_corners), size, padding_mode), sampling_mode)
         for along_axis, size in ((coordinates[..., down], height), (coordinates[..., across], width))
     )
     image = along(np.arange(batch), 0, 3)
-    result = np.zeros((batch, *coordinates.shape[1:3], channels), np.float32)
+    result = np.zeros((batch, *coordinates.shape[1:3], channels), x.dtype)
     for row, row_weight in rows:
         for column, column_weight in columns:
             i, j = np.clip(row, 0, height - 1), np.clip(column, 0, width - 1)

@@ -1,11 +1,12 @@
 """Affine quantization of computed values."""
 
+import ml_dtypes
 import numpy as np
 
 from ...mil.ir import Op
-from ...mil.types import NUMPY, Array
+from ...mil.types import BITS, Array
 from ..registry import evaluates
-from ..values import along
+from ..values import NARROW_TYPES, along, nearest
 
 
 def _per_axis(values: Array | None, axis: int | None, rank: int) -> Array:
@@ -14,9 +15,13 @@ def _per_axis(values: Array | None, axis: int | None, rank: int) -> Array:
 
 @evaluates("quantize")
 def quantize(op: Op, input: Array, zero_point: Array | None, scale: Array, axis: int | None) -> Array:
-    limits = np.iinfo(NUMPY[op.output.dtype])
-    steps = np.rint(input / _per_axis(scale, axis, input.ndim)) + _per_axis(zero_point, axis, input.ndim)
-    return np.asarray(np.clip(steps, limits.min, limits.max))
+    dtype, steps = op.output.dtype, input / _per_axis(scale, axis, input.ndim)
+    zero = _per_axis(zero_point, axis, input.ndim)
+    if dtype in NARROW_TYPES:
+        largest = float(ml_dtypes.finfo(NARROW_TYPES[dtype]).max)  # type: ignore[no-untyped-call]
+        return nearest(np.asarray(np.clip(steps + zero, -largest, largest)), dtype)
+    lowest = -(1 << (BITS[dtype] - 1)) if dtype.startswith("int") else 0
+    return np.asarray(np.clip(np.rint(steps) + zero, lowest, lowest + (1 << BITS[dtype]) - 1))
 
 
 @evaluates("dequantize")

@@ -30,7 +30,7 @@ def _unrolled(step: Callable[..., States], projected: Array, states: States, out
     batch = projected.shape[1]
     # For PyTorch's packed sequences coremltools makes states with too many rows, and Core ML uses the first.
     states = tuple(expect_shape("initial state", state[:batch], batch, states[0].shape[1]) for state in states)
-    sequence = np.empty((len(projected), *states[0].shape), np.float32)
+    sequence = np.empty((len(projected), *states[0].shape), projected.dtype)
     for time, inputs in enumerate(projected):
         states = step(inputs, *states)
         sequence[time] = states[0]

@@ -17,7 +17,7 @@ def total(x: Array, axes: Axes) -> Array:
     """A sum that keeps its axes. NumPy adds along an outer axis one by one, which drifts in float32."""
     if x.dtype.kind != "f":
         return np.asarray(x.sum(axes, np.int64, keepdims=True))
-    return np.asarray(x.sum(axes, np.float64, keepdims=True).astype(np.float32))
+    return np.asarray(x.sum(axes, np.float64, keepdims=True).astype(x.dtype))
 
 
 def mean(x: Array, axes: Axes) -> Array:
@@ -31,7 +31,7 @@ def extremes(x: Array) -> tuple[float, float]:
 
 def _log_sum_exp(x: Array, axes: Axes) -> Array:
     peak = x.max(axes, keepdims=True, initial=extremes(x)[0])
-    peak = np.where(np.isfinite(peak), peak, 0).astype(np.float32)
+    peak = np.where(np.isfinite(peak), peak, 0).astype(np.result_type(x, np.float32))
     return np.asarray(np.log(total(np.exp(x - peak), axes)) + peak)
 
 

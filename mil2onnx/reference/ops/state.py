@@ -17,4 +17,4 @@ def write_state(op: Op, input: State, data: Array) -> None:
     declared = op["input"]
     if not declared.tensor.admits(data.shape):
         raise RunError(f"writes the shape {list(data.shape)} to '{declared.name}', which is {declared.type}")
-    input.value = carried(data, declared.dtype)
+    input.value = carried(data, declared.dtype, input.value.dtype.type)
