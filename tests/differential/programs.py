@@ -10,7 +10,7 @@ from ..ops.case import Case, constant, tensor
 from ..support import program_text
 
 # In a flexible program, multiples of this size are declared unknown.
-_OPEN = 7
+OPEN = 7
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Tensor:
 
 
 class Program:
-    def __init__(self, draw):
-        self.draw, self.flexible = draw, draw(st.booleans())
+    def __init__(self, draw, flexible=None):
+        self.draw, self.flexible = draw, flexible or draw(st.booleans())
         self._random = np.random.default_rng(draw(st.integers(0, 255)))
         self._inputs, self._lines = {}, []
         self.tensors = []
@@ -56,7 +56,7 @@ class Program:
         return [axis - rank * self.flag() for axis in chosen]
 
     def shape(self, rank=None):
-        return tuple(self.pick(1, 2, 3, 4, 6, _OPEN) for _ in range(rank or self.number(1, 4)))
+        return tuple(self.pick(1, 2, 3, 4, 6, OPEN) for _ in range(rank or self.number(1, 4)))
 
     def weight(self, *shape, low=-1.0, high=1.0):
         return self._random.uniform(low, high, shape).astype(np.float32)
@@ -82,7 +82,7 @@ class Program:
         return results
 
     def _declared(self, x):
-        return f"{tensor('fp32', [None if self.flexible and n % _OPEN == 0 else n for n in x.shape])} {x.name}"
+        return f"{tensor('fp32', [None if self.flexible and n % OPEN == 0 else n for n in x.shape])} {x.name}"
 
     def case(self, outputs):
         signature, names = (

@@ -1,17 +1,19 @@
 """The same draws on every run. MIL2ONNX_FUZZ=N makes N times as many, and new ones."""
 
+import dataclasses
 import os
 import tempfile
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, note, settings
+from hypothesis import HealthCheck, assume, given, note, reject, settings
 from hypothesis import strategies as st
 
 import mil2onnx
+from mil2onnx.errors import RunError
 
 from ..ops.engines import assert_same, check_every_pass, converted
-from .programs import Program
+from .programs import OPEN, Program
 from .steps import STEPS
 
 _FUZZ = int(os.environ.get("MIL2ONNX_FUZZ", 0))
@@ -41,7 +43,7 @@ def check(case):
         source = case.write(folder)
         check_every_pass(source)
         expected = mil2onnx.load(source, provider="reference").predict(case.inputs)
-        tolerance = 2e-5 * max(1, *(np.abs(values).max() for values in expected.values()))
+        tolerance = 2e-5 * max(1, *(np.abs(values).max(initial=0) for values in expected.values()))
         for optimize in (False, True):
             outputs = converted(source, optimize).predict(case.inputs)
             assert_same(outputs, expected, f"ONNX Runtime, optimize={optimize}", tolerance)
@@ -66,6 +68,28 @@ def test_chain(names, data):
             x = STEPS[p.pick(*names)](p, x)
     # A second output keeps a value alive in the middle of whatever a pass would fuse.
     check(p.case([x, *([p.pick(*(y for y in p.tensors if y.name[0] == "v"))] if p.flag() else [])]))
+
+
+@examples(80)
+@given(data=st.data())
+def test_rewritten_chain_when_unknown_sizes_shrink(data):
+    """The program is drawn for unknown sizes of 7, and then given 0 or 1. Rules may assume neither away."""
+    p = Program(data.draw, flexible=True)
+    shape = list(p.shape(p.pick(4, 3, 2)))
+    shape[p.axis(len(shape))] = OPEN
+    x = p.input(shape)
+    for _ in range(p.number(1, 4)):
+        if x.size <= _LARGEST:
+            x = STEPS[p.pick(*_REWRITTEN)](p, x)
+    case, size = p.case([x]), p.pick(0, 1)
+    shrunk = {name: v[tuple(slice(None if n % OPEN else size) for n in v.shape)] for name, v in case.inputs.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            outputs = mil2onnx.load(case.write(folder), provider="reference").predict(shrunk)
+        except RunError:  # a constant of the program holds the size
+            reject()
+    assume(all(np.isfinite(values).all() for values in outputs.values()))  # such as the mean of nothing
+    check(dataclasses.replace(case, inputs=shrunk))
 
 
 @examples(40)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...errors import RunError
 from ...mil.types import Array
 from ..registry import evaluates
 from ..values import per_channel
@@ -9,6 +10,8 @@ from .reduction import Axes, axis_tuple, mean, total
 
 
 def _standardized(x: Array, axes: Axes, epsilon: float) -> Array:
+    if not all(x.shape[axis] for axis in axes):
+        raise RunError(f"has no elements to normalise in the shape {list(x.shape)}")
     centered = x - mean(x, axes)
     return np.asarray(centered / np.sqrt(mean(centered * centered, axes) + epsilon))
 
