@@ -1,5 +1,6 @@
 """The NumPy interpreter that says what a program means. It shares no arithmetic with the converter."""
 
-from .interpreter import Arithmetic, run
+from .interpreter import run
+from .values import Arithmetic
 
 __all__ = ["Arithmetic", "run"]

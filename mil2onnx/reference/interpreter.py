@@ -1,7 +1,7 @@
 """Runs a function one op at a time, holding only the values that are still needed."""
 
-import enum
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeAlias
 
@@ -9,28 +9,22 @@ import numpy as np
 
 from ..errors import Error, InvalidModelError, RunError, UnsupportedError
 from ..mil.ir import Block, Function, Op, Value
-from ..mil.traits import Trait
+from ..mil.traits import Role, Trait
 from ..mil.types import NUMPY, Array, StateType, TensorType
+from .buffers import Buffers
 from .registry import evaluators
-from .values import NARROW_TYPES, State, carried, nearest
+from .rows import read_rows
+from .streaming import streamed, streamed_parameter
+from .values import Arithmetic, State, carried
 
 Watch: TypeAlias = Callable[[Value, Array], Array | None]
 
 
-class Arithmetic(enum.Enum):
-    """How floats are held between ops."""
-
-    FP32 = enum.auto()  # what a program means
-    FP64 = enum.auto()  # shows how much of a result is fp32's own rounding
-    DECLARED = enum.auto()  # each result is rounded to its declared type, as on a device that computes in fp16
-
-    @property
-    def floats(self) -> type:
-        return np.float64 if self is Arithmetic.FP64 else np.float32
-
-
 class Tap(Protocol):
-    """Stands around every op, nested ones too. What it returns is used in place of what it was given."""
+    """Stands around every op, nested ones too. What it returns is used in place of what it was given.
+
+    A large weight comes in several parts. An array may be overwritten once its op is done.
+    """
 
     def operand(self, op: Op, parameter: str, array: Array) -> Array: ...
 
@@ -46,51 +40,84 @@ def run(
     inputs: Mapping[str, Array],
     *,
     watch: Watch | None = None,
+    watched: Container[Value] | None = None,
     tap: Tap | None = None,
     seed: int = 0,
     rounded: bool = True,
     arithmetic: Arithmetic = Arithmetic.FP32,
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    """The outputs, and the states after the call, rounded to their declared types unless `rounded` is false.
+    """The outputs, and the states after the call, rounded to their declared types.
 
     `inputs` has every input and state, of the declared type and shape. `watch` sees each tensor result of each
-    top-level op, and may return a replacement; a compressed weight is shown when it is first used. `seed` decides
-    what the random ops draw.
+    top-level op, or only those among `watched`, and may return a replacement. A compressed weight is shown when it is
+    first used whole. `seed` decides what the random ops draw. If `rounded` is false, the results are neither rounded
+    nor copied, so they must not be written to.
     """
     body = function.body
-    given: list[Any] = []
-    states: dict[Value, State] = {}
     with np.errstate(all="ignore"):
-        for value in body.inputs:
-            given.append(carried(inputs[value.name], value.dtype, arithmetic.floats))
-            if isinstance(value.type, StateType):
-                given[-1] = states[value] = State(given[-1])
-        results = Machine(body, watch, tap, seed, arithmetic).block(body, given)
+        machine = Machine(body, watch, watched, tap, seed, arithmetic)
+        results = machine.block(body, [machine.admit(value, inputs[value.name]) for value in body.inputs])
         named = zip(function.output_names, body.outputs, results, strict=True)
         outputs = {name: _returned(result, value, rounded) for name, value, result in named}
-        return outputs, {value.name: _returned(state.value, value, rounded) for value, state in states.items()}
+        return outputs, {value.name: _returned(state.value, value, rounded) for value, state in machine.states.items()}
 
 
 def _returned(result: Any, value: Value, rounded: bool) -> Array:
     if not isinstance(result, np.ndarray):
         raise UnsupportedError(f"the output '{value.name}' is a {value.type}, and only tensors can be returned")
-    # Always a copy: the caller may write to it.
-    return result.astype(NUMPY[value.dtype] if rounded else result.dtype, order="C")
+    return result.astype(NUMPY[value.dtype], order="C") if rounded else np.asarray(result, order="C")
 
 
 class Machine:
     """One prediction in progress."""
 
-    def __init__(self, body: Block, watch: Watch | None, tap: Tap | None, seed: int, arithmetic: Arithmetic) -> None:
-        self._arithmetic = arithmetic
+    def __init__(
+        self,
+        body: Block,
+        watch: Watch | None,
+        watched: Container[Value] | None,
+        tap: Tap | None,
+        seed: int,
+        arithmetic: Arithmetic,
+    ) -> None:
+        self._body, self._arithmetic = body, arithmetic
         self._watch, self._tap, self._seed = watch, tap, seed
-        self._unwatched = {value for op in body.ops for value in op.outputs} if watch else set()
+        shown = [value for op in body.ops for value in op.outputs] if watch else []
+        self._unwatched = {value for value in shown if watched is None or value in watched}
+        self.states: dict[Value, State] = {}
+        self._buffers = Buffers()
+        self._following = dict(itertools.pairwise(body.ops))
         self._live: dict[Value, Any] = {}
         self._deferred = _constant_ops(body)
         self._dying: dict[Block, dict[Op | None, list[Value]]] = {}
         self._generators: dict[Op, np.random.Generator] = {}
         self._loop_cache: dict[Value, Array] | None = None
         self._loop_cache_bytes = 0
+
+    def admit(self, value: Value, array: Array) -> Any:
+        """An input or a state of the function, as the machine holds it."""
+        held = carried(array, value.dtype, self._arithmetic.floats)
+        if not np.may_share_memory(held, array):
+            self._buffers.adopt(held)
+        if isinstance(value.type, StateType):
+            self.states[value] = State(held)
+            return self.states[value]
+        return held
+
+    def writable(self, op: Op, parameter: str, array: Array) -> Array:
+        """The operand itself if nothing will read it again, and otherwise a copy."""
+        value = op[parameter]
+        is_last_use = value in self._dying[self._body].get(op, ()) and op.operands().count(value) == 1
+        if is_last_use and self._buffers.is_free(array, self._needed_after(op, value)):
+            return array
+        return self._buffers.adopt(array.copy())
+
+    def _needed_after(self, op: Op, operand: Value) -> Iterator[Any]:
+        """All else that is live, but for the old contents of a state that the next op replaces."""
+        following = self._following.get(op)
+        replaced = following["input"] if following and following.kind == "write_state" else None
+        yield from (held for value, held in self._live.items() if value is not operand)
+        yield from (state.value for value, state in self.states.items() if value is not replaced)
 
     def block(self, block: Block, inputs: Sequence[Any]) -> list[Any]:
         if len(inputs) != len(block.inputs):
@@ -158,7 +185,7 @@ class Machine:
         for value, result in results.items():
             if self._watch and value in self._unwatched and isinstance(value.type, TensorType):
                 self._unwatched.remove(value)
-                replacement = self._watch(value, result)
+                replacement = self._watch(value, self._buffers.lend(result))
                 if replacement is not None:
                     results[value] = carried(replacement, value.dtype, self._arithmetic.floats)
         return results
@@ -170,17 +197,30 @@ class Machine:
         decoded: dict[Value, Array] = {}
         tap = None if op in self._deferred else self._tap
 
-        def operand(parameter: str, value: Value) -> Any:
-            fetched = self._fetch(value, decoded)
+        def tapped(parameter: str, fetched: Any) -> Any:
             return tap.operand(op, parameter, fetched) if tap and isinstance(fetched, np.ndarray) else fetched
 
+        def operand(parameter: str, value: Value) -> Any:
+            return tapped(parameter, self._fetch(value, decoded))
+
+        def evaluate(arguments: Mapping[str, Any]) -> Any:
+            return evaluator.function(**{name: arguments.get(name) for name in evaluator.parameters})
+
+        weight = streamed_parameter(op) if self._loop_cache is None else None
         arguments = {**op.settings, "op": op, "machine": self}
         for name, given in op.inputs.items():
-            arguments[name] = (
-                tuple(operand(name, v) for v in given) if isinstance(given, tuple) else operand(name, given)
-            )
-        returned = evaluator.function(**{name: arguments.get(name) for name in evaluator.parameters})
-        results = _listed(returned)
+            if isinstance(given, tuple):
+                arguments[name] = tuple(operand(name, value) for value in given)
+            elif name != weight:
+                arguments[name] = operand(name, given)
+        if weight is None:
+            results = _listed(evaluate(arguments))
+        else:
+
+            def read(start: int, stop: int) -> Any:
+                return tapped(weight, read_rows(op[weight], start, stop, self._arithmetic))
+
+            results = [streamed(op, weight, arguments, read, evaluate)]
         if len(results) != len(op.outputs):
             raise InvalidModelError(f"has {len(results)} results, but declares {len(op.outputs)}")
         declared = {
@@ -206,12 +246,20 @@ def _place(op: Op) -> str:
 def _declared(result: Any, value: Value, arithmetic: Arithmetic) -> Any:
     if not isinstance(value.type, TensorType):
         return result
-    array = carried(result, value.dtype, arithmetic.floats)
-    if arithmetic is Arithmetic.DECLARED and value.dtype in NARROW_TYPES:
-        array = nearest(array, value.dtype)
+    if arithmetic is Arithmetic.DECLARED and value.op is not None and _keeps_rounding(value.op):
+        array = carried(result, value.dtype, arithmetic.floats)
+    else:
+        array = arithmetic.result(result, value.dtype)
     if not value.type.admits(array.shape):
         raise RunError(f"gives the shape {list(array.shape)}, but '{value.name}' is declared {value.type}")
     return array
+
+
+def _keeps_rounding(op: Op) -> bool:
+    """Whether its result has only elements of operands of the same type, which need no second rounding."""
+    if not op.has(Trait.MOVES | Trait.STATEFUL) or op.kind == "pad":
+        return False
+    return all(value.dtype == op.output.dtype for value in op.operands(Role.DATA))
 
 
 def _constant_ops(body: Block) -> set[Op]:

@@ -1,9 +1,10 @@
 """The table of reference implementations.
 
 An implementation takes the op's parameters by name: settings as Python values, operands as arrays (a tuple when
-variadic, None when left out). Floats arrive as float32, or all as float64, and no operand may be written to. One
-that also names `op` gets the `Op`, and one that names `machine` gets the running `Machine`. It returns an array for
-each result, which the interpreter casts to the declared type and checks against the declared shape.
+variadic, None when left out). Floats arrive as float32, or all as float64, and no operand may be written to unless
+`Machine.writable` returns it. One that also names `op` gets the `Op`, and one that names `machine` gets the running
+`Machine`. It returns an array for each result, which the interpreter casts to the declared type and checks against the
+declared shape.
 """
 
 import functools

@@ -1,5 +1,6 @@
 """How the interpreter holds each kind of MIL value."""
 
+import enum
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,23 @@ NARROW_TYPES: dict[str, Any] = {
     "fp8e4m3fn": ml_dtypes.float8_e4m3fn,
     "fp8e5m2": ml_dtypes.float8_e5m2,
 }
+
+
+class Arithmetic(enum.Enum):
+    """How floats are held between ops."""
+
+    FP32 = enum.auto()  # what a program means
+    FP64 = enum.auto()  # shows how much of a result is fp32's own rounding
+    DECLARED = enum.auto()  # each result is rounded to its declared type, as on a device that computes in fp16
+
+    @property
+    def floats(self) -> type:
+        return np.float64 if self is Arithmetic.FP64 else np.float32
+
+    def result(self, values: Any, dtype: str) -> Array:
+        """What an op has computed, as later ops get it."""
+        array = carried(values, dtype, self.floats)
+        return nearest(array, dtype) if self is Arithmetic.DECLARED and dtype in NARROW_TYPES else array
 
 
 @dataclass(frozen=True)
@@ -47,6 +65,15 @@ def nearest(values: Array, dtype: str) -> Array:
 def integers(values: Array) -> list[int]:
     """A shape or a list of positions as Python integers, which no narrow type can wrap."""
     return [int(value) for value in values.ravel().tolist()]
+
+
+def positions(indices: Array, size: int, validate: bool) -> Array:
+    """Indices counted from the start. ios17 leaves negative ones undefined unless asked to refuse them."""
+    indices = indices.astype(np.int64)
+    outside = (indices < (0 if validate else -size)) | (indices >= size)
+    if outside.any():
+        raise RunError(f"has the index {indices[outside][0]}, which is out of range for an axis of size {size}")
+    return np.where(indices < 0, indices + size, indices)
 
 
 def expect_shape(parameter: str, values: Array, *shape: int) -> Array:

@@ -23,10 +23,11 @@ from .diagnose.blame import Converter
 from .examination import examine
 from .inputs.evidence import Evidence
 from .inputs.trials import TrialMaker
+from .inputs.typical import typical_inputs
 from .result import Baseline, Result
 from .subject import Subject
 
-__all__ = ["Converter", "Result", "verify"]
+__all__ = ["Converter", "Result", "typical_inputs", "verify"]
 
 
 def verify(

@@ -4,6 +4,8 @@ import heapq
 import math
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from ..mil.ir import Op, Value
 from ..mil.traits import Trait
 from ..mil.types import Array
@@ -21,16 +23,37 @@ class Meter:
     def __init__(self) -> None:
         self.work = 0
         self.growing_work = 0
+        self.growing_bytes = 0  # of the largest result whose size depends on the inputs'
+        self._finished: set[Op] = set()
+        self._op: Op | None = None
+        self._operands: dict[str, Array] = {}
+
+    def operands_of(self, op: Op) -> dict[str, Array]:
+        """Of the op that is running, by parameter. Only the last of several is there."""
+        return self._operands if op is self._op else {}
 
     def operand(self, op: Op, parameter: str, array: Array) -> Array:
-        self.work += array.size
+        if op is not self._op:
+            self._op, self._operands = op, {}
+        self._operands[parameter] = array
+        if not op.has(Trait.MOVES | Trait.STATEFUL | Trait.SIZES_ONLY):
+            self.work += array.size
         return array
 
     def result(self, op: Op, array: Array) -> Array:
-        product_work = array.size * (_terms_per_element(op) // policy.TERMS_PER_ELEMENT)
-        self.work += policy.OP_WORK + array.size + product_work
-        if not all(value.tensor.is_static for value in op.outputs):
-            self.growing_work += 2 * array.size + product_work  # written once, and read once
+        is_view = op.has(Trait.STATEFUL) or any(np.may_share_memory(array, x) for x in self.operands_of(op).values())
+        written = 0 if is_view else array.size
+        product_work = written * (_terms_per_element(op) // policy.TERMS_PER_ELEMENT)
+        self.work += policy.OP_WORK + written + product_work
+        is_static = all(value.tensor.is_static for value in op.outputs)
+        is_repeated = op in self._finished and len(op.outputs) == 1
+        if is_repeated:  # a loop may take a trip for each element of an input
+            self.growing_work += policy.OP_WORK
+        if is_repeated or not is_static:
+            self.growing_work += 2 * written + product_work  # written once, and read once
+        if not is_static:
+            self.growing_bytes = max(self.growing_bytes, written * array.itemsize)
+        self._finished.add(op)
         return array
 
 

@@ -97,8 +97,37 @@ QUADRATIC_LENGTH = 256
 # To bound its time, tracing the uses of an input stops at this many values, and reads no larger constant.
 MOST_TRACED_VALUES = 2000
 MOST_TRACED_ELEMENTS = 1 << 20
+# A loop whose end depends on made-up values is given up after this many trips, plus the length of the longest input.
+MOST_TRIPS = 2000
+
+# --- Language models, and what outputs are for
+
+# The length of the text that the converted model writes, and of the one that the slower reference writes.
+TEXT_TOKENS = 64
+TYPICAL_TOKENS = 16
+# Below 1, a text keeps to likely words. At 0 it would soon repeat itself.
+TEXT_TEMPERATURE = 0.7
+# What writing may cost, where a call costs about as much as a trial. It gets some calls whatever they cost.
+TEXT_WORK = 20 * CHEAP_WORK
+LEAST_TEXT_CALLS = 2
+# If later tokens move the first position's logits by more than this, the model does not predict the next token.
+MOST_LOOKAHEAD = 0.1
+# A layer with this many outputs, and more than twice its inputs, scores a vocabulary or a part of one.
+LEAST_VOCABULARY = 1000
+# A shorter normalised vector is more likely a direction or a rotation than an embedding.
+LEAST_EMBEDDING = 8
+# For `typical_inputs`: how many sets, and the least size that it prefers for a flexible axis.
+TYPICAL_SETS = 2
+LEAST_TYPICAL_SIZE = 16
 
 # --- Memory
+
+# When the inputs and states have more elements than this, each large one repeats a pattern. Its length is prime, so
+# that no two rows of a cache are alike.
+MOST_UNPATTERNED = 1 << 23
+PATTERN = 16381
+# An output is kept as its differences from such a pattern, if it has no more than this share of them.
+MOST_PATCHED_SHARE = 1 / 6
 
 # The inner values that are kept from one run, and from all the trials of a batch.
 TRIAL_BYTES = 256 << 20

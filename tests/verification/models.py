@@ -10,6 +10,8 @@ import pytest
 from onnx import numpy_helper
 
 import mil2onnx
+from mil2onnx import compiler
+from mil2onnx.api.sources import Loader
 from mil2onnx.lower.registry import lowerings
 
 from ..support import literal, write_program
@@ -70,6 +72,11 @@ def cached_attention(folder):
     flexible = ranges(tokens=([1], [[1, 32]]), mask=([1, 1], [[1, 32], [1, 32]]))
     inputs = f"tensor<int32, [?]> tokens, tensor<fp16, [?, ?]> mask, state<{cache}> keys"
     return write_program(folder, inputs, body, "y", attributes=flexible)
+
+
+def function_of(source):
+    """As both engines run it."""
+    return compiler.select(Loader(None, False, compiler.silent).load_only(source), None)
 
 
 def converted(source, **options):

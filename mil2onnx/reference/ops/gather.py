@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import RunError
+from ...mil.ir import Op
 from ...mil.types import Array
+from ..interpreter import Machine
 from ..registry import evaluates
-from ..values import along, expect_shape
+from ..values import along, expect_shape, positions
 
 _COMBINE = {
     "add": np.add,
@@ -18,15 +19,6 @@ _COMBINE = {
     "max": np.maximum,
     "min": np.minimum,
 }
-
-
-def positions(indices: Array, size: int, validate: bool) -> Array:
-    """Indices counted from the start. ios17 leaves negative ones undefined unless asked to refuse them."""
-    indices = indices.astype(np.int64)
-    outside = (indices < (0 if validate else -size)) | (indices >= size)
-    if outside.any():
-        raise RunError(f"has the index {indices[outside][0]}, which is out of range for an axis of size {size}")
-    return np.where(indices < 0, indices + size, indices)
 
 
 def _leading(shape: tuple[int, ...], rank: int) -> list[Array]:
@@ -69,11 +61,12 @@ def gather_nd(x: Array, indices: Array, batch_dims: int, validate_indices: bool)
     return x[_coordinates(x, indices, batch_dims, validate_indices)]
 
 
-def _scattered(data: Array, index: Any, updates: Array, mode: str) -> Array:
+def _scattered(op: Op, machine: Machine, data: Array, index: Any, updates: Array, mode: str) -> Array:
     combine = _COMBINE.get(mode)
     expect_shape("updates", updates, *data[index].shape)
     # Integers are divided as reals, and truncated once at the end.
-    result = data.astype(np.float64 if combine is np.divide and data.dtype.kind != "f" else data.dtype)
+    divides_integers = combine is np.divide and data.dtype.kind != "f"
+    result = data.astype(np.float64) if divides_integers else machine.writable(op, "data", data)
     if combine is None:
         result[index] = updates
     else:
@@ -82,18 +75,22 @@ def _scattered(data: Array, index: Any, updates: Array, mode: str) -> Array:
 
 
 @evaluates("scatter")
-def scatter(data: Array, indices: Array, updates: Array, axis: int, mode: str, validate_indices: bool) -> Array:
+def scatter(
+    op: Op, machine: Machine, data: Array, indices: Array, updates: Array, axis: int, mode: str, validate_indices: bool
+) -> Array:
     picked = positions(indices, data.shape[axis], validate_indices)
-    return _scattered(data, (slice(None),) * (axis % data.ndim) + (picked,), updates, mode)
+    return _scattered(op, machine, data, (slice(None),) * (axis % data.ndim) + (picked,), updates, mode)
 
 
 @evaluates("scatter_along_axis")
 def scatter_along_axis(
-    data: Array, indices: Array, updates: Array, axis: int, mode: str, validate_indices: bool
+    op: Op, machine: Machine, data: Array, indices: Array, updates: Array, axis: int, mode: str, validate_indices: bool
 ) -> Array:
-    return _scattered(data, _along_axis(data, indices, axis, validate_indices), updates, mode)
+    return _scattered(op, machine, data, _along_axis(data, indices, axis, validate_indices), updates, mode)
 
 
 @evaluates("scatter_nd")
-def scatter_nd(data: Array, indices: Array, updates: Array, mode: str, validate_indices: bool) -> Array:
-    return _scattered(data, _coordinates(data, indices, 0, validate_indices), updates, mode)
+def scatter_nd(
+    op: Op, machine: Machine, data: Array, indices: Array, updates: Array, mode: str, validate_indices: bool
+) -> Array:
+    return _scattered(op, machine, data, _coordinates(data, indices, 0, validate_indices), updates, mode)

@@ -8,9 +8,8 @@ from ...errors import RunError
 from ...mil.ir import Op
 from ...mil.types import Array
 from ..registry import evaluates
-from ..values import along, expect_shape, integers
+from ..values import along, expect_shape, integers, positions
 from ..windows import padded
-from .gather import positions
 
 # Where output pixels `i` of `m` fall among `n` input pixels. Multiplying before dividing keeps exact points exact.
 _GRIDS: dict[str, Callable[[Array, float, int], Array]] = {

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ...errors import InvalidModelError, RunError
 from ...mil.ir import Op
 from ...mil.types import IOS17, Array
+from ..interpreter import Machine
 from ..registry import evaluates
 from ..values import along, expect_shape, integers
 from ..windows import padded
@@ -115,6 +116,8 @@ def slice_by_index(
 
 @evaluates("slice_update")
 def slice_update(
+    op: Op,
+    machine: Machine,
     x: Array,
     update: Array,
     begin: Array,
@@ -124,7 +127,7 @@ def slice_update(
     end_mask: Mask,
     squeeze_mask: Mask,
 ) -> Array:
-    result = x.copy()
+    result = machine.writable(op, "x", x)
     region = _region(x, begin, end, stride, begin_mask, end_mask, squeeze_mask)
     result[region] = expect_shape("update", update, *x[region].shape)
     return result

@@ -47,6 +47,10 @@ def elements(shapes: Mapping[str, tuple[int, ...]]) -> int:
     return sum(math.prod(shape) for shape in shapes.values())
 
 
+def longest_axis(shapes: Mapping[str, tuple[int, ...]]) -> int:
+    return max((size for shape in shapes.values() for size in shape), default=1)
+
+
 def shapes_to_try(ports: Sequence[Port], user_shapes: Shapes) -> list[Shapes]:
     """Allowed shapes for every input, most telling first. The program need not run on all of them."""
     has_batch = any(None in port.type.shape[1:] for port in ports)

@@ -39,6 +39,7 @@ class Use:
     purposes: frozenset[Purpose] = frozenset()
     low: float = 0.0
     high: float = math.inf  # inclusive, like `low`; a valid index or position lies between them
+    bound: float = math.inf  # `high`, without the room that is left for an unknown offset
     span: float = 0.0  # the largest value that a comparison with positions can tell from larger ones
 
     def adding(self, purpose: Purpose) -> "Use":
@@ -51,11 +52,12 @@ class Use:
         high = (size - 1 - path.most) / path.scale
         if high < 0:  # this path is the one for negative indices
             return self
+        bound = min(self.bound, high)
         if not path.is_certain:
             high /= 4  # room for whatever else is added
         high = min(self.high, high)
         low = max(self.low, -path.least / path.scale)
-        return replace(self, low=min(low, high), high=high)
+        return replace(self, low=min(low, high), high=high, bound=bound)
 
 
 def find_uses(function: Function) -> dict[str, Use]:

@@ -1,0 +1,85 @@
+"""Inputs like those that a model will meet, for callers that measure it."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from ... import reference
+from ...errors import RunError
+from ...mil.ir import Function
+from ...mil.signature import Signature
+from ...mil.types import NUMPY, Array
+from .. import policy
+from ..compare.measure import holds_nan
+from ..patterns import NamedArrays
+from .decoder import Decoder, find_decoder
+from .guard import Guard, steered_loops
+from .maker import InputMaker
+from .sizes import Shapes, longest_axis, shapes_to_try
+from .styles import STYLES
+from .text import Writer, affordable_calls, prompt_length, step_count
+
+
+def typical_inputs(function: Function, seed: int = 0) -> list[dict[str, Array]]:
+    """One or two sets of every input and state, of their declared types. Empty if the source refuses all that are made.
+
+    A language model gets a text that it writes itself in the reference interpreter.
+    """
+    signature = Signature.of(function)
+    maker = InputMaker(function, signature, seed)
+    decoder = find_decoder(function, signature, maker.uses)
+    if decoder and (text := _own_text(function, decoder, seed)):
+        return [text]
+    for shapes in _typical_shapes(maker):
+        if input_sets := list(itertools.islice(_valid_inputs(function, maker, shapes), policy.TYPICAL_SETS)):
+            return input_sets
+    return []
+
+
+def _own_text(function: Function, decoder: Decoder, seed: int) -> dict[str, Array] | None:
+    """A prompt. For a function that takes one token at a time: the last of several calls."""
+    states = decoder.signature.states
+
+    def predict(inputs: Mapping[str, Array]) -> dict[str, Array]:
+        outputs, new_states = reference.run(function, inputs, rounded=False)
+        return outputs | {port.result: new_states[port.name] for port in states}
+
+    writer = Writer(decoder, predict, seed)
+    length = prompt_length(decoder, policy.TYPICAL_TOKENS)
+    if length and decoder.predicts_every_position:
+        text = writer.by_passes(length, affordable_calls(decoder, length))
+        return decoder.inputs(text.tokens) | writer.empty_states() if text.is_generated else None
+    steps = step_count(decoder, min(policy.TYPICAL_TOKENS, affordable_calls(decoder, 1)))
+    if steps < 2 or not writer.by_steps(steps + 1).is_generated:
+        return None
+    last = writer.last_inputs
+    return last | {port.name: last[port.name].astype(NUMPY[port.type.dtype]) for port in states}
+
+
+def _typical_shapes(maker: InputMaker) -> list[Shapes]:
+    """In the order of verification, but a default of an element or two is rarely what a model is used on."""
+
+    def is_short(shapes: Shapes) -> bool:
+        ports = [maker.ports[name] for name in maker.flexible]
+        sizes = [pair for port in ports for pair in zip(shapes[port.name], port.type.shape, strict=True)]
+        return all(size < policy.LEAST_TYPICAL_SIZE for size, declared in sizes if declared is None)
+
+    return sorted(shapes_to_try(list(maker.ports.values()), {}), key=is_short)
+
+
+def _valid_inputs(function: Function, maker: InputMaker, shapes: Shapes) -> Iterator[dict[str, Array]]:
+    loops = steered_loops(function)
+    is_surely_valid = not (maker.has_counts or maker.flexible or loops)
+    for style in (style for style in STYLES if not style.is_extreme):
+        ordinary = replace(style, has_history=False)
+        inputs = dict(NamedArrays(maker.make(maker.ports.values(), shapes, ordinary, fixed={})))
+        if is_surely_valid or _runs(function, inputs, Guard(loops, policy.MOST_TRIPS + longest_axis(shapes))):
+            yield inputs
+
+
+def _runs(function: Function, inputs: Mapping[str, Array], guard: Guard) -> bool:
+    try:
+        outputs, _ = reference.run(function, inputs, tap=guard, rounded=False)
+    except RunError:
+        return False
+    return not any(map(holds_nan, outputs.values()))
