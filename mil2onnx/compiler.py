@@ -111,7 +111,7 @@ def write_models(
     shared = len(functions) > 1
     with contextlib.closing(DataFiles(folder, data_name, storage.part_size, shared)) as data:
         for name, function in functions.items():
-            source_names = computed_names(function)
+            source_names, repairs = computed_names(function), function.repairs
             if options.optimize:
                 progress(f"optimising {name}")
                 function = optimize(function, options)
@@ -126,7 +126,7 @@ def write_models(
             inline = storage.single_file or (size <= _SMALL_MODEL and not shared and not storage.part_size)
             progress(f"writing {name}")
             model = export(lowered, function.name, None if inline else data)
-            record = Record(signature, options, function.name, program.random_weights, lowered.transposed)
+            record = Record(signature, options, function.name, program.random_weights, lowered.transposed, repairs)
             stamp(model, record, program.metadata)
             (folder / name).write_bytes(model.SerializeToString(deterministic=True))
             nodes[name] = sum(1 for _ in walk(lowered.nodes))

@@ -46,6 +46,7 @@ class Conversion:
             random_weights=self.program.random_weights,
             compression=compression(self.function),
             ops=sum(1 for _ in self.function.body.walk()),
+            repairs=self.function.repairs,
         )
 
 

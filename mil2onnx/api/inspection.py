@@ -9,6 +9,7 @@ from ..mil.check import unsupported
 from ..mil.cost import compression, multiplications
 from ..mil.ir import Function, Op
 from ..mil.signature import Signature
+from ..report.repairs import repairs_json
 from ..report.summary import Summary, UnsupportedOp
 from ..runtime.record import KEY, model_files, open_model
 from ..runtime.sniff import is_onnx
@@ -68,6 +69,7 @@ def _inspect_source(path: Path, source: read.Source, function_name: str | None, 
         flops=2 * sum(map(multiplications, sized.body.walk())),
         static=all(value.tensor.is_static for value in sized.body.inputs),
         memory=estimate_memory(function),
+        repairs=repairs_json(function.repairs),
         unsupported=unsupported_ops,
     )
 
@@ -93,4 +95,5 @@ def _inspect_converted(path: Path) -> Summary:
         files=list(map(str, files)),
         options=asdict(record.options),
         random_weights=record.random_weights,
+        repairs=repairs_json(record.repairs),
     )

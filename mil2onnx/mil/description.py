@@ -1,6 +1,9 @@
 """What a model says about itself beyond its arithmetic: flexible sizes, images, labels, authorship."""
 
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+RepairKind: TypeAlias = Literal["infinite_mask", "expanded_axis", "select_shape"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,15 @@ class Classifier:
     label_output: str
     # The output that the source declares as a dictionary from label to probability.
     probabilities_output: str | None
+
+
+@dataclass(frozen=True)
+class Repair:
+    """An exporter's mistake that reading has put right."""
+
+    kind: RepairKind
+    name: str  # of the op's result
+    where: str
 
 
 @dataclass

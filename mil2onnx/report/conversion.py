@@ -6,10 +6,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..errors import Error
+from ..mil.description import Repair
 from ..mil.signature import Signature
 from ..options import Options
 from . import FORMAT
 from .formatting import size_text
+from .repairs import repair_sentences, repairs_json
 from .verdict import Verdict
 
 _STATES = {True: "verified", False: "NOT verified", None: "verification skipped"}
@@ -47,6 +49,8 @@ class Report:
     verdict: Verdict | None = None
     """What verification found. None if it was skipped."""
     models: list[Report] = field(default_factory=list)
+    repairs: tuple[Repair, ...] = ()
+    """The exporter's mistakes that were repaired on reading, each with its `kind`, `name` and `where`."""
 
     @property
     def verified(self) -> bool | None:
@@ -74,6 +78,7 @@ class Report:
             "function": self.function,
             "files": self.files,
             "signature": self.signature.to_json(),
+            "repairs": repairs_json(self.repairs),
             "compression": self.compression,
             "source_weight_bytes": sum(self.compression.values()),
             "model_bytes": self.model_bytes,
@@ -91,6 +96,7 @@ class Report:
             f"  {self.ops:,} MIL ops -> {self.nodes:,} ONNX nodes",
             f"  {size_text(sum(self.compression.values()))} of source weights -> {size_text(self.model_bytes)}",
         ]
+        lines += [f"  repaired {sentence}" for sentence in repair_sentences(repairs_json(self.repairs))]
         if self.random_weights:
             lines.append("  the weights are random: use this model for size and speed only")
         return "\n".join(lines)

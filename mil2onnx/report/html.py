@@ -42,6 +42,7 @@ def html_report(report: Mapping[str, Any]) -> str:
         body += [f"<p>{text(sentence)}</p>" for sentence in (verification["summary"], *verification["notes"])]
         body += _outputs(verification)
         body += _depth(verification)
+    body += _repairs(report.get("repairs", []))
     body += _signature(report["signature"])
     body += _compression(report["compression"])
     head = (
@@ -73,6 +74,13 @@ def _depth(verification: Mapping[str, Any]) -> Iterator[str]:
         yield "<h2>Error along the depth of the network</h2>"
         yield depth_plot(points, verification["limit"], fault["name"] if fault else None)
         yield '<p class="faint">Relative L2 error of each value compared. Point at one for its name.</p>'
+
+
+def _repairs(repairs: list[Mapping[str, str]]) -> Iterator[str]:
+    if repairs:
+        yield "<h2>Repairs to the source</h2>"
+        rows = [(repair["name"], repair["where"], repair["description"]) for repair in repairs]
+        yield html_table(("Value", "Where", "Repair"), rows)
 
 
 def _signature(signature: Mapping[str, Any]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 from ..runtime.shapes import ranges_text, shape_text
 from . import FORMAT
 from .formatting import flops_text, size_text
+from .repairs import repair_sentences
 
 
 class UnsupportedOp(TypedDict):
@@ -54,6 +55,8 @@ class Summary:
     """The keywords that a model was converted with."""
     random_weights: bool | None = None
     """Whether a converted model has seeded values in place of missing weights."""
+    repairs: list[dict[str, str]] | None = None
+    """The exporter's mistakes that reading repairs, each with its `kind`, `name`, `where` and `description`."""
     models: list[dict[str, Any]] | None = None
     """For a folder, the `to_json()` of each source in it."""
     unsupported: list[UnsupportedOp] = field(default_factory=list)
@@ -79,6 +82,7 @@ def summary_text(summary: Summary, spell_options: Callable[[str], str] = str) ->
     if summary.models is not None:
         return "\n\n".join(summary_text(Summary(**model), spell_options) for model in summary.models)
     rows = _interface_rows(summary) + _size_rows(summary, spell_options)
+    rows += [("repaired", sentence) for sentence in repair_sentences(summary.repairs or ())]
     if summary.random_weights:
         rows.append(("note", "the weights are random"))
     for entry in summary.unsupported:

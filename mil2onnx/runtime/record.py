@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InvalidModelError, UnsupportedError, UsageError
-from ..mil.description import Metadata
+from ..mil.description import Metadata, Repair
 from ..mil.ir import Origin
 from ..mil.signature import Port, Signature
 from ..mil.types import TensorType, dtype_of
@@ -30,6 +30,7 @@ class Record:
     random_weights: bool = False
     # The tensors that hold a value of the source with its axes in another order.
     transposed: Mapping[str, Origin] = field(default_factory=dict)
+    repairs: tuple[Repair, ...] = ()
     format: int = FORMAT
 
 
@@ -42,6 +43,7 @@ def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
         "random_weights": record.random_weights,
         **record.signature.to_json(),
         "transposed": {tensor: [origin.name, origin.order] for tensor, origin in record.transposed.items()},
+        "repairs": [asdict(repair) for repair in record.repairs],
     }
     about = {key: value for key, value in asdict(metadata).items() if key != "user" and value}
     properties = {**about, KEY: json.dumps(ours, ensure_ascii=False)}
@@ -83,7 +85,8 @@ def _from_json(text: str, path: Path) -> Record:
         raise UnsupportedError(problem, where=str(path), hint="upgrade mil2onnx")
     signature, options = Signature.from_json(data), Options(**data["options"])
     transposed = {tensor: Origin(name, tuple(order)) for tensor, (name, order) in data.get("transposed", {}).items()}
-    return Record(signature, options, data["function"], data["random_weights"], transposed, data["format"])
+    repairs = tuple(Repair(entry["kind"], entry["name"], entry["where"]) for entry in data.get("repairs", ()))
+    return Record(signature, options, data["function"], data["random_weights"], transposed, repairs, data["format"])
 
 
 def _from_graph(graph: onnx.GraphProto) -> Record:

@@ -34,6 +34,7 @@ class Joiner:
             arguments[parameter] = self._converted(self.consume(parameter.name), parameter)
         body = Block([], stage.body.ops, stage.body.outputs).copy(arguments)
         self._function.body.ops += body.ops
+        self._function.repairs += stage.repairs
         self._function.output_features |= stage.output_features
         self.provide(dict(zip(stage.output_names, body.outputs, strict=True)))
 

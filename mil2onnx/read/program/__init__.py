@@ -31,5 +31,5 @@ def _program(
 ) -> Program:
     functions = assemble(definitions, context, locate)
     for function in functions.values():
-        repair(function.body)
+        repair(function)
     return described_program(functions, description, context.where)

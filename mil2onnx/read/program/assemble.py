@@ -6,6 +6,7 @@ from ...errors import Error, InvalidModelError, UnsupportedError
 from ...mil import limits
 from ...mil.build import Builder
 from ...mil.constants import Immediate
+from ...mil.description import Repair
 from ...mil.ir import Block, Function, Op, Value
 from ...mil.ops import SCHEMAS
 from ...mil.types import IOS15, IOS16, IOS17, IOS18, IOS26, ListType, TensorType, Type
@@ -66,6 +67,7 @@ class _Assembler:
     def __init__(self, builder: Builder, context: Context, locate: Callable[[int], str]) -> None:
         self._builder, self._context, self._locate = builder, context, locate
         self._scopes: list[dict[str, Value]] = []
+        self._repairs: list[Repair] = []
 
     def function(self, definition: Definition) -> Function:
         features = input_features(definition.attributes)
@@ -78,7 +80,9 @@ class _Assembler:
         for value in body.inputs:
             if isinstance(value.type, ListType):
                 raise UnsupportedError(f"the input '{value.name}' is a {value.type}", hint="take tensors only")
-        return Function(definition.name, self._builder.opset, body, output_names, features)
+        return Function(
+            definition.name, self._builder.opset, body, output_names, features, repairs=tuple(self._repairs)
+        )
 
     def _block(self, body: Body) -> Block:
         if len(self._scopes) > limits.MAX_NESTING:
@@ -143,7 +147,10 @@ class _Assembler:
         outputs = [_variable(result) for result in statement.results]
         if schema := SCHEMAS.get(statement.kind):
             resolve_stored_settings(schema, arguments, outputs, self._context.weights)
-        return self._builder.statement(statement.kind, arguments, outputs, blocks)
+        op = self._builder.statement(statement.kind, arguments, outputs, blocks)
+        if op.kind == "select" and op.output.type != statement.results[0].type:  # see `mil/infer/redeclare.py`
+            self._repairs.append(Repair("select_shape", op.name, where))
+        return op
 
     def _argument(self, statement: Statement, parameter: str, argument: Argument) -> Value:
         if isinstance(argument, str):

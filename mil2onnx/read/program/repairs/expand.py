@@ -1,27 +1,10 @@
-"""Repairs of exporters' mistakes, for programs that are useless as written and whose intent is plain.
-
-They are part of reading, so both engines get the repaired program.
-"""
-
-from collections.abc import Callable
+"""Repairs PyTorch's expand(..., -1), as older coremltools writes it."""
 
 import numpy as np
 
-from ...mil.build import Builder
-from ...mil.constants import Immediate
-from ...mil.ir import Block, Op, Value
-
-
-def repair(block: Block) -> None:
-    """Apply every repair, in place, in nested blocks too."""
-    ops = []
-    for op in block.ops:
-        for nested in op.blocks:
-            repair(nested)
-        if op.kind in REPAIRS:
-            ops += REPAIRS[op.kind](op)
-        ops.append(op)
-    block.ops = ops
+from ....mil.build import Builder
+from ....mil.constants import Immediate
+from ....mil.ir import Op, Value
 
 
 def keep_expanded_axes(tile: Op) -> list[Op]:
@@ -49,9 +32,3 @@ def keep_expanded_axes(tile: Op) -> list[Op]:
 
 def _producer(value: Value, kind: str) -> Op | None:
     return value.op if value.op and value.op.kind == kind else None
-
-
-# By the kind of op. A repair changes that op's arguments, and returns the ops to put before it.
-REPAIRS: dict[str, Callable[[Op], list[Op]]] = {
-    "tile": keep_expanded_axes,
-}
