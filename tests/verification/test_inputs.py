@@ -9,7 +9,7 @@ from mil2onnx.verification import policy
 from ..read import build
 from ..read.models import classifier
 from ..support import SHARED, literal, needs_shared, write_program
-from .models import cached_attention, ints, judged, ranges, residual_network, weight
+from .models import cached_attention, change_weight, converted, edited, ints, judged, ranges, residual_network, weight
 
 VECTOR = "tensor<fp32, [64]>"
 
@@ -119,6 +119,31 @@ def test_given_inputs_that_the_source_refuses_are_an_error(tmp_path):
     with pytest.raises(mil2onnx.Error, match="index 9, which is out of range") as raised:
         judged(write_program(tmp_path, "tensor<int32, [2]> i", body, "y"), inputs={"i": [1, 9]})
     assert raised.value.exit_code == 2
+
+
+def one_class(folder, factor=1, output="y"):
+    body = f"""
+        {VECTOR} scaled = mul(x = x, y = fp32({factor}));
+        tensor<fp32, [1, 64]> row = expand_dims(x = scaled, axes = {ints(0)});
+        tensor<fp32, [1, 1]> logit = linear(x = row, weight = {weight(1, 64)}, bias = {weight(1)});
+        tensor<fp32, [1, 1]> y = softmax(x = logit);
+        {VECTOR} zeros = mul(x = x, y = fp32(0));"""
+    return write_program(folder, f"{VECTOR} x", body, output)
+
+
+def test_a_softmax_over_one_class_is_judged_by_its_logit(tmp_path):
+    source = one_class(tmp_path)
+    model = converted(source)
+    assert judged(source, model).verified
+    with edited(model) as graph:
+        change_weight(graph, "logit", lambda values: np.multiply(values, 1.1, out=values))
+    assert judged(source, model).fault.name == "logit"
+
+
+@pytest.mark.parametrize("changes", [{"factor": 0}, {"output": "y, zeros"}], ids=["constant logit", "another output"])
+def test_a_softmax_over_one_class_excuses_nothing_else(tmp_path, changes):
+    verdict = judged(one_class(tmp_path, **changes))
+    assert not verdict.verified and "is constant" in verdict.summary
 
 
 @pytest.mark.parametrize(

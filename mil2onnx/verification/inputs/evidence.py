@@ -26,10 +26,12 @@ class Evidence:
         self._should_vary = [
             name for name, value in subject.model.outputs.items() if value in from_inputs and 0 not in value.shape
         ]
+        should_vary = {subject.model.outputs[name] for name in self._should_vary}
         # A detector may rightly find nothing in noise. Its candidate boxes then stand in for its results.
+        # So do the logits of a softmax over one class, which is always 1.
         self._candidates: list[Value] = []
         for op in self._function.body.ops:
-            if op.has(Trait.SUPPRESSES):
+            if op.has(Trait.SUPPRESSES) or (_is_always_one(op) and should_vary <= flow.descendants(op.outputs)):
                 part = flow.cut(op.output, subject.model.inner)
                 self._candidates += [value for value in part.body.inputs if value in from_inputs]
 
@@ -76,6 +78,10 @@ class Evidence:
         op = first_nan(self._function, trials[0])
         multiplies_by_infinity = op is not None and op.kind == "mul" and any(map(_stores_infinity, op.operands()))
         return NoEvidence(uninformative, first_nan=op, multiplies_by_infinity=multiplies_by_infinity)
+
+
+def _is_always_one(op: Op) -> bool:
+    return op.kind == "softmax" and op.output.rank > 0 and op.output.shape[op.settings["axis"]] == 1
 
 
 def _stores_nan(constant: Constant | None) -> bool:
