@@ -7,7 +7,7 @@ from ..mil.dataflow import remove_dead
 from ..mil.ir import Function, Value
 from ..mil.types import TensorType
 from ..options import Options
-from . import cleanup, embeddings, forward_states, layout, linear, norms, shapes
+from . import activations, cleanup, embeddings, forward_states, layout, linear, norms, shapes
 from .attention import batch_heads, flatten_batch, grouped_heads, kv_cache, masked_cache, reassociate, reassociate_late
 from .recurrent import fuse_loops, fuse_steps
 
@@ -17,6 +17,7 @@ _ORDER = (
     forward_states,
     kv_cache,
     shapes,  # again, for the bounds that kv_cache computes
+    activations,
     norms,
     linear,
     fuse_loops,
