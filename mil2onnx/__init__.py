@@ -1,4 +1,4 @@
-"""Convert Core ML ML Programs to verified ONNX models."""
+"""Convert Core ML ML Programs and NeuralNetworks to verified ONNX models."""
 
 from .api.conversion import convert
 from .api.inspection import inspect

@@ -57,7 +57,7 @@ def _inspect_source(path: Path, source: read.Source, function_name: str | None, 
     bytes_by_scheme = compression(function)
     return Summary(
         path=str(path),
-        kind=f"ML Program, ios{function.opset}",
+        kind=program.format or f"ML Program, ios{function.opset}",
         function=function.name,
         functions=list(program.functions),
         metadata=asdict(program.metadata),

@@ -64,6 +64,12 @@ class State:
         return {port.name: self._values[port.name] for port in ports}
 
 
+def _is_one_step(signature: Signature, inputs: Mapping[str, Any]) -> bool:
+    """Whether a NeuralNetwork is given its inputs as it declares them, with no sequence axis."""
+    ports = [port for port in signature.inputs if port.name in inputs and port.feature.declared_rank is not None]
+    return all(np.ndim(inputs[port.name]) == port.feature.declared_rank for port in ports)
+
+
 class Model:
     """A model that is ready to predict. Get one from `load`."""
 
@@ -97,6 +103,10 @@ class Model:
             RunError: The model cannot run on these values.
         """
         outputs: dict[str, Any] = self.predict_arrays(inputs, state)
+        if _is_one_step(self.signature, inputs):
+            for port in self.signature.outputs:
+                if port.feature.declared_rank is not None and outputs[port.name].shape[:2] == (1, 1):
+                    outputs[port.name] = outputs[port.name][0, 0]
         if classifier := self.signature.classifier:
             label, probabilities = classifier.label_output, classifier.probabilities_output
             if label in outputs:

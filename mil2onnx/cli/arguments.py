@@ -43,7 +43,7 @@ def _add_conversion_flags(add: _AddArgument) -> None:
     defaults = Options()
     add("--weights", choices=CHOICES["weights"], help=_choices_help(WEIGHT_MODES, defaults.weights))
     add("--precision", choices=CHOICES["precision"], help="the type that floats are computed in; fp16 is for GPUs")
-    add("--io", choices=CHOICES["io"], help="fp32 turns fp16 inputs, outputs and states into fp32")
+    add("--io", choices=CHOICES["io"], help="fp32 turns fp16 and fp64 inputs, outputs and states into fp32")
     add("--target", choices=CHOICES["target"], help=_choices_help(TARGETS, defaults.target))
     add("--no-optimize", dest="optimize", action="store_false", help="one MIL op at a time, with no pass")
 
@@ -80,7 +80,9 @@ def _add_verification_flags(add: _AddArgument) -> None:
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(prog="mil2onnx", description="Convert Core ML ML Programs to verified ONNX models.")
+    top = argparse.ArgumentParser(
+        prog="mil2onnx", description="Convert Core ML ML Programs and NeuralNetworks to verified ONNX models."
+    )
     top.add_argument("--version", action="version", version=f"mil2onnx {VERSION}")
     subparsers = top.add_subparsers(required=True, metavar="COMMAND")
 

@@ -26,6 +26,8 @@ class Feature:
     # Set for an optional input, which is filled with this number when left out.
     default_value: float | None = None
     image: Image | None = None
+    # Set where a NeuralNetwork declares only the last axes of [sequence, batch, ...], and takes the others or not.
+    declared_rank: int | None = None
 
 
 @dataclass(frozen=True)

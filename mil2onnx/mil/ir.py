@@ -225,3 +225,4 @@ class Program:
     missing_weights: list[Constant] = field(default_factory=list)  # in the source's order; their file is absent
     random_weights: bool = False  # seeded values stand in for missing weights
     files: list[Path] = field(default_factory=list)  # everything it was read from, weight files too
+    format: str = ""  # of a source that is no ML Program

@@ -12,4 +12,5 @@ MAX_UNZIPPED_BYTES = 2**37
 # Past ZIP_RATIO_FREE_BYTES, an archive may not expand more than this. Weights shrink by half, MIL text 20 times.
 MAX_ZIP_RATIO = 200
 ZIP_RATIO_FREE_BYTES = 2**27
+MAX_TRANSLATIONS_OF_A_LAYER = 64  # on average: a NeuralNetwork's loop is translated again until its shapes settle
 MAX_LOOP_TRIPS = 1_000_000

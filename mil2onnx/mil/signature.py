@@ -5,7 +5,7 @@ from typing import Any
 
 from .description import Classifier, Feature, Image
 from .ir import Function
-from .types import StateType, TensorType
+from .types import StateType, TensorType, is_float
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Port:
         return tuple(1 if size is None else size for size in self.type.shape)
 
     def widened(self) -> "Port":
-        """The same, with fp32 in place of fp16."""
-        return replace(self, type=TensorType("fp32", self.type.shape)) if self.type.dtype == "fp16" else self
+        """The same, with fp32 in place of any other float type."""
+        return replace(self, type=TensorType("fp32", self.type.shape)) if is_float(self.type.dtype) else self
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Signature:
         return Signature(tuple(inputs), tuple(outputs), tuple(states), function.classifier)
 
     def widened(self) -> "Signature":
-        """The same, with fp32 in place of fp16."""
+        """The same, with fp32 in place of any other float type."""
 
         def widen(ports: tuple[Port, ...]) -> tuple[Port, ...]:
             return tuple(port.widened() for port in ports)

@@ -44,7 +44,7 @@ class _Reader:
             if coremldata.model is not None:
                 return formats.read_model(coremldata.model, context)
         if os.path.lexists(folder / "model.espresso.net"):
-            raise formats.refusal(Kind.neuralNetwork, context)
+            raise formats.compiled_network_refusal(context)
         files.refuse_lfs_pointer(files.head(folder / "coremldata.bin"), f"{context.where}/coremldata.bin")
         problem = "the compiled model is incomplete: it has no model.mil, no stages and no readable coremldata.bin"
         raise InvalidModelError(problem, where=context.where, hint=files.COPY_AGAIN)

@@ -11,6 +11,7 @@ from .context import Context
 from .kinds import KIND_BY_NUMBER, Kind
 from .metadata.description import ModelDescription
 from .metadata.protobuf import read_description
+from .neural_network import read_neural_network
 from .pipeline import Stage, join_stages
 from .pipeline.suppression import read_suppression
 from .program import program_from_protobuf
@@ -53,7 +54,14 @@ def refusal(kind: Kind, context: Context) -> UnsupportedError:
         subject += f" ({words})"
     if context.stage_of is not None:
         subject = f"a {context.stage_of.name} with a stage that is {subject}"
-    return UnsupportedError(f"this is {subject}, not an ML Program", where=context.where, hint=FORMATS[kind].hint)
+    return UnsupportedError(
+        f"this is {subject}, which cannot be converted", where=context.where, hint=FORMATS[kind].hint
+    )
+
+
+def compiled_network_refusal(context: Context) -> UnsupportedError:
+    problem = "this is a compiled NeuralNetwork model, whose model.espresso.net is in a private format of Apple's"
+    return UnsupportedError(problem, where=context.where, hint="convert the .mlmodel file that it was compiled from")
 
 
 def _pipeline(kind: Kind) -> Format:
@@ -70,17 +78,12 @@ def _pipeline(kind: Kind) -> Format:
 
 
 _SUPPRESSION = Format(read_suppression, "convert the whole pipeline that this stage belongs to", is_stage_only=True)
-_NEURAL_NETWORK = Format(
-    hint="export the original network again with coremltools and convert_to='mlprogram', "
-    "or try onnxmltools.convert_coreml, which reads uncompiled .mlmodel files of this older kind"
-)
+_NEURAL_NETWORK = Format(read_neural_network)
 _BUILT_INTO_THE_SYSTEM = Format(
-    hint="models from Create ML run on networks inside Apple's operating systems, which the file does not hold; "
-    "train an equivalent in PyTorch and export that"
+    hint="it runs on a feature extractor that is built into Apple's operating systems, and the file does not hold that "
+    "network; train a model that has its own"
 )
-_CLASSICAL = Format(
-    hint="try onnxmltools.convert_coreml, which reads classical models, or export ONNX from the training library"
-)
+_CLASSICAL = Format(hint="only neural networks convert; export this model to ONNX from the library that trained it")
 
 FORMATS: dict[Kind, Format] = dict.fromkeys(Kind, _CLASSICAL) | {
     Kind.mlProgram: Format(program_from_protobuf),

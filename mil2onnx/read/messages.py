@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 from ..errors import InvalidModelError
 from .kinds import Kind
+from .network_messages import NETWORK_MESSAGES
 
 # Each field is "number name type", with * for a repeated one. A map is a repeated pair, which keeps the file's order.
 # The kinds of model that "Model" does not list are added to it as empty messages, so that a refusal can name them.
-_MESSAGES = {
+_MESSAGES = NETWORK_MESSAGES | {
     "Empty": "",
     "Model": "1 version int32, 2 description ModelDescription, 200 pipelineClassifier Wrapper, "
-    "201 pipelineRegressor Wrapper, 202 pipeline Pipeline, 502 mlProgram Program, "
+    "201 pipelineRegressor Wrapper, 202 pipeline Pipeline, 303 neuralNetworkRegressor Network, "
+    "403 neuralNetworkClassifier Network, 500 neuralNetwork Network, 502 mlProgram Program, "
     "610 nonMaximumSuppression Suppression",
     "Wrapper": "1 pipeline Pipeline",
     "Pipeline": "1 models *Model",
@@ -26,13 +28,13 @@ _MESSAGES = {
     "Metadata": "1 description string, 2 version string, 3 author string, 4 license string, 100 user *StringPair",
     "StringPair": "1 key string, 2 value string",
     "Feature": "1 name string, 2 description string, 3 type FeatureType",
-    "FeatureType": "4 image ImageType, 5 array ArrayType, 6 dictionary Empty, 1000 isOptional bool",
+    "FeatureType": "2 double Empty, 4 image ImageType, 5 array ArrayType, 6 dictionary Empty, 1000 isOptional bool",
     "ImageType": "1 width int64, 2 height int64, 3 colorSpace int32, 21 enumerated ImageSizes, 31 range ImageRange",
     "ImageSizes": "1 sizes *ImageSize",
     "ImageSize": "1 width uint64, 2 height uint64",
     "ImageRange": "1 width Range, 2 height Range",
-    "ArrayType": "1 shape *int64, 21 enumerated Shapes, 31 range Ranges, 41 intDefault int32, 51 floatDefault float, "
-    "61 doubleDefault double",
+    "ArrayType": "1 shape *int64, 2 dataType int32, 21 enumerated Shapes, 31 range Ranges, 41 intDefault int32, "
+    "51 floatDefault float, 61 doubleDefault double",
     "Shapes": "1 shapes *Longs",
     "Ranges": "1 ranges *Range",
     "Range": "1 low uint64, 2 high int64",

@@ -1,5 +1,6 @@
 """Turns what a caller gives into a model's inputs, and says which one is wrong."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -63,6 +64,8 @@ def as_input(port: Port, value: Any) -> Array:
         raise UsageError(f"the input '{port.name}' is not an array of numbers", hint=f"give a {port.type}")
     if array.size == 1 and array.ndim <= 1 and port.type.is_static and port.type.size == 1:
         array = array.reshape(port.type.dims)
+    if port.feature.declared_rank is not None and array.ndim != port.type.rank:
+        array = _with_unit_axes(port, array)
     check_shape(port, array.shape)
     with np.errstate(all="ignore"):
         cast = np.asarray(array.astype(NUMPY[dtype], copy=False), order="C")
@@ -71,6 +74,20 @@ def as_input(port: Port, value: Any) -> Array:
         if not (change < 1).all():
             raise UsageError(f"the input '{port.name}' has values that {dtype} cannot hold", hint="check them")
     return cast
+
+
+def _with_unit_axes(port: Port, array: Array) -> Array:
+    """A NeuralNetwork takes [sequence, batch, channels, height, width], with or without its axes of size 1."""
+    shape, rank = port.type.shape, port.type.rank
+    last_axes = ((1,) * rank + array.shape)[-rank:]
+    if port.type.admits(last_axes) and math.prod(last_axes) == array.size:
+        return array.reshape(last_axes)
+    longer_sizes = [size for size in array.shape if size != 1]
+    for flexible_size in (*longer_sizes[:1], 1):
+        filled = [flexible_size if size is None else size for size in shape]
+        if [size for size in filled if size != 1] == longer_sizes:
+            return array.reshape(filled)
+    return array
 
 
 def check_shape(port: Port, shape: tuple[int, ...]) -> None:

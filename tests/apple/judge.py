@@ -31,6 +31,8 @@ def _by_output_name(model, expected: dict) -> dict:
 
 
 class Judge:
+    model_file = "model.mlpackage"  # of a saved case
+
     def __init__(self, providers: list[str], save: Path | None) -> None:
         self.providers, self.save = providers, save
         self._saved: Counter[str] = Counter()
@@ -135,7 +137,7 @@ class Judge:
         folder = self.save / self.test / str(self._saved[self.test])
         folder.mkdir(parents=True, exist_ok=True)
         self.folders.append(folder)
-        mlmodel.save(str(folder / "model.mlpackage"))
+        mlmodel.save(str(folder / self.model_file))
         np.savez(folder / "inputs.npz", **inputs)
         np.savez(folder / "expected.npz", **expected)
         (folder / "case.json").write_text(json.dumps({"atol": atol, "rtol": rtol, "test": self.case}))

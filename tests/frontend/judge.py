@@ -50,8 +50,7 @@ class TorchJudge(Judge):
 
     def _check_variant(self, arguments: dict) -> None:
         """Apple's tests mostly use the oldest opset and fixed shapes. Users do not."""
-        oldest = arguments["minimum_deployment_target"] or ct.target.iOS15
-        target = self._random.choice([target for target in _TARGETS if target >= oldest])
+        target = self._random.choice(self._variant_targets(arguments))
         arguments = arguments | {"minimum_deployment_target": target}
         tensors = arguments["input_data"]
         can_vary = not self.export and all(isinstance(tensor, torch.Tensor) for tensor in tensors)
@@ -65,6 +64,10 @@ class TorchJudge(Judge):
         self._check(model, inputs, arguments, f"for {target.name}, with {'flexible' if flexible else 'its own'} shapes")
         self.variants += 1
         self.flexible += flexible
+
+    def _variant_targets(self, arguments: dict) -> list:
+        oldest = arguments["minimum_deployment_target"] or ct.target.iOS15
+        return [target for target in _TARGETS if target >= oldest]
 
     def _flexible_types(self, tensors) -> list[ct.TensorType]:
         """Some sizes become ranges. Equal sizes share one, as they often must. A 1 stays, as `squeeze` counts on it."""

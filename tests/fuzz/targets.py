@@ -11,6 +11,9 @@ import numpy as np
 
 from mil2onnx import Error, read
 from mil2onnx.random_weights import fill_missing_weights
+from tests.neural_network.cases import CASES as LAYER_CASES
+from tests.neural_network.networks import encoded
+from tests.neural_network.seeds import WHOLE_MODELS
 from tests.read import build as b
 from tests.read import models as m
 
@@ -81,6 +84,7 @@ def _protobuf(files: dict[str, bytes]) -> bytes:
 _WEIGHTS, _USES = _records()
 _CLASSIFIER = m.classifier("coremldata", ["a", "b", "c"])
 _DETECTOR = m.detector("compiled")
+_NETWORKS = [*(case.model() for case in LAYER_CASES), *WHOLE_MODELS]
 TARGETS = {
     "text": Target(
         [text.encode() for text in (m.VARIED, m.linear_text(), m.compressed_text(8))], "model.mil", mutate=mutate_tokens
@@ -93,6 +97,7 @@ TARGETS = {
         "a.mlmodel",
         opened="a.mlmodel",
     ),
+    "neuralnetwork": Target([encoded(model) for model in _NETWORKS], "a.mlmodel", opened="a.mlmodel"),
     "weights": Target([_WEIGHTS], "weights/weight.bin", {"model.mil": _USES}),
     "zip": Target([b.zipped(m.COMPILED, "a.mlmodelc/"), b.zipped(m.PACKAGE, method=0)], "a.zip", opened="a.zip"),
     "coremldata": Target([_CLASSIFIER["coremldata.bin"]], "coremldata.bin", _CLASSIFIER),

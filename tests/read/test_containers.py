@@ -214,13 +214,14 @@ def test_an_unpacked_zip_goes_with_its_program(tmp_path, monkeypatch):
     assert not list(scratch.iterdir())
 
 
-_NETWORK = b.model(b"", 500, b"")
 REFUSED = {
-    "this is a NeuralNetwork model": {"a": _NETWORK},
-    "NeuralNetworkClassifier": {"a/coremldata.bin": b.coremldata(403, b"")},
-    "this is a NeuralNetwork model.*": {"a/model.espresso.net": "{}"},
+    "this is a compiled NeuralNetwork model": {"a/model.espresso.net": "{}"},
+    "this is a compiled NeuralNetwork model.*": {
+        "a/model.espresso.net": "{}",
+        "a/coremldata.bin": b.coremldata(403, b""),
+    },
     "TextClassifier": {"a/coremldata.bin": b.coremldata(2000, spec=b.model(b"", 2000, b""))},
-    "pipeline with a stage that is a NeuralNetwork": {"a": b.pipeline(b"", _NETWORK)},
+    "pipeline with a stage that is a GlmClassifier": {"a": b.pipeline(b"", b.model(b"", 400, b""))},
     "TreeEnsembleRegressor": within("a/", b.package(b.model(b"", 302, b""))),
     "Git LFS pointer": {"a": LFS},
     "Git LFS pointer.*": {"a/model.mil": LFS},

@@ -19,6 +19,8 @@ class FunctionDescription:
     # The names of a classifier's outputs.
     label_output: str = ""
     probabilities_output: str = ""
+    # The element types of the features that are numbers. An ML Program declares its own.
+    dtypes: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass

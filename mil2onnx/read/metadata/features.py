@@ -37,7 +37,8 @@ def describe_outputs(function: Function, description: FunctionDescription) -> No
     features = {}
     for name, value in outputs.items():
         feature = _merged(function.output_features.get(name), description.outputs.get(name))
-        features[name] = Feature(feature.description, image=feature.image if value.rank == _IMAGE_RANK else None)
+        image = feature.image if value.rank == _IMAGE_RANK else None
+        features[name] = Feature(feature.description, image=image, declared_rank=feature.declared_rank)
     function.output_features = _without_empty(features)
 
 
@@ -56,6 +57,7 @@ def _merged(from_program: Feature | None, from_description: Feature | None) -> F
         description=from_description.description or from_program.description,
         default_value=from_program.default_value if has_default else from_description.default_value,
         image=from_description.image or from_program.image,
+        declared_rank=from_program.declared_rank,
     )
 
 

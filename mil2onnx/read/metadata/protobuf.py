@@ -5,6 +5,8 @@ from typing import Any
 from ...mil.description import Feature, Metadata
 from .description import COLORSPACES, FunctionDescription, ModelDescription, image_feature, size_range
 
+_ARRAY_TYPES = {65552: "fp16", 65568: "fp32", 65600: "fp64", 131080: "int8", 131104: "int32"}
+
 
 def read_description(message: Any) -> ModelDescription:
     functions = {function.name: _function(function) for function in message.functions}
@@ -21,7 +23,16 @@ def _function(message: Any) -> FunctionDescription:
     outputs = {feature.name: _feature(feature) for feature in message.outputs}
     # The name that a model gives for its probabilities can be stale; the output's type cannot.
     dictionaries = (feature.name for feature in message.outputs if feature.type.HasField("dictionary"))
-    return FunctionDescription(inputs, outputs, message.label, next(dictionaries, message.scores))
+    dtypes = {feature.name: dtype for feature in (*message.inputs, *message.outputs) if (dtype := _dtype(feature.type))}
+    return FunctionDescription(inputs, outputs, message.label, next(dictionaries, message.scores), dtypes)
+
+
+def _dtype(type: Any) -> str | None:
+    if type.HasField("array"):
+        return _ARRAY_TYPES.get(type.array.dataType, "fp32")
+    if type.HasField("image"):
+        return "fp32"
+    return "fp64" if type.HasField("double") else None
 
 
 def _feature(feature: Any) -> Feature:
@@ -31,7 +42,7 @@ def _feature(feature: Any) -> Feature:
     default_value = float(array.floatDefault or array.doubleDefault or array.intDefault)
     return Feature(
         feature.description,
-        default_shape=tuple(array.shape) or None,
+        default_shape=() if feature.type.HasField("double") else tuple(array.shape) or None,
         ranges=tuple(size_range(axis.low, axis.high) for axis in array.range.ranges) or None,
         enumerated=tuple(tuple(shape.values) for shape in array.enumerated.shapes) or None,
         default_value=default_value if feature.type.isOptional or default_value else None,

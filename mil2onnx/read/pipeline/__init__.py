@@ -18,7 +18,7 @@ Stage = Program | Suppression
 def join_stages(stages: list[Stage], description: ModelDescription, where: str) -> Program:
     programs = [stage for stage in stages if isinstance(stage, Program)]
     if not programs:
-        raise InvalidModelError("the pipeline has no ML Program among its stages", where=where, hint=STAGES_DO_NOT_FIT)
+        raise InvalidModelError("the pipeline has no network among its stages", where=where, hint=STAGES_DO_NOT_FIT)
     joiner = Joiner(description.main)
     labels: list[Any] = []
     for index, stage in enumerate(stages):
@@ -31,7 +31,9 @@ def join_stages(stages: list[Stage], description: ModelDescription, where: str) 
     joiner.where = where
     function = joiner.finish()
     metadata = _merged_metadata(description.metadata, programs[0].metadata, labels)
-    return described_program({function.name: function}, replace(description, metadata=metadata), where)
+    program = described_program({function.name: function}, replace(description, metadata=metadata), where)
+    program.format = programs[0].format
+    return program
 
 
 def _merged_metadata(pipeline: Metadata, first_stage: Metadata, labels: list[Any]) -> Metadata:

@@ -49,6 +49,9 @@ class Joiner:
         builder = Builder(self._function.opset, self.where)
         self._function.body.ops.append(builder.define(kind, outputs, **arguments))
 
+    def without_last_axis(self, value: Value) -> Value:
+        return self._apply("squeeze", value, TensorType(value.dtype, value.shape[:-1]), axes=[-1])
+
     def has(self, feature_name: str) -> bool:
         return feature_name in self._values
 
@@ -84,8 +87,9 @@ class Joiner:
             value = self._apply("cast", value, replace(source, dtype=target.dtype), dtype=target.dtype)
         if source.shape == target.shape:
             return value
-        if source.is_static and target.is_static:
-            return self._apply("reshape", value, target, shape=np.array(target.dims, np.int32))
+        if source.rank != target.rank or (source.is_static and target.is_static):
+            sizes = [-1 if size is None else size for size in target.shape]
+            return self._apply("reshape", value, target, shape=np.array(sizes, np.int32))
         return self._apply("identity", value, target)
 
     def _apply(self, kind: str, x: Value, result_type: TensorType, **arguments: Any) -> Value:
@@ -99,6 +103,7 @@ def _can_convert(source: TensorType, target: TensorType) -> bool:
         return False
     if source.is_static and target.is_static:
         return source.size == target.size
-    if source.rank != target.rank:
-        return False
+    if source.rank != target.rank:  # a NeuralNetwork's sequence has axes that it does not declare
+        one_step = [[size for size in type.shape if size not in (1, None)] for type in (source, target)]
+        return one_step[0] == one_step[1] and target.shape.count(None) == 1
     return all(m is None or n is None or m == n for m, n in zip(source.shape, target.shape, strict=True))

@@ -30,6 +30,9 @@ class Suppression:
         message = self.message
         confidence = joiner.consume(message.confidenceInput)
         coordinates = joiner.consume(message.coordinatesInput)
+        if coordinates.rank == confidence.rank == 5 and coordinates.shape[-2:] == (4, 1):
+            # A NeuralNetwork that declares no shapes, with its boxes along the channels.
+            confidence, coordinates = (joiner.without_last_axis(table) for table in (confidence, coordinates))
         if not _are_detections(confidence, coordinates):
             raise joiner.refusal(
                 f"suppression needs N x C confidences and N x 4 boxes, not {confidence!r} and {coordinates!r}"
