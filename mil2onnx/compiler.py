@@ -13,6 +13,7 @@ from .mil.signature import Signature
 from .mil.types import NARROW_FLOATS, StateType, TensorType
 from .options import Options
 from .runtime.feeds import check_shape
+from .runtime.fingerprint import take_fingerprint
 from .runtime.record import Record, stamp
 from .write.data import DataFiles
 
@@ -126,7 +127,11 @@ def write_models(
             inline = storage.single_file or (size <= _SMALL_MODEL and not shared and not storage.part_size)
             progress(f"writing {name}")
             model = export(lowered, function.name, None if inline else data)
-            record = Record(signature, options, function.name, program.random_weights, lowered.transposed, repairs)
+            data.flush()
+            fingerprint = take_fingerprint(model, folder)
+            record = Record(
+                signature, options, function.name, program.random_weights, lowered.transposed, repairs, fingerprint
+            )
             stamp(model, record, program.metadata)
             (folder / name).write_bytes(model.SerializeToString(deterministic=True))
             nodes[name] = sum(1 for _ in walk(lowered.nodes))

@@ -12,10 +12,12 @@ from ..mil.ir import Function, Program
 from ..mil.signature import Signature
 from ..options import IO, Options, Precision, Target, Weights
 from ..runtime import providers
+from ..runtime.fingerprint import foreign_data
 from ..runtime.providers import Provider
 from ..runtime.record import model_files, open_model
 from ..runtime.session import Session
 from ..runtime.sniff import is_onnx
+from ..write.staging import in_temporary_folder
 from .arguments import PathLike, Shapes
 from .engines import ReferenceEngine, RuntimeEngine
 from .model import Model
@@ -69,6 +71,8 @@ def load(
         proto, record = open_model(path)
         if options != Options() or shape or function not in (None, record.function):
             raise already_converted(path)
+        if refusal := foreign_data(path, proto, record.data):
+            raise refusal
         session = Session(path, runtime, threads=threads)
         return Model(record.signature, RuntimeEngine(session, record.signature), model_files(path, proto))
 
@@ -76,7 +80,8 @@ def load(
     selected = compiler.select(program, function, shape)
     if runtime is None:
         return Model(Signature.of(selected), ReferenceEngine(selected), program.files)
-    return _convert_and_load(program, selected, options, runtime, threads)
+    with in_temporary_folder():
+        return _convert_and_load(program, selected, options, runtime, threads)
 
 
 def _convert_and_load(

@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import UsageError
 from ..mil.signature import Port, Signature
 from ..mil.types import NUMPY, Array
+from ..runtime.casting import cast_input
 from ..runtime.feeds import as_input, prepare
 from ..runtime.session import Placement
 from .engines import Engine, as_array
@@ -17,13 +18,16 @@ from .engines import Engine, as_array
 class State:
     """What a model keeps between predictions. Any model that declares the same states can take it.
 
-    Get one from `Model.make_state`.
+    Get one from `Model.make_state`. `copy.copy`, `copy.deepcopy` and `pickle` each give an independent one.
     """
 
     def __init__(self, ports: Sequence[Port]) -> None:
         self._ports: dict[str, Port] = {}
         self._values: dict[str, Any] = {}  # arrays, or the runtime's own buffers
         self._feeds(ports)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_ports": dict(self._ports), "_values": {name: self.read_state(name) for name in self._values}}
 
     def read_state(self, name: str) -> Array:
         """A copy of one state.
@@ -59,7 +63,7 @@ class State:
                 if not port.type.admits(array.shape):
                     problem = f"the state '{port.name}' holds a {earlier.type}, and this model needs a {port.type}"
                     raise UsageError(problem, hint="use this model's own make_state()")
-                self._values[port.name] = array.astype(NUMPY[port.type.dtype])
+                self._values[port.name] = cast_input(array, port.type.dtype, port.name)
             self._ports[port.name] = port
         return {port.name: self._values[port.name] for port in ports}
 
@@ -68,6 +72,14 @@ def _is_one_step(signature: Signature, inputs: Mapping[str, Any]) -> bool:
     """Whether a NeuralNetwork is given its inputs as it declares them, with no sequence axis."""
     ports = [port for port in signature.inputs if port.name in inputs and port.feature.declared_rank is not None]
     return all(np.ndim(inputs[port.name]) == port.feature.declared_rank for port in ports)
+
+
+def _by_label(labels: Sequence[str | int], probabilities: list[float]) -> dict[str | int, float]:
+    """A label that several classes have, as ImageNet's "crane", gets the highest of their probabilities."""
+    by_label: dict[str | int, float] = {}
+    for label, probability in zip(labels, probabilities, strict=False):
+        by_label[label] = max(probability, by_label.get(label, probability))
+    return by_label
 
 
 class Model:
@@ -99,7 +111,7 @@ class Model:
             state: From `make_state`. It is updated. Without one, a stateful model starts from zeros each time.
 
         Raises:
-            UsageError: An input is missing, unknown or of the wrong shape.
+            UsageError: An input is missing, unknown or of the wrong shape, or has a value that its type cannot hold.
             RunError: The model cannot run on these values.
         """
         outputs: dict[str, Any] = self.predict_arrays(inputs, state)
@@ -113,7 +125,7 @@ class Model:
                 outputs[label] = outputs[label].item(0)
             if probabilities is not None and probabilities in outputs:
                 numbers = outputs[probabilities].ravel().tolist()
-                outputs[probabilities] = dict(zip(classifier.labels, numbers, strict=False))
+                outputs[probabilities] = _by_label(classifier.labels, numbers)
         return outputs
 
     def predict_arrays(self, inputs: Mapping[str, Any], state: State | None = None) -> dict[str, Array]:

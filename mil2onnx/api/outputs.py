@@ -6,6 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import UsageError
+from ..read.containers import files
+from ..runtime.arrays import is_npz
+from ..runtime.sniff import is_onnx
 from .arguments import PathLike
 
 
@@ -42,11 +45,40 @@ def refuse_overwriting(targets: Iterable[Path], inputs: list[Path]) -> None:
             raise UsageError(f"writing {target} would overwrite an input", hint="choose another output name")
 
 
+def refuse_replacing_with_model(path: Path) -> None:
+    """Only an earlier model is replaced, though it may be damaged. Any other file could be a second source."""
+    head = _head(path)
+    if not head or is_onnx(path):
+        return
+    if path.suffix.lower() != ".onnx" or files.is_program_text(head) or files.is_zip(head) or _is_core_ml(head):
+        raise _would_overwrite(path, "an ONNX model")
+
+
+def refuse_replacing_with_arrays(path: Path) -> None:
+    if _head(path) and path.suffix.lower() != ".npz" and not is_npz(path):
+        raise _would_overwrite(path, "an .npz file")
+
+
+def _head(path: Path) -> bytes:
+    with files.reporting_os_errors(path):
+        return files.head(path)
+
+
+def _is_core_ml(head: bytes) -> bool:
+    """Of a file in which no graph was found. One of our models that is cut short still starts with our name."""
+    return files.is_protobuf(head) and b"mil2onnx" not in head[:16]
+
+
+def _would_overwrite(path: Path, kind: str) -> UsageError:
+    problem = f"writing {path} would overwrite a file that is not {kind}"
+    return UsageError(problem, hint="choose another output name, or delete that file first")
+
+
 def reproducer_path(model: Path, inputs: list[Path]) -> Path | None:
     """Where to save a program that shows a fault of this model. None if that cannot be done safely."""
     path = model.with_suffix(".reproducer.mil")
     return path if os.access(model.parent, os.W_OK) and not is_one_of(path, inputs) else None
 
 
-def total_bytes(files: Iterable[Path]) -> int:
-    return sum(file.stat().st_size for file in files if file.is_file())
+def total_bytes(paths: Iterable[Path]) -> int:
+    return sum(path.stat().st_size for path in paths if path.is_file())

@@ -9,7 +9,7 @@ from ..runtime.arrays import write_arrays
 from ..write.staging import write_whole
 from .arguments import Arrays, by_name, files_in
 from .loading import load
-from .outputs import refuse_overwriting
+from .outputs import refuse_overwriting, refuse_replacing_with_arrays
 
 
 def run(
@@ -21,6 +21,7 @@ def run(
     signature = model.signature
     if outputs:
         refuse_overwriting([Path(outputs)], model.files + files_in(inputs))
+        refuse_replacing_with_arrays(Path(outputs))
     feeds, state = by_name(inputs, signature.inputs), model.make_state()
     for port in signature.states:
         if port.name in feeds:

@@ -1,6 +1,7 @@
 """`bench`: load time, latency and peak memory, each provider in a process of its own."""
 
 import multiprocessing
+import signal
 import statistics
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from ..mil.types import NUMPY, Array, is_float
 from ..report.running import BenchReport, Timing
 from ..runtime import providers
 from ..runtime.feeds import prepare
+from ..runtime.fingerprint import foreign_data
 from ..runtime.providers import Provider
 from ..runtime.record import model_files, open_model
 from ..runtime.session import Session
@@ -53,6 +55,8 @@ def bench(
         elif conversion:
             raise already_converted(path)
         proto, record = open_model(model)
+        if refusal := foreign_data(model, proto, record.data):
+            raise refusal
         feeds = _feeds(record.signature, inputs)
         timings = []
         for measured in to_measure:
@@ -81,12 +85,27 @@ def _feeds(signature: Signature, inputs: Arrays | None) -> dict[str, Array]:
 def _measure_in_new_process(
     model: Path, provider: Provider, feeds: dict[str, Array], runs: int, threads: int | None
 ) -> Timing:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _die_quietly_on_ctrl_c) as pool:
         try:
-            return pool.submit(_measure, model, provider, feeds, runs, threads).result()
+            _hold_ctrl_c(True)  # the new process inherits this, and so cannot be interrupted as it starts
+            try:
+                measurement = pool.submit(_measure, model, provider, feeds, runs, threads)
+            finally:
+                _hold_ctrl_c(False)
+            return measurement.result()
         except BrokenProcessPool:
             problem = f"the process that ran {provider.name} died"
             raise RunError(problem, hint='it may have run out of memory; try `weights="int8"`') from None
+
+
+def _hold_ctrl_c(is_held: bool) -> None:
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK if is_held else signal.SIG_UNBLOCK, {signal.SIGINT})
+
+
+def _die_quietly_on_ctrl_c() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _hold_ctrl_c(False)
 
 
 def _measure(model: Path, provider: Provider, feeds: dict[str, Array], runs: int, threads: int | None) -> Timing:

@@ -11,6 +11,7 @@ from ..compiler import Progress, silent
 from ..mil.ir import Function, Program
 from ..report.conversion import Report
 from ..runtime import providers
+from ..runtime.fingerprint import foreign_data
 from ..runtime.record import Record, model_files, open_model
 from . import outputs
 from .arguments import Arrays, PathLike, Shapes
@@ -62,10 +63,14 @@ def verify(
     source, model, progress = source_path(source), Path(model), progress or silent
     check = Check(providers.find(provider, provider_options), progress, inputs, expected, against, seed)
     proto, record = open_model(model)
+    foreign = foreign_data(model, proto, record.data, read_all=True)
     program = Loader(weights_file, random_weights or record.random_weights, progress).load_only(source)
     conversion = Conversion(source, program, _select_as_recorded(program, record, function, shape), record.options)
 
     verdict = check.run(conversion, model, outputs.reproducer_path(model, program.files + check.files))
+    if foreign:  # even if the trials pass: they may not have read the bytes that differ
+        summary = f"{model.name} cannot be trusted, as {foreign.message}. To mend it, {foreign.hint}."
+        verdict = replace(verdict, verified=False, cause="model", summary=summary)
     files = model_files(model, proto)
     report = replace(
         conversion.report(model),

@@ -39,9 +39,13 @@ class Writer:
         folder, model_names = plan.folder, list(plan.functions)
         inputs = plan.program.files + (self.check.files if self.check else [])
         outputs.refuse_overwriting((folder / name for name in model_names), inputs)
+        for name in model_names:
+            outputs.refuse_replacing_with_model(folder / name)
+        self._check_test_data_folders(model_names)
         with staged(folder, plan.data_name, self._say_waiting) as stage:
+            data_name = stage.free_data_name(model_names)
             written = compiler.write_models(
-                plan.program, plan.functions, self.options, stage.folder, plan.data_name, self.storage, self.progress
+                plan.program, plan.functions, self.options, stage.folder, data_name, self.storage, self.progress
             )
             outputs.refuse_overwriting((folder / name for name in written.data), inputs)
             reports = []
@@ -77,14 +81,25 @@ class Writer:
             verdict=verdict,
         )
 
+    def _check_test_data_folders(self, model_names: list[str]) -> None:
+        if self.test_data is None:
+            return
+        from ..report.datasets import check_test_data_folder
+
+        for folder in _test_data_folders(self.test_data, model_names):
+            check_test_data_folder(folder)
+
     def _write_test_data(self, reports: list[Report]) -> None:
-        """Each of several functions gets a folder of its own."""
         if self.test_data is None:
             return
         from ..report.datasets import write_test_data
 
-        for report in reports:
+        folders = _test_data_folders(self.test_data, [report.model for report in reports])
+        for report, folder in zip(reports, folders, strict=True):
             if report.verdict:
-                model = Path(report.model)
-                folder = self.test_data if len(reports) == 1 else self.test_data / model.stem
-                write_test_data(report.verdict, model, folder)
+                write_test_data(report.verdict, Path(report.model), folder)
+
+
+def _test_data_folders(top: Path, models: list[str]) -> list[Path]:
+    """Each of several functions gets a folder of its own."""
+    return [top] if len(models) == 1 else [top / Path(model).stem for model in models]

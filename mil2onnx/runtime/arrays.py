@@ -26,6 +26,14 @@ def read_arrays(path: Path, only_name: str | None = None) -> dict[str, Any]:
     return {only_name: path}
 
 
+def is_npz(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return all(name.endswith(".npy") for name in archive.namelist())
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     """As numpy.savez does, which takes names as keywords and so cannot write one called 'file'."""
     with zipfile.ZipFile(path, "w") as archive:

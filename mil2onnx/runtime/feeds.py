@@ -10,7 +10,8 @@ import numpy as np
 
 from ..errors import UsageError
 from ..mil.signature import Port
-from ..mil.types import NUMPY, Array, is_integer
+from ..mil.types import NUMPY, Array
+from .casting import cast_input
 from .images import is_image, open_image, pixels
 from .shapes import ranges_text, shape_text
 
@@ -67,13 +68,7 @@ def as_input(port: Port, value: Any) -> Array:
     if port.feature.declared_rank is not None and array.ndim != port.type.rank:
         array = _with_unit_axes(port, array)
     check_shape(port, array.shape)
-    with np.errstate(all="ignore"):
-        cast = np.asarray(array.astype(NUMPY[dtype], copy=False), order="C")
-    if is_integer(dtype) and cast.dtype != array.dtype:
-        change = np.abs(cast - array.astype(np.float64))
-        if not (change < 1).all():
-            raise UsageError(f"the input '{port.name}' has values that {dtype} cannot hold", hint="check them")
-    return cast
+    return cast_input(array, dtype, port.name)
 
 
 def _with_unit_axes(port: Port, array: Array) -> Array:

@@ -14,6 +14,7 @@ from ..mil.ir import Origin
 from ..mil.signature import Port, Signature
 from ..mil.types import TensorType, dtype_of
 from ..options import Options
+from .fingerprint import Fingerprint, extents
 
 if TYPE_CHECKING:
     import onnx
@@ -31,6 +32,7 @@ class Record:
     # The tensors that hold a value of the source with its axes in another order.
     transposed: Mapping[str, Origin] = field(default_factory=dict)
     repairs: tuple[Repair, ...] = ()
+    data: Fingerprint | None = None  # of the external tensors
     format: int = FORMAT
 
 
@@ -44,6 +46,7 @@ def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
         **record.signature.to_json(),
         "transposed": {tensor: [origin.name, origin.order] for tensor, origin in record.transposed.items()},
         "repairs": [asdict(repair) for repair in record.repairs],
+        "data": record.data and asdict(record.data),
     }
     about = {key: value for key, value in asdict(metadata).items() if key != "user" and value}
     properties = {**about, KEY: json.dumps(ours, ensure_ascii=False)}
@@ -86,7 +89,10 @@ def _from_json(text: str, path: Path) -> Record:
     signature, options = Signature.from_json(data), Options(**data["options"])
     transposed = {tensor: Origin(name, tuple(order)) for tensor, (name, order) in data.get("transposed", {}).items()}
     repairs = tuple(Repair(entry["kind"], entry["name"], entry["where"]) for entry in data.get("repairs", ()))
-    return Record(signature, options, data["function"], data["random_weights"], transposed, repairs, data["format"])
+    fingerprint = Fingerprint(**data["data"]) if data.get("data") else None
+    return Record(
+        signature, options, data["function"], data["random_weights"], transposed, repairs, fingerprint, data["format"]
+    )
 
 
 def _from_graph(graph: onnx.GraphProto) -> Record:
@@ -106,8 +112,7 @@ def _from_graph(graph: onnx.GraphProto) -> Record:
 
 def data_files(model: onnx.ModelProto) -> list[str]:
     """Their names, relative to the model's folder."""
-    entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
-    return list(dict.fromkeys(entry.value for entry in entries if entry.key == "location"))
+    return list(dict.fromkeys(extent.file for extent in extents(model)))
 
 
 def model_files(path: Path, model: onnx.ModelProto) -> list[Path]:

@@ -56,6 +56,10 @@ class DataFiles:
         self.names.append(name)
         return (self._folder / name).open("wb")
 
+    def flush(self) -> None:
+        if self._file is not None:
+            self._file.flush()
+
     def close(self) -> None:
         file, self._file = self._file, None
         if file is not None:

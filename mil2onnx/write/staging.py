@@ -1,6 +1,7 @@
 """Puts finished files in place so that, whenever the process dies, each model still has its own data."""
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -9,9 +10,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ..errors import UsageError
+from .neighbours import data_locations, data_of_other_models
 
 # A random suffix marks the second name that a data file has while it replaces another.
 _INTERIM_SUFFIX = r"\.[0-9a-f]{32}"
+_PART_SUFFIX = r"(\.\d+)?"
 
 
 @contextlib.contextmanager
@@ -42,12 +45,25 @@ class StagingFolder:
         self.target, self.data_name = target, data_name
         self.folder = target / f".{data_name}.partial"
 
+    def free_data_name(self, models: list[str]) -> str:
+        """The data's name, with `-2` or a later number added if a model other than these needs such files."""
+        needed = self._needed_by_others(models)
+        names = itertools.chain([self.data_name], (f"{self.data_name}-{number}" for number in itertools.count(2)))
+
+        def is_free(name: str) -> bool:
+            return not any(re.fullmatch(re.escape(name) + _PART_SUFFIX, file, re.IGNORECASE) for file in needed)
+
+        return next(filter(is_free, names))
+
+    def _needed_by_others(self, models: list[str]) -> set[str]:
+        return data_of_other_models(self.target, models) if self._data_in_target() else set()
+
     def commit(self, models: list[str], data: list[str], keep: Callable[[Path], bool]) -> None:
         """Move the staged files into place, and remove the data that the replaced models used, unless `keep` it."""
         for name in models + data:
             with (self.folder / name).open("rb+") as file:
                 os.fsync(file.fileno())
-        data_of_old_models = {name for model in models for name in _data_locations(self.target / model)}
+        data_of_old_models = {name for model in models for name in data_locations(self.target / model)}
         old_data = self._data_in_target()
         interim_data: set[str] = set()
         if data_of_old_models and old_data.intersection(data):
@@ -56,14 +72,17 @@ class StagingFolder:
             os.replace(self.folder / name, self.target / name)
         left_by_killed_runs = {name for name in old_data if re.search(f"{_INTERIM_SUFFIX}$", name)}
         unused = (old_data & data_of_old_models) | left_by_killed_runs | interim_data
-        for name in unused.difference(data):
+        unused -= set(data)
+        if unused:
+            unused -= self._needed_by_others(models)
+        for name in unused:
             if not keep(self.target / name):
                 with contextlib.suppress(OSError):
                     (self.target / name).unlink()
 
     def _data_in_target(self) -> set[str]:
-        """The files there that are named like this conversion's data: whole, a numbered part, or an interim name."""
-        pattern = re.compile(rf"{re.escape(self.data_name)}(\.\d+)?({_INTERIM_SUFFIX})?")
+        """The files there that are named like this conversion's data, with any of the suffixes that it can get."""
+        pattern = re.compile(rf"{re.escape(self.data_name)}(-\d+)?{_PART_SUFFIX}({_INTERIM_SUFFIX})?", re.IGNORECASE)
         return {path.name for path in self.target.iterdir() if pattern.fullmatch(path.name)}
 
     def _install_interim(self, models: list[str], data: list[str]) -> set[str]:
@@ -85,19 +104,6 @@ def _link_or_copy(source: Path, destination: Path) -> None:
         os.link(source, destination)
     except OSError:
         shutil.copyfile(source, destination)
-
-
-def _data_locations(path: Path) -> set[str]:
-    """The data files that an existing model points at."""
-    import onnx
-    from google.protobuf.message import DecodeError
-
-    try:
-        model = onnx.ModelProto.FromString(path.read_bytes())
-    except (OSError, DecodeError):
-        return set()
-    entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
-    return {entry.value for entry in entries if entry.key == "location"}
 
 
 def _copy_with_locations(source: Path, destination: Path, locations: dict[str, str]) -> None:
@@ -139,6 +145,16 @@ def staged(target: Path, data_name: str, on_wait: Callable[[], None]) -> Iterato
                 yield staging
             finally:
                 shutil.rmtree(staging.folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def in_temporary_folder() -> Iterator[None]:
+    """Explains a failure to write there."""
+    try:
+        yield
+    except OSError as error:
+        problem = f"cannot write to the temporary folder: {error.strerror or error}"
+        raise UsageError(problem, hint="free some space, or set TMPDIR to a folder with more room") from error
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:

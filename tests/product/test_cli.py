@@ -11,37 +11,11 @@ import onnxruntime
 import pytest
 
 import mil2onnx
-from mil2onnx.cli import main
 from mil2onnx.lower.registry import Lowering, lowerings
 from mil2onnx.options import TARGETS, WEIGHT_MODES
 from tests.support import ROOT, SAMPLES, SHARED, needs_shared, program_text, write_program
 
 SAMPLE = SAMPLES / "neural_engine.mlmodelc"
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        try:
-            status = main(list(map(str, arguments)))
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return call
-
-
-@pytest.fixture
-def refused(run):
-    """Runs a command that must exit with 2 and a message that matches the pattern."""
-
-    def call(*arguments, match):
-        status, _, err = run(*arguments)
-        assert status == 2 and re.search(match, err, re.DOTALL), (arguments, status, err)
-
-    return call
 
 
 def test_convert_then_verify_inspect_and_run(run):
