@@ -7,10 +7,12 @@ import os
 import re
 import shutil
 import sys
+import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TextIO
 
 from ..report.formatting import finite
+from .flags import as_flags
 
 _STDOUT, _STDERR = 1, 2
 # Control characters, and those that reorder text, could otherwise drive the terminal or forge a line.
@@ -36,7 +38,40 @@ def show_json(data: dict[str, Any]) -> None:
 
 
 def complain(problem: str) -> None:
-    print(f"error: {_inert(problem)}", file=sys.stderr)
+    _to_stderr(f"error: {problem}")
+
+
+def _to_stderr(text: str) -> None:
+    """Later lines are indented, so that a newline in a name cannot start a message of its own."""
+    try:
+        print(re.sub(r"\n(?! )", "\n ", _inert(text)), file=sys.stderr, flush=True)
+    except OSError:
+        _abandon(sys.stderr)
+
+
+def abandon_stdout() -> None:
+    """Drops what could not be written, or Python would report the same error again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _abandon(sys.stdout)
+
+
+def _abandon(stream: TextIO) -> None:
+    with contextlib.suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextlib.contextmanager
+def plain_warnings() -> Iterator[None]:
+    """One line each, with no source code."""
+
+    def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+        _to_stderr(f"warning: {as_flags(str(message))}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_warning
+        yield
 
 
 @contextlib.contextmanager

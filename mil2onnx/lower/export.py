@@ -13,6 +13,7 @@ from ..weights.storage import chunks
 from ..write.data import DataFiles
 from . import workarounds
 from .graph import ELEMENT_TYPES, Node, Subgraph, Tensor
+from .nesting import outline_deep_nodes
 from .nodes import Lowered, walk
 
 # The lowest that have 4-bit tensors. ONNX Runtime rejects the newest that onnx would write by default.
@@ -31,6 +32,7 @@ def export(lowered: Lowered, name: str, data: DataFiles | None) -> onnx.ModelPro
     graph.input.extend(map(_port, lowered.inputs))
     graph.output.extend(map(_port, lowered.outputs))
     _add_nodes(graph, lowered.nodes)
+    outline_deep_nodes(model)
     for initializer, constant in lowered.initializers.items():
         _fill(graph.initializer.add(name=initializer), constant, data)
     return model

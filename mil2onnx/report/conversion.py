@@ -10,7 +10,7 @@ from ..mil.description import Repair
 from ..mil.signature import Signature
 from ..options import Options
 from . import FORMAT
-from .formatting import size_text
+from .formatting import printable, size_text
 from .repairs import repair_sentences, repairs_json
 from .verdict import Verdict
 
@@ -92,7 +92,7 @@ class Report:
             return "\n\n".join(map(str, self.models))
         lines = [str(self.verdict)] if self.verdict else []
         lines += [
-            f"{self.model}: {_STATES[self.verified]}, {self.seconds:.1f} s",
+            f"{printable(self.model)}: {_STATES[self.verified]}, {self.seconds:.1f} s",
             f"  {self.ops:,} MIL ops -> {self.nodes:,} ONNX nodes",
             f"  {size_text(sum(self.compression.values()))} of source weights -> {size_text(self.model_bytes)}",
         ]

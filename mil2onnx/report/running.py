@@ -11,7 +11,7 @@ from ..mil.types import Array
 from ..runtime.providers import BY_FULL_NAME, KNOWN
 from ..runtime.session import Placement
 from . import FORMAT
-from .formatting import size_text, table
+from .formatting import printable, size_text, table
 
 _SHOWN_LABELS = 5
 _SHOWN_ELEMENTS = 6
@@ -106,7 +106,7 @@ class BenchReport:
             milliseconds = [f"{1000 * seconds:,.2f} ms" for seconds in times]
             rows.append([timing.provider, *milliseconds, size_text(timing.peak_bytes)])
         shapes = ", ".join(f"{name} {shape}" for name, shape in self.shapes.items())
-        lines = [f"{self.path}: {size_text(self.model_bytes)}; {shapes}", table(rows)]
+        lines = [printable(f"{self.path}: {size_text(self.model_bytes)}; {shapes}"), table(rows)]
         lines += [_placement_text(timing.placement) for timing in self.timings if timing.placement]
         return "\n".join(lines)
 

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from ..runtime.shapes import ranges_text, shape_text
 from . import FORMAT
-from .formatting import flops_text, size_text
+from .formatting import flops_text, printable, size_text
 from .repairs import repair_sentences
 
 
@@ -87,8 +87,8 @@ def summary_text(summary: Summary, spell_options: Callable[[str], str] = str) ->
         rows.append(("note", "the weights are random"))
     for entry in summary.unsupported:
         rows.append(("unsupported", f"{entry['op']} ({entry['count']}), first at {entry['where']}"))
-    lines = [f"  {key:<12}{text}" for key, text in rows]
-    return "\n".join([f"{summary.path}: {summary.kind}", *lines])
+    lines = [f"  {key:<11}  {text}" for key, text in rows]
+    return "\n".join(map(printable, [f"{summary.path}: {summary.kind}", *lines]))
 
 
 def _interface_rows(summary: Summary) -> list[tuple[str, str]]:

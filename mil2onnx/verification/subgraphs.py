@@ -81,7 +81,7 @@ def _extracted(model: ProbedModel, positions: list[int], used: set[str], known: 
     from onnx import ModelProto
 
     whole = model.proto
-    proto = ModelProto(ir_version=whole.ir_version, opset_import=whole.opset_import)
+    proto = ModelProto(ir_version=whole.ir_version, opset_import=whole.opset_import, functions=whole.functions)
     proto.functions.extend(whole.functions)
     proto.graph.name = "part"
     proto.graph.node.extend(whole.graph.node[position] for position in positions)

@@ -1,6 +1,7 @@
 """Unpacks a zip into temporary folders, within limits."""
 
 import contextlib
+import errno
 import lzma
 import os
 import posixpath
@@ -24,6 +25,8 @@ _UTF8_NAME_FLAG = 0x800
 _COPY_BYTES = 1 << 20
 # What zipfile and its decompressors raise for damaged data.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError, ValueError, OverflowError, OSError)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT)  # the last is tempfile's, if it can write nowhere
+_MORE_ROOM = "free some space, or set TMPDIR to a folder with more room"
 
 
 class TemporaryFolder:
@@ -68,7 +71,8 @@ class Archive:
 
     @contextlib.contextmanager
     def _unpacking(self) -> Iterator[TemporaryFolder]:
-        folder = TemporaryFolder()
+        with self._reporting():
+            folder = TemporaryFolder()
         try:
             with self._reporting():
                 yield folder
@@ -83,6 +87,9 @@ class Archive:
         except (NotImplementedError, RuntimeError) as error:  # zipfile's errors for a password or an unknown method
             raise self._unsupported(f"the zip cannot be unpacked: {error}") from None
         except _DAMAGE as error:
+            if isinstance(error, OSError) and error.errno in _NO_ROOM:
+                problem = f"the zip cannot be unpacked into the temporary folder: {error.strerror}"
+                raise UsageError(problem, where=str(self.path), hint=_MORE_ROOM) from None
             problem = f"the zip is cut short or damaged, or cannot be unpacked here: {error or 'it ends early'}"
             raise InvalidModelError(problem, where=str(self.path), hint="copy or download it again") from None
 
@@ -139,7 +146,7 @@ class Archive:
             raise self._unsupported(problem)
         if size > shutil.disk_usage(folder).free:
             problem = f"the zip expands to {size:,} bytes, more than is free in {folder.parent}"
-            raise UsageError(problem, where=str(self.path), hint="set TMPDIR to a folder with more room")
+            raise UsageError(problem, where=str(self.path), hint=_MORE_ROOM)
 
 
 def _created(path: Path) -> BinaryIO:

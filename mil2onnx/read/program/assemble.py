@@ -30,6 +30,8 @@ _OPSETS = {
     "coreml8": IOS18,
     "coreml9": IOS26,
 }
+# Apple's compiler puts these at a function's ends. They change only how a tensor lies in memory.
+_BUFFER_COPIES = ("tensor_buffer_to_tensor", "tensor_to_tensor_buffer")
 
 
 def assemble(definitions: list[Definition], context: Context, locate: Callable[[int], str]) -> dict[str, Function]:
@@ -42,7 +44,7 @@ def assemble(definitions: list[Definition], context: Context, locate: Callable[[
         if definition.name in functions:
             problem = f"function '{definition.name}' is defined twice"
             raise InvalidModelError(problem, where=where, hint="rename one of them")
-        builder = Builder(_opset(definition, where), where)
+        builder = Builder(_opset(definition.opset, f"function '{definition.name}'", where), where)
         try:
             functions[definition.name] = _Assembler(builder, context, locate).function(definition)
         except Error as error:
@@ -51,14 +53,14 @@ def assemble(definitions: list[Definition], context: Context, locate: Callable[[
     return functions
 
 
-def _opset(definition: Definition, where: str) -> int:
-    if definition.opset.lower() not in _OPSETS:
+def _opset(name: str, user: str, where: str) -> int:
+    if name.lower() not in _OPSETS:
         raise UnsupportedError(
-            f"function '{definition.name}' uses the unknown opset '{definition.opset}'",
+            f"{user} uses the unknown opset '{name}'",
             where=where,
             hint="ios15 to ios26 are supported; export with a minimum_deployment_target in that range",
         )
-    return _OPSETS[definition.opset.lower()]
+    return _OPSETS[name.lower()]
 
 
 class _Assembler:
@@ -135,6 +137,8 @@ class _Assembler:
         return self._constant(name, literal)
 
     def _op(self, statement: Statement) -> Op:
+        if statement.kind in _BUFFER_COPIES:
+            statement = statement._replace(kind="identity", arguments={"x": statement.arguments.get("input", ())})
         arguments = {
             parameter: tuple([self._argument(statement, parameter, argument) for argument in written])
             for parameter, written in statement.arguments.items()
@@ -147,7 +151,11 @@ class _Assembler:
         outputs = [_variable(result) for result in statement.results]
         if schema := SCHEMAS.get(statement.kind):
             resolve_stored_settings(schema, arguments, outputs, self._context.weights)
+        function_opset = self._builder.opset
+        if statement.opset:
+            self._builder.opset = _opset(statement.opset, statement.kind, where)
         op = self._builder.statement(statement.kind, arguments, outputs, blocks)
+        self._builder.opset = function_opset
         if op.kind == "select" and op.output.type != statement.results[0].type:  # see `mil/infer/redeclare.py`
             self._repairs.append(Repair("select_shape", op.name, where))
         return op

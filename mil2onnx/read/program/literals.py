@@ -14,6 +14,10 @@ from ..declared_types import checked_tensor_type
 from .syntax import Literal
 
 _TENSOR_TYPE = re.compile(r"tensor\s*<\s*(?P<dtype>\w+)\s*,\s*\[(?P<sizes>[^\]]*)\]\s*>")
+# A tensor with the strides that it has in memory, which are no part of its meaning.
+_BUFFER_TYPE = re.compile(
+    r"tensor_buffer\s*<\s*(?P<dtype>\w+)\s*,(?:.*,)?\s*shape\s*=\s*\[(?P<sizes>[^\]]*)\].*>", re.DOTALL
+)
 _SIZE = re.compile(r"[0-9]{1,30}|\?")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _BLOB_PATH = re.compile(rf'\bpath\s*=[^"=]*+({_STRING.pattern})')
@@ -52,7 +56,10 @@ def _read_type(text: str) -> TensorType:
         return checked_tensor_type(text, ())
     if "*" in text:
         raise UnsupportedError(f"{text[:80]} has an unknown rank", hint="export the model with inputs of fixed rank")
-    match = _TENSOR_TYPE.fullmatch(text)
+    if not text.startswith("tensor"):
+        problem = f"{text[:80]} is a buffer for Apple's hardware, whose meaning is not published"
+        raise UnsupportedError(problem, hint="convert the model that this was compiled from")
+    match = _TENSOR_TYPE.fullmatch(text) or _BUFFER_TYPE.fullmatch(text)
     sizes = []
     if match and match["sizes"].strip():
         sizes = [size.strip() for size in match["sizes"].split(",")]

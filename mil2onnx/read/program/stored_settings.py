@@ -1,7 +1,8 @@
 """Arguments that shape the graph, and yet are stored in a weight file.
 
 From ios18 any array of ten or more integers is stored there. If the file is missing, some can be worked out from the
-declared types, which is good enough for `inspect` and for random weights.
+declared types, and a number such as an epsilon gets a stand-in. That is good enough for `inspect` and for random
+weights.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from ...errors import InvalidModelError, MissingWeightsError
 from ...mil import limits
 from ...mil.constants import Immediate
 from ...mil.ir import Value
-from ...mil.schema import Schema
+from ...mil.schema import Form, Parameter, Schema
 from ..containers.weight_files import WeightFiles
 from .syntax import DAMAGED
 
@@ -30,6 +31,11 @@ def resolve_stored_settings(schema: Schema, arguments: Arguments, outputs: list[
             raise InvalidModelError(f"{schema.kind} cannot take {stored.type} as '{name}'", hint=DAMAGED)
         if not weights.is_missing(stored.path):
             continue
+        parameter = schema.parameters[name]
+        if parameter.form is Form.NUMBER and not name.startswith("scale_factor"):  # which decides a size
+            constant = Immediate(np.full(stored.type.dims, _stand_in(schema.kind, parameter)), stored.type.dtype)
+            arguments[name] = (Value(stored.name, constant.type, constant),)
+            continue
         integers = _recover(schema.kind, name, arguments, outputs)
         if integers is None or stored.type.shape != (len(integers),):
             raise MissingWeightsError(
@@ -38,6 +44,12 @@ def resolve_stored_settings(schema: Schema, arguments: Arguments, outputs: list[
             )
         constant = Immediate(np.array(integers), "int32")
         arguments[name] = (Value(stored.name, constant.type, constant),)
+
+
+def _stand_in(kind: str, parameter: Parameter) -> float:
+    if isinstance(parameter.default, int | float):
+        return parameter.default
+    return -1.0 if (kind, parameter.name) == ("clip", "alpha") else 1.0
 
 
 def _shapes_the_graph(schema: Schema, name: str) -> bool:

@@ -28,6 +28,7 @@ class Statement(NamedTuple):
     results: list[Declaration]
     arguments: dict[str, tuple[Argument, ...]]
     blocks: list["Body"]
+    opset: str = ""  # where the op names one of its own
 
 
 class Body(NamedTuple):

@@ -166,11 +166,11 @@ class _SyntaxBuilder(Transformer[Token, Any]):
 
     def statement(self, children: list[Any]) -> Statement:
         results, call, arguments, attributes, *blocks = children
-        kind = _name_in(call)
+        kind, _, opset = (part.strip() for part in _name_in(call).removesuffix(">").partition("<"))
         for key, value in attributes or ():
             if is_argument(kind, _name_in(key)):
                 arguments.append((key, (_argument(key, value),)))
-        return Statement(call.line, kind, results or [], _by_key(arguments), blocks)
+        return Statement(call.line, kind, results or [], _by_key(arguments), blocks, opset)
 
     def argument(self, children: list[Any]) -> tuple[Token, tuple[Argument, ...]]:
         key, *values = children
