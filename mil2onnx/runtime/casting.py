@@ -26,7 +26,7 @@ def cast_input(array: Array, dtype: str, name: str) -> Array:
 def _check_floats(array: Array, cast: Array, dtype: str, name: str) -> None:
     is_infinite = np.isinf(cast)
     overflowed = array[is_infinite & np.isfinite(array)]
-    if (too_large := overflowed[overflowed > _MASKED]).size:
+    if (too_large := overflowed[overflowed.astype(np.float64) > _MASKED]).size:
         hint = f"its largest is {np.finfo(cast.dtype).max:g}: scale the values, or write an infinity where you mean one"
         raise _cannot_hold(too_large[0], dtype, name, hint)
     if overflowed.size:
