@@ -111,7 +111,7 @@ def _die_quietly_on_ctrl_c() -> None:
 def _measure(model: Path, provider: Provider, feeds: dict[str, Array], runs: int, threads: int | None) -> Timing:
     import onnxruntime  # noqa: F401 - before the clock starts
 
-    provider = providers.find(provider.name, provider.options)  # this registers a plug-in in the new process
+    provider = providers.find(provider.label, provider.options)  # this registers a plug-in in the new process
     started = time.perf_counter()
     session = Session(model, provider, threads=threads)
     load_seconds = time.perf_counter() - started

@@ -11,6 +11,7 @@ from ..report.conversion import Report, VerificationError
 from ..report.html import html_report
 from ..report.running import ProvidersReport
 from ..report.summary import summary_text
+from ..runtime.plugins import devices, plugins
 from ..runtime.providers import installed
 from ..write.staging import write_whole
 from .flags import as_flags
@@ -59,7 +60,9 @@ def bench(**arguments: Any) -> Outcome:
 def providers(progress: Progress) -> Outcome:
     import onnxruntime
 
-    report = ProvidersReport(onnxruntime.__version__, installed())
+    offered = {name: devices(name) for plugin in plugins() for name in plugin.providers}
+    problems = {plugin.module: plugin.problem for plugin in plugins() if plugin.problem}
+    report = ProvidersReport(onnxruntime.__version__, installed(), offered, problems)
     return Outcome(str(report), report.to_json())
 
 

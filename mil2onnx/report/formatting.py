@@ -26,10 +26,11 @@ def limit_text(limit: float) -> str:
     return f"{limit:.0e}" if limit else "exact"
 
 
-def left_to_cpu(counts: Mapping[str, int]) -> str:
-    """The sentence about the nodes that a provider did not take."""
+def left_to_cpu(counts: Mapping[str, int], on_cuda: int = 0) -> str:
+    """The sentences about the nodes that a provider did not take."""
     listed = ", ".join(f"{count} {op_type}" for op_type, count in counts.items())
-    return f"Left to the CPU: {listed or 'none'}."
+    to_cuda = f"Left to CUDA: {on_cuda}. " if on_cuda else ""
+    return f"{to_cuda}Left to the CPU: {listed or 'none'}."
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

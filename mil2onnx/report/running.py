@@ -8,7 +8,8 @@ import numpy as np
 
 from ..mil.description import Classifier
 from ..mil.types import Array
-from ..runtime.providers import BY_FULL_NAME, KNOWN
+from ..runtime.plugins import Device
+from ..runtime.providers import BY_FULL_NAME, KNOWN, KnownProvider
 from ..runtime.session import Placement
 from . import FORMAT
 from .formatting import printable, size_text, table
@@ -64,7 +65,8 @@ def _start_of(array: Array) -> str:
 
 def _placement_text(placement: Placement) -> str:
     on_cpu = ", ".join(f"{op_type} {count}" for op_type, count in placement.on_cpu.items())
-    return f"{placement.provider} took {placement.nodes} nodes; on the CPU provider: {on_cpu or 'none'}"
+    on_cuda = f", and CUDA {placement.on_cuda}" if placement.on_cuda else ""
+    return f"{placement.provider} took {placement.nodes} nodes{on_cuda}; on the CPU provider: {on_cpu or 'none'}"
 
 
 @dataclass(frozen=True)
@@ -115,18 +117,38 @@ class BenchReport:
 class ProvidersReport:
     onnxruntime_version: str
     installed: list[str]  # full names
+    devices: dict[str, list[Device]]  # of each plug-in's provider
+    problems: dict[str, str]  # by the module of a plug-in that did not start
 
     def _entries(self) -> list[dict[str, Any]]:
         """The providers that we know, and then any others that are installed."""
-        known = [self._entry(name, provider.full_name, provider.install) for name, provider in KNOWN.items()]
-        return known + [self._entry(name, name, None) for name in self.installed if name not in BY_FULL_NAME]
-
-    def _entry(self, name: str, full_name: str, install: str | None) -> dict[str, Any]:
-        return {"name": name, "full_name": full_name, "installed": full_name in self.installed, "install": install}
+        known = dict(KNOWN)
+        known |= {name: KnownProvider(name, "") for name in self.installed if name not in BY_FULL_NAME}
+        known_modules = {provider.plugin_module for provider in KNOWN.values()}
+        known |= {module: KnownProvider(module, "", module) for module in self.problems if module not in known_modules}
+        return [
+            {
+                "name": name,
+                "full_name": provider.full_name,
+                "installed": provider.full_name in self.installed,
+                "install": provider.install or None,
+                "devices": [asdict(device) for device in self.devices.get(provider.full_name, ())],
+                "problem": self.problems.get(provider.plugin_module or ""),
+            }
+            for name, provider in known.items()
+        ]
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, "onnxruntime": self.onnxruntime_version, "providers": self._entries()}
 
     def __str__(self) -> str:
-        rows = [[entry["name"], "installed" if entry["installed"] else entry["install"]] for entry in self._entries()]
+        rows = [[entry["name"], _provider_state(entry)] for entry in self._entries()]
         return f"ONNX Runtime {self.onnxruntime_version}\n{table(rows)}"
+
+
+def _provider_state(entry: dict[str, Any]) -> str:
+    if entry["devices"]:
+        return f"installed, with the devices {', '.join(str(Device(**device)) for device in entry['devices'])}"
+    if entry["installed"]:
+        return "installed"
+    return f"did not start: {entry['problem']}" if entry["problem"] else str(entry["install"])

@@ -131,7 +131,8 @@ class Verdict:
         """The summary of a failure is left out: it is the error's message."""
         sentences = []
         if placement := self.placement:
-            sentences.append(f"{placement.provider} took {placement.nodes} nodes. {left_to_cpu(placement.on_cpu)}")
+            left = left_to_cpu(placement.on_cpu, placement.on_cuda)
+            sentences.append(f"{placement.provider} took {placement.nodes} nodes. {left}")
         sentences += self.notes
         if self.verified:
             sentences.append(self.summary)

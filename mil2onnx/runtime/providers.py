@@ -1,11 +1,10 @@
 """ONNX Runtime's execution providers: their short names, and how to get each."""
 
-import functools
-import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..errors import UsageError
+from .plugins import Device, devices, plugins
 
 
 @dataclass(frozen=True)
@@ -17,10 +16,12 @@ class KnownProvider:
 
 
 _REPLACE = "pip uninstall -y onnxruntime && pip install"
+_CUDA = f"{_REPLACE} 'onnxruntime-gpu[cuda,cudnn]'"
 KNOWN = {
     "cpu": KnownProvider("CPUExecutionProvider", "pip install onnxruntime"),
-    "cuda": KnownProvider("CUDAExecutionProvider", f"{_REPLACE} 'onnxruntime-gpu[cuda,cudnn]'", uses_cuda=True),
-    "tensorrt": KnownProvider("TensorrtExecutionProvider", f"{_REPLACE} onnxruntime-gpu tensorrt", uses_cuda=True),
+    "cuda": KnownProvider("CUDAExecutionProvider", _CUDA, uses_cuda=True),
+    # ONNX Runtime is linked to TensorRT 10, and to cuDNN.
+    "tensorrt": KnownProvider("TensorrtExecutionProvider", f"{_CUDA} 'tensorrt>=10,<11'", uses_cuda=True),
     "openvino": KnownProvider("OpenVINOExecutionProvider", f"{_REPLACE} onnxruntime-openvino"),
     "directml": KnownProvider("DmlExecutionProvider", f"on Windows: {_REPLACE} onnxruntime-directml"),
     "coreml": KnownProvider("CoreMLExecutionProvider", "on macOS: pip install onnxruntime"),
@@ -30,7 +31,7 @@ KNOWN = {
     "xnnpack": KnownProvider("XnnpackExecutionProvider", "use ONNX Runtime's Android, iOS or web package"),
 }
 BY_FULL_NAME = {known.full_name: known for known in KNOWN.values()}
-CPU = KNOWN["cpu"].full_name
+CPU, CUDA, TENSORRT = (KNOWN[name].full_name for name in ("cpu", "cuda", "tensorrt"))
 
 
 @dataclass(frozen=True)
@@ -39,59 +40,69 @@ class Provider:
 
     name: str = CPU
     options: Mapping[str, str] = field(default_factory=dict)
-    is_plugin: bool = False
+    device: Device | None = None  # of a plug-in
+
+    @property
+    def label(self) -> str:
+        """What `find` takes for it."""
+        return self.name if self.device is None else f"{self.name}:{self.device.index}"
 
     @property
     def uses_cuda(self) -> bool:
         return self.name in BY_FULL_NAME and BY_FULL_NAME[self.name].uses_cuda
 
 
-@functools.cache
-def _registered() -> dict[str, set[str]]:
-    """Register the providers that come as packages of their own. For each package, those that found a device."""
-    import pkgutil
-
-    known_modules = {known.plugin_module for known in KNOWN.values()}
-    modules = [module.name for module in pkgutil.iter_modules()]
-    return {name: _register(name) for name in modules if name.startswith("onnxruntime_ep_") or name in known_modules}
-
-
-def _register(module: str) -> set[str]:
-    import onnxruntime
-
-    try:
-        package = importlib.import_module(module)
-        before = {device.ep_name for device in onnxruntime.get_ep_devices()}
-        onnxruntime.register_execution_provider_library(module, package.get_library_path())
-        return {device.ep_name for device in onnxruntime.get_ep_devices()} - before
-    except Exception:  # one that cannot start here must not stop the others
-        return set()
-
-
-def _plugins() -> set[str]:
-    return {name for names in _registered().values() for name in names}
+def _from_plugins() -> list[str]:
+    return [name for plugin in plugins() for name in plugin.providers]
 
 
 def installed() -> list[str]:
     """Their full names."""
     import onnxruntime
 
-    names = [*onnxruntime.get_available_providers(), *sorted(_plugins())]
+    from_plugins = _from_plugins()
     # The Azure provider only forwards requests to a service: it takes none of a model's nodes.
-    return [name for name in dict.fromkeys(names) if name != "AzureExecutionProvider"]
+    names = dict.fromkeys([*onnxruntime.get_available_providers(), *from_plugins])
+    return [name for name in names if name != "AzureExecutionProvider"]
 
 
 def find(name: str, options: Mapping[str, str] | None = None) -> Provider:
-    """By its short or its full name."""
+    """By its short or its full name. A plug-in's may be followed by a device's kind or number: qnn:npu, webgpu:1."""
+    name, _, wanted_device = name.partition(":")
     known = KNOWN.get(name.lower()) or BY_FULL_NAME.get(name)
     full_name = known.full_name if known else name
-    if full_name == CPU:
-        return Provider(CPU, dict(options or {}))
-    if full_name in installed():
-        return Provider(full_name, dict(options or {}), is_plugin=full_name in _plugins())
+    options = dict(options or {})
+    if full_name != CPU and full_name in _from_plugins():
+        device = _chosen_device(full_name, wanted_device)
+        if full_name == KNOWN["qnn"].full_name and not options.keys() & {"backend_type", "backend_path"}:
+            options["backend_type"] = "gpu" if device.kind == "gpu" else "htp"  # on a CPU it has no default
+        return Provider(full_name, options, device)
+    if full_name != CPU and full_name not in installed():
+        raise _not_available(name, known)
+    if wanted_device:
+        problem = f"the provider '{name}' is no plug-in, so a device cannot follow its name"
+        raise UsageError(problem, hint="choose one with its own `provider_options`, such as device_id or device_type")
+    return Provider(full_name, options)
+
+
+def _chosen_device(provider: str, wanted: str) -> Device:
+    """By default the first that is not a CPU."""
+    offered = devices(provider)
+    if not wanted:
+        return min(offered, key=lambda device: device.kind == "cpu")
+    for device in offered:
+        if wanted.lower() in (device.kind, str(device.index)):
+            return device
+    raise UsageError(f"{provider} has no device '{wanted}'", hint=f"it has {', '.join(map(str, offered))}")
+
+
+def _not_available(name: str, known: KnownProvider | None) -> UsageError:
+    failed = [plugin for plugin in plugins() if plugin.problem]
     if known is None:
-        raise UsageError(f"there is no provider '{name}' here", hint=f"use one of {', '.join(KNOWN)}")
-    if known.plugin_module in _registered():
-        problem = f"the provider '{name}' is installed, but did not start or found no device"
-        raise UsageError(problem, hint="check the device and its driver, and upgrade onnxruntime")
-    raise UsageError(f"the provider '{name}' is not installed", hint=known.install)
+        reasons = "".join(f"; {plugin.module} did not start: {plugin.problem}" for plugin in failed)
+        return UsageError(f"there is no provider '{name}' here{reasons}", hint=f"use one of {', '.join(KNOWN)}")
+    for plugin in failed:
+        if plugin.module == known.plugin_module:
+            problem = f"the provider '{name}' is installed, but did not start: {plugin.problem}"
+            return UsageError(problem, hint="check the device and its driver, and upgrade onnxruntime")
+    return UsageError(f"the provider '{name}' is not installed", hint=known.install)

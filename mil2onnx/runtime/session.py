@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import importlib
 import json
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +12,8 @@ from typing import Any
 
 from ..errors import Error, RunError, UsageError
 from ..mil.types import Array
-from .providers import BY_FULL_NAME, CPU, Provider
+from .plugins import runtime_devices
+from .providers import BY_FULL_NAME, CPU, CUDA, TENSORRT, Provider
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Placement:
     provider: str
     nodes: int
     on_cpu: dict[str, int]  # op type -> count, for a provider other than the CPU
+    on_cuda: int = 0  # the nodes that TensorRT left to CUDA
 
 
 @contextlib.contextmanager
@@ -98,8 +101,10 @@ class Session:
         events = json.loads(Path(self._session.end_profiling()).read_text("utf-8", "replace"))
         self._profile.cleanup()
         nodes = {event["name"]: event["args"] for event in events if event["name"].endswith("_kernel_time")}
-        on_cpu = [node["op_name"] for node in nodes.values() if node["provider"] != self.provider.name]
-        return Placement(self.provider.name, len(nodes) - len(on_cpu), dict(collections.Counter(on_cpu).most_common()))
+        left = [node for node in nodes.values() if node["provider"] != self.provider.name]
+        on_cpu = collections.Counter(node["op_name"] for node in left if node["provider"] != CUDA)
+        on_cuda = len(left) - on_cpu.total()
+        return Placement(self.provider.name, len(nodes) - len(left), dict(on_cpu.most_common()), on_cuda)
 
 
 def _start(model: bytes | str, name: str, options: Any, provider: Provider) -> Any:
@@ -111,14 +116,13 @@ def _start(model: bytes | str, name: str, options: Any, provider: Provider) -> A
     else:
         hint = 'try `provider="cpu"`, to tell a fault of the model from one of the provider'
     with _explained(f"load {name}", hint):
-        if provider.is_plugin:
-            devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == provider.name]
-            options.add_provider_for_devices(devices[:1], dict(provider.options))
+        if provider.device is not None:
+            device = runtime_devices(provider.name)[provider.device.index]
+            options.add_provider_for_devices([device], dict(provider.options))
             built_in = None
         else:
-            if provider.uses_cuda:
-                onnxruntime.preload_dlls()
-            built_in = [(provider.name, dict(provider.options))]
+            _load_libraries(provider)
+            built_in = _in_order_of_preference(provider)
         session = onnxruntime.InferenceSession(model, options, built_in, enable_fallback=False)
     if provider.name not in session.get_providers():
         known = BY_FULL_NAME.get(provider.name)
@@ -127,3 +131,22 @@ def _start(model: bytes | str, name: str, options: Any, provider: Provider) -> A
             hint=known.install if known else None,
         )
     return session
+
+
+def _load_libraries(provider: Provider) -> None:
+    """Those that pip has installed are not on the system's path."""
+    import onnxruntime
+
+    if provider.uses_cuda:
+        onnxruntime.preload_dlls()
+    if provider.name == TENSORRT:
+        with contextlib.suppress(ImportError):  # it may be installed on the system instead
+            importlib.import_module("tensorrt_libs")
+
+
+def _in_order_of_preference(provider: Provider) -> list[tuple[str, dict[str, str]]]:
+    """What TensorRT declines should stay on the same GPU."""
+    order = [(provider.name, dict(provider.options))]
+    if provider.name == TENSORRT:
+        order.append((CUDA, {key: value for key, value in provider.options.items() if key == "device_id"}))
+    return order
