@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .adapt import adapt
+from .adapt.images import shape_for
 from .errors import UnsupportedError, UsageError
 from .mil.check import unsupported
 from .mil.ir import Function, Program
@@ -19,6 +21,7 @@ from .write.data import DataFiles
 
 _SMALL_MODEL = 64 << 20
 _PROTOBUF_LIMIT = (2 << 30) - (32 << 20)
+_DEFAULTS = Options()
 
 Progress = Callable[[str], None]
 
@@ -34,7 +37,9 @@ def find_function(program: Program, name: str | None) -> Function:
     return function
 
 
-def select(program: Program, name: str | None, shapes: Mapping[str, Sequence[int]] | None = None) -> Function:
+def select(
+    program: Program, name: str | None, shapes: Mapping[str, Sequence[int]] | None = None, options: Options = _DEFAULTS
+) -> Function:
     """One function, as both engines run it."""
     function = find_function(program, name)
     refused = unsupported(function)
@@ -46,7 +51,7 @@ def select(program: Program, name: str | None, shapes: Mapping[str, Sequence[int
             hint="docs/ops.md lists the supported ops; a custom layer must be rebuilt from those before export",
         )
     _refuse_unheld_types(function)
-    function = keep_deciding_roundings(function)
+    function = adapt(keep_deciding_roundings(function), options)
     return _with_shapes(function, shapes) if shapes else function
 
 
@@ -65,7 +70,7 @@ def _with_shapes(function: Function, shapes: Mapping[str, Sequence[int]]) -> Fun
     for name, given in shapes.items():
         if name not in ports:
             raise UsageError(f"there is no input '{name}' to give a shape", hint=f"the inputs are {', '.join(ports)}")
-        shape = tuple(given)
+        shape = shape_for(ports[name], tuple(given))
         check_shape(ports[name], shape)
         fixed = TensorType(ports[name].type.dtype, shape)
         values[name].type = StateType(fixed) if isinstance(values[name].type, StateType) else fixed

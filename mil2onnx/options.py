@@ -8,6 +8,8 @@ from .errors import UsageError
 Weights: TypeAlias = Literal["compact", "dense", "qdq", "int8"]
 Precision: TypeAlias = Literal["fp32", "fp16"]
 IO: TypeAlias = Literal["source", "fp32"]
+ImageIO: TypeAlias = Literal["float", "uint8"]
+Fit: TypeAlias = Literal["stretch", "crop", "pad"]
 Target: TypeAlias = Literal["portable", "cpu", "avx2"]
 
 
@@ -55,6 +57,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "weights": get_args(Weights),
     "precision": get_args(Precision),
     "io": get_args(IO),
+    "image_io": get_args(ImageIO),
     "target": get_args(Target),
 }
 
@@ -66,6 +69,9 @@ class Options:
     io: IO = "source"
     target: Target = "portable"
     optimize: bool = True
+    image_io: ImageIO = "float"
+    # An 8-bit image output is held to 0..255. False only for a model of format 1, or from another tool.
+    clip_images: bool = True
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():

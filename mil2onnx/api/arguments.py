@@ -20,14 +20,16 @@ def _parts(arrays: Arrays | None) -> Sequence[Mapping[str, Any] | PathLike]:
     return [arrays] if isinstance(arrays, Mapping | str | os.PathLike) else arrays
 
 
-def by_name(arrays: Arrays | None, ports: Sequence[Port]) -> dict[str, Any]:
-    """All the parts in one dictionary. A file other than an .npz is for the one port that is required."""
+def named_parts(arrays: Arrays | None, ports: Sequence[Port]) -> list[Mapping[str, Any]]:
+    """Each part as a dictionary. A file other than an .npz is for the one port that is required."""
     required = [port.name for port in ports if port.feature.default_value is None]
     only_name = required[0] if len(required) == 1 else None
-    values: dict[str, Any] = {}
-    for part in _parts(arrays):
-        values |= part if isinstance(part, Mapping) else read_arrays(Path(part), only_name)
-    return values
+    return [part if isinstance(part, Mapping) else read_arrays(Path(part), only_name) for part in _parts(arrays)]
+
+
+def by_name(arrays: Arrays | None, ports: Sequence[Port]) -> dict[str, Any]:
+    """All the parts in one dictionary."""
+    return {name: value for part in named_parts(arrays, ports) for name, value in part.items()}
 
 
 def files_in(arrays: Arrays | None) -> list[Path]:

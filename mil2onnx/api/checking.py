@@ -1,5 +1,6 @@
 """Connects verification to the converter, and to the files that a caller names."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from ..report.conversion import Report
 from ..report.verdict import Verdict
 from ..runtime.providers import Provider
 from .arguments import Arrays, by_name, files_in
+from .examples import Example, examples
 
 
 @dataclass(frozen=True)
@@ -72,19 +74,31 @@ class Check:
 
     def run(self, conversion: Conversion, model: Path, reproducer: Path | None) -> Verdict:
         from ..report.wording import verdict_of
-        from ..verification import verify
+        from ..verification import CoreMLSource, policy, verify
 
         signature = Signature.of(conversion.function)
+        first, *others = _thinned(examples(self.inputs, signature.inputs), policy.MOST_OF_A_SERIES)
+        if others and self.expected is not None:
+            raise UsageError("the expected outputs cannot be those of several pictures", hint="name one with `inputs`")
+        coreml = CoreMLSource(conversion.source, is_multifunction=len(conversion.program.functions) > 1)
         result = verify(
             conversion.function,
             model,
             provider=self.provider,
             converter=conversion,
             progress=self.progress,
-            inputs=by_name(self.inputs, signature.inputs),
+            inputs=first.inputs,
+            series={f"picture {number} ({other.picture})": other.inputs for number, other in enumerate(others, 2)},
             expected=None if self.expected is None else by_name(self.expected, signature.outputs),
-            against_coreml=conversion.source if self.against else None,
+            against_coreml=coreml if self.against else None,
             seed=self.seed,
             reproducer=reproducer,
         )
         return verdict_of(result)
+
+
+def _thinned(series: list[Example], most: int) -> list[Example]:
+    if len(series) <= most:
+        return series
+    warnings.warn(f"verification takes {most} of the {len(series):,} pictures, evenly spread", stacklevel=2)
+    return [series[number * len(series) // most] for number in range(most)]

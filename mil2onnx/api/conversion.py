@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..compiler import Progress, Storage, silent
 from ..errors import UsageError
-from ..options import IO, Options, Precision, Target, Weights
+from ..options import IO, ImageIO, Options, Precision, Target, Weights
 from ..report.conversion import Report, verification_error
 from ..runtime import providers
 from .arguments import Arrays, PathLike, Shapes
@@ -22,6 +22,7 @@ def convert(
     weights: Weights = "compact",
     precision: Precision = "fp32",
     io: IO = "source",
+    image_io: ImageIO = "float",
     target: Target = "portable",
     optimize: bool = True,
     verify: bool = True,
@@ -47,6 +48,7 @@ def convert(
         weights: How weights are stored and multiplied. The default is exact, and as small on disk as the source.
         precision: The type that floats are computed in. "fp16" is for GPUs.
         io: "fp32" turns fp16 inputs, outputs and states into fp32.
+        image_io: "uint8" makes each image input and output [batch, height, width, channels] bytes, in RGB order.
         target: The runtime whose kernels may be used. The default keeps to standard ONNX ops.
         optimize: False converts one MIL op at a time, with no pass.
         verify: False skips verification.
@@ -68,7 +70,7 @@ def convert(
         VerificationError: The model disagrees with the source, or nothing could be proved. It has the `report`.
         Error: Any other refusal.
     """
-    options = Options(weights, precision, io, target, optimize)
+    options = Options(weights, precision, io, target, optimize, image_io)
     storage = Storage(single_file, split_data)
     progress = progress or silent
     check = Check(providers.find(provider, provider_options), progress, inputs, expected, seed=seed)

@@ -10,7 +10,7 @@ from .. import compiler
 from ..errors import UsageError
 from ..mil.ir import Function, Program
 from ..mil.signature import Signature
-from ..options import IO, Options, Precision, Target, Weights
+from ..options import IO, ImageIO, Options, Precision, Target, Weights
 from ..runtime import providers
 from ..runtime.fingerprint import foreign_data
 from ..runtime.providers import Provider
@@ -37,6 +37,7 @@ def load(
     weights: Weights = "compact",
     precision: Precision = "fp32",
     io: IO = "source",
+    image_io: ImageIO = "float",
     target: Target = "portable",
     optimize: bool = True,
 ) -> Model:
@@ -57,13 +58,14 @@ def load(
         weights: How weights are stored and multiplied. The default is exact.
         precision: The type that floats are computed in. "fp16" is for GPUs.
         io: "fp32" turns fp16 inputs, outputs and states into fp32.
+        image_io: "uint8" makes each image input and output [batch, height, width, channels] bytes, in RGB order.
         target: The runtime whose kernels may be used. The default keeps to standard ONNX ops.
         optimize: False converts one MIL op at a time, with no pass.
 
     Raises:
         Error: The file, the provider or an argument cannot be used.
     """
-    path, options = Path(path), Options(weights, precision, io, target, optimize)
+    path, options = Path(path), Options(weights, precision, io, target, optimize, image_io)
     runtime = None if provider == "reference" else providers.find(provider, provider_options)
     if is_onnx(path):
         if runtime is None:
@@ -77,7 +79,7 @@ def load(
         return Model(record.signature, RuntimeEngine(session, record.signature), model_files(path, proto))
 
     program = Loader(weights_file, random_weights).load_only(path)
-    selected = compiler.select(program, function, shape)
+    selected = compiler.select(program, function, shape, options)
     if runtime is None:
         return Model(Signature.of(selected), ReferenceEngine(selected), program.files)
     with in_temporary_folder():

@@ -2,17 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..errors import UsageError
 from ..mil.signature import Port, Signature
 from ..mil.types import NUMPY, Array
+from ..options import Fit
 from ..runtime.casting import cast_input
 from ..runtime.feeds import as_input, prepare
+from ..runtime.images import to_picture
 from ..runtime.session import Placement
 from .engines import Engine, as_array
+from .pictures import image_of
+
+if TYPE_CHECKING:
+    import PIL.Image
 
 
 class State:
@@ -99,7 +105,7 @@ class Model:
         """A state of zeros."""
         return State(self.signature.states)
 
-    def predict(self, inputs: Mapping[str, Any], state: State | None = None) -> dict[str, Any]:
+    def predict(self, inputs: Mapping[str, Any], state: State | None = None, *, fit: Fit = "stretch") -> dict[str, Any]:
         """The outputs by name, as arrays.
 
         A classifier gives its label as a string or an integer, and its probabilities as a dictionary where the source
@@ -107,14 +113,16 @@ class Model:
 
         Args:
             inputs: Arrays or numbers by name, which are cast to the declared types. An image input also takes a PIL
-                image or the path of a picture.
+                image or the path of a picture, or a list of those for a batch.
             state: From `make_state`. It is updated. Without one, a stateful model starts from zeros each time.
+            fit: For a picture whose proportions the model does not allow. "crop" keeps its middle, and "pad" centres it
+                on black.
 
         Raises:
             UsageError: An input is missing, unknown or of the wrong shape, or has a value that its type cannot hold.
             RunError: The model cannot run on these values.
         """
-        outputs: dict[str, Any] = self.predict_arrays(inputs, state)
+        outputs: dict[str, Any] = self.predict_arrays(inputs, state, fit=fit)
         if _is_one_step(self.signature, inputs):
             for port in self.signature.outputs:
                 if port.feature.declared_rank is not None and outputs[port.name].shape[:2] == (1, 1):
@@ -128,18 +136,31 @@ class Model:
                 outputs[probabilities] = _by_label(classifier.labels, numbers)
         return outputs
 
-    def predict_arrays(self, inputs: Mapping[str, Any], state: State | None = None) -> dict[str, Array]:
+    def predict_arrays(
+        self, inputs: Mapping[str, Any], state: State | None = None, *, fit: Fit = "stretch"
+    ) -> dict[str, Array]:
         """Like `predict`, but a classifier's label and probabilities stay arrays, as the ONNX model gives them.
 
         Args:
             inputs: As for `predict`.
             state: As for `predict`.
+            fit: As for `predict`.
         """
-        feeds = prepare(self.signature.inputs, inputs)
+        feeds = prepare(self.signature.inputs, inputs, fit)
         state = state or self.make_state()
         outputs, next_states = self._engine.run(feeds | state._feeds(self.signature.states))
         state._values.update(next_states)
         return outputs
+
+    def to_image(self, name: str, array: Any) -> "PIL.Image.Image":
+        """An image output as a PIL image: RGB, or mode L for grayscale, or mode F for grayscale of 16-bit floats.
+
+        Args:
+            name: The output's name. If the source does not declare it as an image, a warning says what is assumed.
+            array: Its value from `predict`, or one row of a batch.
+        """
+        picture: PIL.Image.Image = to_picture(image_of(self.signature, name), np.asarray(array), name)
+        return picture
 
     def placement(self, inputs: Mapping[str, Any]) -> Placement | None:
         """How many nodes the provider takes, and which it leaves to the CPU. None on the CPU and in the interpreter.

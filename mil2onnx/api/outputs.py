@@ -40,9 +40,15 @@ def is_one_of(path: Path, others: Iterable[Path]) -> bool:
 
 
 def refuse_overwriting(targets: Iterable[Path], inputs: list[Path]) -> None:
+    identities = {_identity(path) for path in inputs if os.path.exists(path)}
     for target in targets:
-        if is_one_of(target, inputs):
+        if os.path.exists(target) and _identity(target) in identities:
             raise UsageError(f"writing {target} would overwrite an input", hint="choose another output name")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def refuse_replacing_with_model(path: Path) -> None:

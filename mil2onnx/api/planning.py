@@ -59,7 +59,7 @@ class Job:
         return self.writer.write(plan, started)
 
     def _file_plan(self, source: Path, program: Program, model: Path) -> Plan:
-        function = compiler.select(program, self.function, self.shapes)
+        function = compiler.select(program, self.function, self.shapes, self.writer.options)
         return Plan(source, program, model.parent, {model.name: function}, f"{model.name}.data")
 
     def _folder_plan(self, source: Path, program: Program, folder: Path, stem: str, prefix: str) -> Plan:
@@ -70,7 +70,7 @@ class Job:
         else:
             model_stems = outputs.distinct(prefix + outputs.file_stem(name) for name in names)
         functions = {
-            f"{model_stem}.onnx": compiler.select(program, name, self.shapes)
+            f"{model_stem}.onnx": compiler.select(program, name, self.shapes, self.writer.options)
             for model_stem, name in zip(model_stems, names, strict=True)
         }
         data_stem = stem if len(functions) > 1 else model_stems[0]

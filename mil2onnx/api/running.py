@@ -1,35 +1,98 @@
-"""`run`: one prediction, from files to a file."""
+"""`run`: predictions from files, to files."""
 
-from pathlib import Path
 from typing import Any
 
 from ..compiler import Progress
-from ..report.running import RunReport
-from ..runtime.arrays import write_arrays
-from ..write.staging import write_whole
-from .arguments import Arrays, by_name, files_in
+from ..errors import Error
+from ..mil.signature import Port, Signature
+from ..mil.types import Array
+from ..options import Fit
+from ..report.running import Prediction, RunReport
+from ..runtime.feeds import as_input, opened
+from ..runtime.images import Frame, in_rgb, is_picture, picture_size, to_picture, upright
+from ..runtime.images.detections import Detection, detections, with_boxes
+from .arguments import Arrays, files_in
+from .destinations import Destination
+from .examples import Example, examples
 from .loading import load
-from .outputs import refuse_overwriting, refuse_replacing_with_arrays
+from .model import Model
 
 
 def run(
-    path: str, *, progress: Progress, inputs: Arrays | None = None, outputs: str | None = None, **loading: Any
+    path: str,
+    *,
+    progress: Progress,
+    inputs: Arrays | None = None,
+    outputs: str | None = None,
+    fit: Fit = "stretch",
+    **loading: Any,
 ) -> RunReport:
-    """`inputs` may hold states too. `outputs` is the .npz file to write. `loading` has the keywords of `load`."""
+    """`inputs` may hold states too. `outputs` is as `Destination` takes it. `loading` has the keywords of `load`.
+
+    Of a series of pictures, one that cannot be used does not stop the others.
+    """
     progress(f"loading {path}")
     model = load(path, **loading)
-    signature = model.signature
-    if outputs:
-        refuse_overwriting([Path(outputs)], model.files + files_in(inputs))
-        refuse_replacing_with_arrays(Path(outputs))
-    feeds, state = by_name(inputs, signature.inputs), model.make_state()
+    listed = examples(inputs, model.signature.inputs)
+    destination = Destination(outputs, model, listed)
+    destination.check(model.files + files_in(inputs) + [file for example in listed for file in example.files])
+
+    predictions, failures = [], []
+    succeeded: list[Example] = []
+    for number, example in enumerate(listed):
+        progress(f"picture {number + 1} of {len(listed)}: {example.picture.name}" if example.picture else "running")
+        try:
+            results, boxes, drawing = _predict(model, example, fit, destination.wants_pictures)
+        except Error as error:
+            if example.picture is None:
+                raise
+            failures.append((example.picture, error))
+            continue
+        files = destination.write(number, results, drawing)
+        predictions.append(Prediction.of(results, model.signature.classifier, boxes, example.picture, files))
+        succeeded.append(example)
+    if not succeeded:
+        raise failures[0][1]
+    destination.finish()
+
+    states = {port.name for port in model.signature.states}
+    feeds = {name: value for name, value in succeeded[0].inputs.items() if name not in states}
+    problems = {str(picture): error.message for picture, error in failures}
+    return RunReport(predictions, outputs, model.placement(feeds), problems)
+
+
+def _predict(
+    model: Model, example: Example, fit: Fit, draws: bool
+) -> tuple[dict[str, Array], list[Detection] | None, Any]:
+    """The outputs and the next states. For a detector also its boxes, and if it `draws`, its picture with them."""
+    signature, feeds, state = model.signature, dict(example.inputs), model.make_state()
     for port in signature.states:
         if port.name in feeds:
             state.write_state(port.name, feeds.pop(port.name))
+    scene = _scene(signature)
+    picture = None
+    if scene is not None and scene.name in feeds:
+        value = opened(scene, feeds[scene.name])
+        picture = upright(value) if is_picture(value) else None
+        feeds[scene.name] = as_input(scene, value if picture is None else picture, fit)
 
-    progress("running")
-    results = model.predict_arrays(feeds, state)
+    results = model.predict_arrays(feeds, state, fit=fit)
     results |= {port.result: state.read_state(port.name) for port in signature.states}
-    if outputs:
-        write_whole(Path(outputs), lambda partial: write_arrays(partial, results))
-    return RunReport(results, outputs, signature.classifier, model.placement(feeds))
+    if signature.detector is None:
+        return results, None, None
+    if scene is None or scene.feature.image is None or scene.name not in feeds:  # the boxes stay fractions
+        return results, detections(signature.detector, results, Frame.of((1, 1), (1, 1), fit)), None
+
+    size = picture_size(scene.feature.image, feeds[scene.name])
+    boxes = detections(signature.detector, results, Frame.of(size if picture is None else picture.size, size, fit))
+    if not draws:
+        return results, boxes, None
+    if picture is None:
+        picture = to_picture(scene.feature.image, feeds[scene.name], scene.name)
+    return results, boxes, with_boxes(in_rgb(picture), boxes)
+
+
+def _scene(signature: Signature) -> Port | None:
+    """The input in which a detector finds its boxes."""
+    images = (port for port in signature.inputs if port.feature.image)
+    return next(images, None) if signature.detector else None

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler import Progress
-from ..errors import RunError
+from ..errors import RunError, UsageError
 from ..mil.signature import Signature
 from ..mil.types import NUMPY, Array, is_float
 from ..report.running import BenchReport, Timing
@@ -27,8 +27,9 @@ from ..runtime.providers import Provider
 from ..runtime.record import model_files, open_model
 from ..runtime.session import Session
 from ..runtime.sniff import is_onnx
-from .arguments import Arrays, PathLike, by_name
+from .arguments import Arrays, PathLike
 from .conversion import convert
+from .examples import examples
 from .outputs import total_bytes
 from .sources import already_converted
 
@@ -79,7 +80,10 @@ def _feeds(signature: Signature, inputs: Arrays | None) -> dict[str, Array]:
             drawn[port.name] = random.random(port.default_shape, np.float32)
         else:
             drawn[port.name] = np.ones(port.default_shape, NUMPY[port.type.dtype])
-    return prepare(ports, drawn | by_name(inputs, signature.inputs))
+    first, *others = examples(inputs, signature.inputs)
+    if others:
+        raise UsageError(f"bench times one set of inputs, and {1 + len(others)} are given", hint="name one picture")
+    return prepare(ports, drawn | first.inputs)
 
 
 def _measure_in_new_process(

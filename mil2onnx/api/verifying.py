@@ -94,4 +94,4 @@ def _select_as_recorded(program: Program, record: Record, name: str | None, shap
     flexible = {value.name for value in compiler.find_function(program, name).body.inputs if not value.tensor.is_static}
     ports = record.signature.inputs + record.signature.states
     recorded = {port.name: port.type.dims for port in ports if port.name in flexible and port.type.is_static}
-    return compiler.select(program, name, {**recorded, **(shapes or {})})
+    return compiler.select(program, name, {**recorded, **(shapes or {})}, record.options)

@@ -2,9 +2,9 @@
 
 import argparse
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
-from ..options import CHOICES, TARGETS, WEIGHT_MODES, Options, TargetRuntime, WeightMode
+from ..options import CHOICES, TARGETS, WEIGHT_MODES, Fit, Options, TargetRuntime, WeightMode
 from ..version import VERSION
 from . import commands, values
 
@@ -44,6 +44,7 @@ def _add_conversion_flags(add: _AddArgument) -> None:
     add("--weights", choices=CHOICES["weights"], help=_choices_help(WEIGHT_MODES, defaults.weights))
     add("--precision", choices=CHOICES["precision"], help="the type that floats are computed in; fp16 is for GPUs")
     add("--io", choices=CHOICES["io"], help="fp32 turns fp16 and fp64 inputs, outputs and states into fp32")
+    add("--image-io", choices=CHOICES["image_io"], help="uint8 makes images [batch, height, width, channels] RGB bytes")
     add("--target", choices=CHOICES["target"], help=_choices_help(TARGETS, defaults.target))
     add("--no-optimize", dest="optimize", action="store_false", help="one MIL op at a time, with no pass")
 
@@ -54,7 +55,7 @@ def _add_running_flags(add: _AddArgument, *, several_providers: bool = False) ->
         type=values.arrays,
         action="append",
         metavar="FILE",
-        help="an .npz file, or NAME=FILE for one .npy or image; repeatable",
+        help="an .npz file, or NAME=FILE for one .npy, a picture or a folder of pictures; repeatable",
     )
     add(
         "--provider",
@@ -120,7 +121,8 @@ def parser() -> argparse.ArgumentParser:
 
     add = command(commands.run, "run a model; --provider reference runs a source in the interpreter")
     add("path", metavar="PATH", help=_PATH)
-    add("--outputs", metavar="FILE", help="the .npz file to write")
+    add("--outputs", metavar="FILE", help="an .npz file, a picture such as out.png, or a folder")
+    add("--fit", choices=get_args(Fit), help="how a picture of other proportions is fitted (default stretch)")
     _add_running_flags(add)
     add("--threads", type=values.positive_integer, help="threads for ONNX Runtime")
     _add_conversion_flags(add)

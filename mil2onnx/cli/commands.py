@@ -47,7 +47,7 @@ def inspect(progress: Progress, **arguments: Any) -> Outcome:
 
 def run(**arguments: Any) -> Outcome:
     report = running.run(**arguments)
-    return Outcome(str(report), report.to_json())
+    return Outcome(str(report), report.to_json(), UsageError.exit_code if report.problem else 0, report.problem)
 
 
 def bench(**arguments: Any) -> Outcome:

@@ -8,9 +8,25 @@ RepairKind: TypeAlias = Literal["infinite_mask", "expanded_axis", "select_shape"
 
 @dataclass(frozen=True)
 class Image:
-    """The tensor is [1, channels, height, width], with pixels from 0 to 255. Scale and bias are in the graph."""
+    """The tensor is [batch, channels, height, width], with pixels from 0 to 255. Scale and bias are in the graph."""
 
     colorspace: str  # RGB, BGR, Grayscale or Grayscale16Half
+    channels_last: bool = False  # the tensor is [batch, height, width, channels] instead
+    reordered: bool = False  # it is RGB here, and BGR in the source
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.colorspace.startswith("Gray") else 3
+
+    @property
+    def has_bytes(self) -> bool:
+        """Whether Core ML holds its pixels in 8 bits. Otherwise they are any fp16 numbers."""
+        return self.colorspace != "Grayscale16Half"
+
+    @property
+    def spatial_axes(self) -> tuple[int, int]:
+        """Of the height and the width."""
+        return (-3, -2) if self.channels_last else (-2, -1)
 
 
 @dataclass(frozen=True)
@@ -38,6 +54,15 @@ class Classifier:
     label_output: str
     # The output that the source declares as a dictionary from label to probability.
     probabilities_output: str | None
+
+
+@dataclass(frozen=True)
+class Detector:
+    """Two outputs with a row for each box: its score for each class, and its centre and size as fractions."""
+
+    labels: tuple[str | int, ...]
+    confidence_output: str
+    coordinates_output: str
 
 
 @dataclass(frozen=True)

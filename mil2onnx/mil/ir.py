@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .constants import Constant
-from .description import Classifier, Feature, Metadata, Repair
+from .description import Classifier, Detector, Feature, Metadata, Repair
 from .ops import SCHEMAS
 from .schema import Schema
 from .traits import Role, Trait
@@ -203,6 +203,7 @@ class Function:
     input_features: dict[str, Feature] = field(default_factory=dict)  # only for those that have something to say
     output_features: dict[str, Feature] = field(default_factory=dict)
     classifier: Classifier | None = None
+    detector: Detector | None = None
     repairs: tuple[Repair, ...] = ()
 
     def copy(self) -> Function:

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from .description import Classifier, Feature, Image
+from .description import Classifier, Detector, Feature, Image
 from .ir import Function
 from .types import StateType, TensorType, is_float
 
@@ -33,6 +33,7 @@ class Signature:
     outputs: tuple[Port, ...]
     states: tuple[Port, ...] = ()
     classifier: Classifier | None = None
+    detector: Detector | None = None
 
     @staticmethod
     def of(function: Function) -> "Signature":
@@ -53,7 +54,7 @@ class Signature:
             Port(name, value.tensor, function.output_features.get(name, Feature()))
             for name, value in dict(zip(function.output_names, function.body.outputs, strict=True)).items()
         ]
-        return Signature(tuple(inputs), tuple(outputs), tuple(states), function.classifier)
+        return Signature(tuple(inputs), tuple(outputs), tuple(states), function.classifier, function.detector)
 
     def widened(self) -> "Signature":
         """The same, with fp32 in place of any other float type."""
@@ -61,11 +62,13 @@ class Signature:
         def widen(ports: tuple[Port, ...]) -> tuple[Port, ...]:
             return tuple(port.widened() for port in ports)
 
-        return Signature(widen(self.inputs), widen(self.outputs), widen(self.states), self.classifier)
+        return replace(self, inputs=widen(self.inputs), outputs=widen(self.outputs), states=widen(self.states))
 
     def to_json(self) -> dict[str, Any]:
         def described(port: Port) -> dict[str, Any]:
             said = {key: value for key, value in asdict(port.feature).items() if value not in (None, "")}
+            if "image" in said:
+                said["image"] = {key: value for key, value in said["image"].items() if value}
             paired = {"output": port.result} if port.result else {}
             return {"name": port.name, "dtype": port.type.dtype, "shape": list(port.type.shape), **paired, **said}
 
@@ -74,6 +77,7 @@ class Signature:
             "outputs": [described(port) for port in self.outputs],
             "states": [described(port) for port in self.states],
             "classifier": self.classifier and asdict(self.classifier),
+            **({"detector": asdict(self.detector)} if self.detector else {}),
         }
 
     @staticmethod
@@ -89,5 +93,8 @@ class Signature:
             return Port(entry["name"], type, Feature(**said), entry.get("output", ""))
 
         inputs, outputs, states = (tuple(map(port, data[key])) for key in ("inputs", "outputs", "states"))
-        given = data["classifier"]
-        return Signature(inputs, outputs, states, given and Classifier(**{k: frozen(v) for k, v in given.items()}))
+
+        def part(key: str, kind: type) -> Any:
+            return kind(**{name: frozen(value) for name, value in data[key].items()}) if data.get(key) else None
+
+        return Signature(inputs, outputs, states, part("classifier", Classifier), part("detector", Detector))

@@ -1,13 +1,16 @@
 """What the commands `run`, `bench` and `providers` return."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..mil.description import Classifier
 from ..mil.types import Array
+from ..runtime.images.detections import Detection
 from ..runtime.plugins import Device
 from ..runtime.providers import BY_FULL_NAME, KNOWN, KnownProvider
 from ..runtime.session import Placement
@@ -19,40 +22,113 @@ _SHOWN_ELEMENTS = 6
 
 
 @dataclass(frozen=True)
-class RunReport:
-    outputs: dict[str, Array]  # and the states after the run
-    file: str | None  # where they were written
-    classifier: Classifier | None
-    placement: Placement | None
+class Output:
+    dtype: str
+    shape: list[int]
+    start: str  # its first elements
 
-    def _likeliest(self) -> list[tuple[str | int, float]] | None:
-        """Labels and their probabilities, if the model gives those."""
-        name = self.classifier.probabilities_output if self.classifier else None
-        if self.classifier is None or name is None or name not in self.outputs:
-            return None
-        labels: Sequence[str | int] = self.classifier.labels
-        pairs = zip(labels, self.outputs[name].ravel().tolist(), strict=False)
-        return sorted(pairs, key=lambda pair: -pair[1])[:_SHOWN_LABELS]
+
+@dataclass(frozen=True)
+class Prediction:
+    """What is shown of one. It holds no arrays, as there may be thousands."""
+
+    outputs: dict[str, Output]  # and the states after the run
+    likeliest: list[tuple[str | int, float]]  # a classifier's labels and their probabilities
+    boxes: list[Detection] | None  # a detector's
+    picture: str | None  # in a series
+    files: list[str]
+
+    @staticmethod
+    def of(
+        arrays: dict[str, Array],
+        classifier: Classifier | None,
+        boxes: list[Detection] | None,
+        picture: Path | None,
+        files: list[Path],
+    ) -> "Prediction":
+        outputs = {
+            name: Output(str(array.dtype), list(array.shape), _start_of(array)) for name, array in arrays.items()
+        }
+        likeliest = _likeliest(classifier, arrays) if classifier else []
+        return Prediction(outputs, likeliest, boxes, str(picture) if picture else None, list(map(str, files)))
 
     def to_json(self) -> dict[str, Any]:
-        outputs = {
-            name: {"dtype": str(array.dtype), "shape": list(array.shape)} for name, array in self.outputs.items()
-        }
-        data: dict[str, Any] = {"format": FORMAT, "file": self.file, "outputs": outputs}
-        if likeliest := self._likeliest():
-            data["top"] = [{"label": label, "probability": probability} for label, probability in likeliest]
+        outputs = {name: {"dtype": output.dtype, "shape": output.shape} for name, output in self.outputs.items()}
+        data: dict[str, Any] = {"outputs": outputs, "files": self.files}
+        if self.likeliest:
+            data["top"] = [{"label": label, "probability": probability} for label, probability in self.likeliest]
+        if self.boxes is not None:
+            data["detections"] = [asdict(detection) for detection in self.boxes]
+        return data
+
+    def __str__(self) -> str:
+        lines = [
+            table([[name, f"{output.dtype} {output.shape}", output.start] for name, output in self.outputs.items()])
+        ]
+        if self.likeliest:
+            lines.append(table([[f"  {probability:.4f}", str(label)] for label, probability in self.likeliest]))
+        if self.boxes:
+            heading = ["  score", "label", "left", "top", "right", "bottom"]
+            lines.append(table([heading, *map(_box_cells, self.boxes)]))
+        elif self.boxes is not None:
+            lines.append("  no boxes")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class RunReport:
+    predictions: list[Prediction]
+    file: str | None  # where they were written
+    placement: Placement | None
+    failures: dict[str, str]  # why each picture of a series could not be used
+
+    @property
+    def _is_series(self) -> bool:
+        return self.predictions[0].picture is not None
+
+    def to_json(self) -> dict[str, Any]:
+        data: dict[str, Any] = {"format": FORMAT, "file": self.file}
+        if self._is_series:
+            data["results"] = [{"picture": entry.picture, **entry.to_json()} for entry in self.predictions]
+            data["failed"] = [{"picture": picture, "error": problem} for picture, problem in self.failures.items()]
+        else:
+            data |= self.predictions[0].to_json()
         if self.placement:
             data["placement"] = asdict(self.placement)
         return data
 
     def __str__(self) -> str:
-        rows = [[name, f"{array.dtype} {list(array.shape)}", _start_of(array)] for name, array in self.outputs.items()]
-        lines = [table(rows)]
-        if likeliest := self._likeliest():
-            lines.append(table([[f"  {probability:.4f}", str(label)] for label, probability in likeliest]))
+        if self._is_series:
+            lines = [
+                f"{printable(str(entry.picture))}\n{textwrap.indent(str(entry), '  ')}" for entry in self.predictions
+            ]
+        else:
+            lines = [str(self.predictions[0])]
         if self.placement:
             lines.append(_placement_text(self.placement))
         return "\n".join(lines)
+
+    @property
+    def problem(self) -> str:
+        """Empty if every picture was used."""
+        if not self.failures:
+            return ""
+        count = len(self.failures) + len(self.predictions)
+        lines = [printable(f"  {picture}: {problem}") for picture, problem in self.failures.items()]
+        return "\n".join([f"{len(self.failures)} of {count} pictures could not be used:", *lines])
+
+
+def _likeliest(classifier: Classifier, arrays: dict[str, Array]) -> list[tuple[str | int, float]]:
+    name = classifier.probabilities_output
+    if name is None or name not in arrays:
+        return []
+    labels: Sequence[str | int] = classifier.labels
+    pairs = zip(labels, arrays[name].ravel().tolist(), strict=False)
+    return sorted(pairs, key=lambda pair: -pair[1])[:_SHOWN_LABELS]
+
+
+def _box_cells(detection: Detection) -> list[str]:
+    return [f"  {detection.confidence:.4f}", str(detection.label), *(f"{round(edge, 2):g}" for edge in detection.box)]
 
 
 def _start_of(array: Array) -> str:

@@ -12,18 +12,22 @@ from ..mil.types import Array
 
 
 def read_arrays(path: Path, only_name: str | None = None) -> dict[str, Any]:
-    """An .npz file. Any other file is taken as the value of `only_name`, the model's one input or output."""
+    """An .npz file. Any other file, or a folder, is the value of `only_name`, the model's one input or output."""
     try:
-        with path.open("rb") as file:
-            if zipfile.is_zipfile(file):
-                with np.load(path, allow_pickle=False) as arrays:
-                    return dict(arrays)
+        if not path.is_dir() and _is_zip(path):
+            with np.load(path, allow_pickle=False) as arrays:
+                return dict(arrays)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         problem = f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
         raise UsageError(problem, hint="give an .npz file written by numpy.savez") from error
     if only_name is None:
         raise UsageError(f"{path} is not an .npz file", hint="write one with numpy.savez, or pass NAME=FILE")
     return {only_name: path}
+
+
+def _is_zip(path: Path) -> bool:
+    with path.open("rb") as file:  # given a path, zipfile would hide why it cannot be read
+        return zipfile.is_zipfile(file)
 
 
 def is_npz(path: Path) -> bool:

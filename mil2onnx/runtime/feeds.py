@@ -4,20 +4,23 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from ..errors import UsageError
 from ..mil.signature import Port
 from ..mil.types import NUMPY, Array
+from ..options import Fit
 from .casting import cast_input
-from .images import is_image, open_image, pixels
+from .images import is_picture, open_picture, pixels
 from .shapes import ranges_text, shape_text
 
 
-def prepare(ports: Iterable[Port], inputs: Mapping[str, Any]) -> dict[str, Array]:
+def prepare(ports: Iterable[Port], inputs: Mapping[str, Any], fit: Fit = "stretch") -> dict[str, Array]:
     """Every input, of its declared type and of a shape that it allows."""
+    if fit not in get_args(Fit):
+        raise UsageError(f"fit cannot be {fit!r}", hint=f"use one of {', '.join(get_args(Fit))}")
     by_name = {port.name: port for port in ports}
     if not isinstance(inputs, Mapping):
         problem = f"inputs must be a dictionary from name to array, not {type(inputs).__name__}"
@@ -26,7 +29,7 @@ def prepare(ports: Iterable[Port], inputs: Mapping[str, Any]) -> dict[str, Array
     feeds = {}
     for name, port in by_name.items():
         if name in inputs:
-            feeds[name] = as_input(port, inputs[name])
+            feeds[name] = as_input(port, inputs[name], fit)
         elif port.feature.default_value is not None:
             feeds[name] = default_input(port)
         else:
@@ -50,13 +53,16 @@ def default_input(port: Port) -> Array:
     return np.full(port.default_shape, port.feature.default_value, NUMPY[port.type.dtype])
 
 
-def as_input(port: Port, value: Any) -> Array:
-    """`value` may be numbers, a PIL image, or the path of a .npy file or a picture."""
+def as_input(port: Port, value: Any, fit: Fit = "stretch") -> Array:
+    """`value` may be numbers, a PIL image, or the path of a .npy file or a picture. A list of pictures is a batch."""
     dtype = port.type.dtype
-    if isinstance(value, str | os.PathLike) and dtype != "string":
-        value = _read_file(Path(value), port)
-    if is_image(value):
-        value = pixels(value, port)
+    value = opened(port, value)
+    if is_picture(value):
+        value = pixels([value], port, fit)
+    elif port.feature.image and isinstance(value, list | tuple):
+        rows = [opened(port, row) for row in value]
+        if rows and all(map(is_picture, rows)):
+            value = pixels(rows, port, fit)
     try:
         array = np.asarray(value)
     except ValueError:  # ragged lists
@@ -67,6 +73,8 @@ def as_input(port: Port, value: Any) -> Array:
         array = array.reshape(port.type.dims)
     if port.feature.declared_rank is not None and array.ndim != port.type.rank:
         array = _with_unit_axes(port, array)
+    if port.feature.image and port.feature.image.channels_last and array.ndim in (2, 3):  # one frame
+        array = np.atleast_3d(array)[np.newaxis]
     check_shape(port, array.shape)
     return cast_input(array, dtype, port.name)
 
@@ -104,12 +112,18 @@ def _is_in_ranges(shape: tuple[int, ...], ranges: tuple[tuple[int, int | None], 
     return all(low <= size and (high is None or size <= high) for size, (low, high) in zip(shape, ranges, strict=True))
 
 
+def opened(port: Port, value: Any) -> Any:
+    """For a path, the array or the picture in that file. Any other value as it is."""
+    is_path = isinstance(value, str | os.PathLike) and port.type.dtype != "string"
+    return _read_file(Path(value), port) if is_path else value
+
+
 def _read_file(path: Path, port: Port) -> Any:
     magic = np.lib.format.MAGIC_PREFIX
     try:
         with path.open("rb") as file:
             is_npy = file.read(len(magic)) == magic
-        return np.load(path, allow_pickle=False) if is_npy else open_image(path)
+        return np.load(path, allow_pickle=False) if is_npy else open_picture(path)
     except (OSError, ValueError, EOFError) as error:
         problem = f"cannot read {path} for the input '{port.name}': {getattr(error, 'strerror', None) or error}"
         raise UsageError(problem, hint="give a .npy file or an image") from error

@@ -86,7 +86,7 @@ def _from_json(text: str, path: Path) -> Record:
     if data["format"] > FORMAT:
         problem = f"the model's metadata has format {data['format']}, and this version reads up to {FORMAT}"
         raise UnsupportedError(problem, where=str(path), hint="upgrade mil2onnx")
-    signature, options = Signature.from_json(data), Options(**data["options"])
+    signature, options = Signature.from_json(data), Options(**{"clip_images": False, **data["options"]})
     transposed = {tensor: Origin(name, tuple(order)) for tensor, (name, order) in data.get("transposed", {}).items()}
     repairs = tuple(Repair(entry["kind"], entry["name"], entry["where"]) for entry in data.get("repairs", ()))
     fingerprint = Fingerprint(**data["data"]) if data.get("data") else None
@@ -107,7 +107,7 @@ def _from_graph(graph: onnx.GraphProto) -> Record:
 
     stored = {tensor.name for tensor in graph.initializer}
     inputs = tuple(port(info) for info in graph.input if info.name not in stored)
-    return Record(Signature(inputs, tuple(map(port, graph.output))), Options())
+    return Record(Signature(inputs, tuple(map(port, graph.output))), Options(clip_images=False))
 
 
 def data_files(model: onnx.ModelProto) -> list[str]:

@@ -15,7 +15,7 @@ from typing import Any
 from ..mil.ir import Function
 from ..mil.signature import Signature
 from ..runtime.providers import Provider
-from .compare.coreml import CoreML
+from .compare.coreml import CoreML, CoreMLSource
 from .compare.recorded import check_recording, with_recording
 from .compare.signatures import signature_mismatch
 from .conclusion import conclude, find_failure
@@ -25,9 +25,10 @@ from .inputs.evidence import Evidence
 from .inputs.trials import TrialMaker
 from .inputs.typical import typical_inputs
 from .result import Baseline, Result
+from .series import examine_series
 from .subject import Subject
 
-__all__ = ["Converter", "Result", "typical_inputs", "verify"]
+__all__ = ["Converter", "CoreMLSource", "Result", "typical_inputs", "verify"]
 
 
 def verify(
@@ -38,12 +39,13 @@ def verify(
     converter: Converter,
     progress: Callable[[str], None],
     inputs: Mapping[str, Any] | None = None,
+    series: Mapping[str, Mapping[str, Any]] | None = None,
     expected: Mapping[str, Any] | None = None,
-    against_coreml: Path | None = None,
+    against_coreml: CoreMLSource | None = None,
     seed: int = 0,
     reproducer: Path | None = None,
 ) -> Result:
-    """Compare a model with the function, as read, that it was made from.
+    """Compare a model with the function, as read, that it was made from. `series` has further inputs, by label.
 
     `inputs` may leave some out. `expected` has outputs recorded elsewhere for them. The program that reproduces a
     located fault is written to the file `reproducer`, with its inputs beside it as .npz.
@@ -61,6 +63,7 @@ def verify(
     examination = examine(subject, trials, evidence)
     if not examination.outcomes:
         return Result(provider.name, subject.tolerance, trials.explain_refusals())
+    examination = examine_series(subject, series or {}, seed, signature, examination)
 
     failure = find_failure(subject, examination, evidence, converter, reproducer)
     result = conclude(subject, examination, evidence, failure)

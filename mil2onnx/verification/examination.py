@@ -52,7 +52,7 @@ def examine(subject: Subject, trials: TrialMaker, evidence: Evidence) -> Examina
             # There is nothing to compare, so the model is not run. The evidence will not suffice.
             unrun = [Outcome(Run(trial)) for trial in batch]
             return examination if examination.outcomes else examination.adding(unrun)
-        examination = _examine_batch(subject, batch, examination)
+        examination = examine_batch(subject, batch, examination)
 
         outcomes = examination.outcomes
         if any(outcome.fails for outcome in outcomes) or all(outcome.passes for outcome in outcomes):
@@ -63,7 +63,7 @@ def examine(subject: Subject, trials: TrialMaker, evidence: Evidence) -> Examina
     return examination
 
 
-def _examine_batch(subject: Subject, batch: Sequence[Trial], examination: Examination) -> Examination:
+def examine_batch(subject: Subject, batch: Sequence[Trial], examination: Examination) -> Examination:
     """Stops at the first crash that fails the model, or the first wrong op."""
     wants_placement = subject.provider.name != CPU and examination.placement is None
     runs, placement = run_model(subject, batch, profile=wants_placement)

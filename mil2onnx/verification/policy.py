@@ -191,3 +191,7 @@ LEAST_DRAW_SAMPLES = 100
 
 # They are MIL text, which spells each weight out in hexadecimal.
 MOST_REPRODUCER_ELEMENTS = 1 << 23
+
+# Of a series of the user's inputs, such as a folder of pictures. The inputs and outputs of every trial stay in memory.
+MOST_OF_A_SERIES = 200
+SERIES_BATCH = 8  # trials that share one loading of the model

@@ -87,6 +87,26 @@ def classifier():
     return b.package(b.program(described, main=main))
 
 
+def style_transfer():
+    """It doubles each level. Its pixels are BGR."""
+    tensor, image = b.tensor("fp32", 1, 3, 8, 8), b.image(8, 8, colorspace=30)
+    main = b.function({"image": tensor}, [b.op("mul", {"stylized": tensor}, x="image", y=b.value(2))], ["stylized"])
+    return b.package(b.program(b.description({"image": image}, {"stylized": image}), main=main))
+
+
+def segmenter():
+    """The left half of any picture that is not black is class 15."""
+    classes = b.tensor("int32", 2, 2)
+    ops = [
+        b.op("reduce_max", {"peak": b.tensor("fp32")}, x="image"),
+        b.op("greater", {"is_bright": b.tensor("bool")}, x="peak", y=b.value(0)),
+        b.op("cast", {"flag": b.tensor("int32")}, x="is_bright", dtype=b.value("int32", "string")),
+        b.op("mul", {"semanticPredictions": classes}, x="flag", y=b.value([[15, 0], [15, 0]], "int32")),
+    ]
+    main = b.function({"image": b.tensor("fp32", 1, 3, 2, 2)}, ops, ["semanticPredictions"])
+    return b.package(b.program(b.description({"image": b.image(2, 2)}, {"semanticPredictions": b.array()}), main=main))
+
+
 def detector(weights, boxes):
     """A box's scores are its row of `weights`, times the channels."""
     count, image = len(boxes), {"image": b.image(32, 32)}

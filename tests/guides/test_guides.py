@@ -33,7 +33,16 @@ def test_vision(tmp_path, capfd):
     weights = [[0, 0, 0.9], [0, 0, 0.8], [0, 0, 0.3], [0, 1.5, 0]]
     boxes = [[0.25, 0.5, 0.2, 0.4], [0.26, 0.5, 0.2, 0.4], [0.5, 0.1, 0.1, 0.1], [0.8, 0.5, 0.1, 0.2]]
     write(tmp_path / "Detector.mlpackage", standins.detector(weights, boxes))
+    write(tmp_path / "Style.mlpackage", standins.style_transfer())
+    write(tmp_path / "DeepLabV3.mlpackage", standins.segmenter())
+    (tmp_path / "photos").mkdir()
+    for name, colour in (("dark", (1, 2, 3)), ("light", (100, 150, 200))):
+        Image.new("RGB", (5, 5), colour).save(tmp_path / "photos" / f"{name}.png")
     guide = follow("vision.md", tmp_path)
+    assert guide["frame_scores"][0] == pytest.approx([0.2, 0.4, 1], abs=1e-3)
+    assert guide["styled"].getpixel((0, 0)) == Image.open(tmp_path / "styled.png").getpixel((0, 0)) == (102, 204, 255)
+    assert guide["mask"].getbbox() == (0, 0, 100, 100)
+    assert Image.open(tmp_path / "results" / "dark.png").getpixel((0, 0)) == (2, 4, 6)
     assert guide["top"] == ["blue", "green", "red"]
     assert guide["outputs"]["confidence"].shape == (2, 3)
     assert guide["best"] == "blue"

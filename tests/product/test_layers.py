@@ -14,7 +14,7 @@ LAYERS = [
     "mil",
     "blob",
     "read random_weights reference weights write runtime",
-    "passes lower",
+    "adapt passes lower",
     "compiler verification",
     "report",
     "api",

@@ -79,7 +79,8 @@ def build(folder):
 def check(folder, work, checks):
     checks.stored_as(copy(folder / PACKAGE, work), "sparse", "palette")
     _picture().save(work / "picture.png")
-    guide, model = follow("vision.md", work, leave_out=["Detect"]), mil2onnx.load(work / "resnet.onnx")
+    guide = follow("vision.md", work, leave_out=["Detect", "Transfer a style", "Segment", "Many pictures"])
+    model = mil2onnx.load(work / "resnet.onnx")
     truth = coreml.load_weights(Classifier().folded(), folder / "weights.npz")
     labels, top = truth.labels, {}
     for size in SIZES:

@@ -20,16 +20,19 @@ def join_stages(stages: list[Stage], description: ModelDescription, where: str) 
     if not programs:
         raise InvalidModelError("the pipeline has no network among its stages", where=where, hint=STAGES_DO_NOT_FIT)
     joiner = Joiner(description.main)
-    labels: list[Any] = []
+    detector = None
     for index, stage in enumerate(stages):
         joiner.where = f"{where}: stage {index}"
         if isinstance(stage, Program):
             joiner.add_function(stage.functions[stage.default_function])
         else:
             stage.add_to(joiner)
-            labels = stage.labels
+            detector = stage.detector
     joiner.where = where
     function = joiner.finish()
+    labels = list(detector.labels) if detector else []
+    if detector and {detector.confidence_output, detector.coordinates_output} <= set(function.output_names):
+        function.detector = detector
     metadata = _merged_metadata(description.metadata, programs[0].metadata, labels)
     program = described_program({function.name: function}, replace(description, metadata=metadata), where)
     program.format = programs[0].format

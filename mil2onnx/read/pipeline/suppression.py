@@ -7,7 +7,7 @@ import numpy as np
 
 from ...mil import limits
 from ...mil.constants import Immediate
-from ...mil.description import Feature
+from ...mil.description import Detector, Feature
 from ...mil.ir import Value
 from ...mil.types import TensorType, is_float
 from ..context import Context
@@ -23,8 +23,9 @@ class Suppression:
     description: FunctionDescription
 
     @property
-    def labels(self) -> list[Any]:
-        return list(self.message.stringLabels.values or self.message.int64Labels.values)
+    def detector(self) -> Detector:
+        labels = tuple(self.message.stringLabels.values or self.message.int64Labels.values)
+        return Detector(labels, self.message.confidenceOutput, self.message.coordinatesOutput)
 
     def add_to(self, joiner: Joiner) -> None:
         message = self.message

@@ -2,6 +2,7 @@
 
 import importlib
 import platform
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,31 +12,37 @@ from ...errors import RunError, UsageError
 from ...mil.ir import Function
 from ...mil.signature import Port, Signature
 from ...mil.types import Array
+from ...runtime.images import to_picture
 from ..trial import Trial
 from .measure import holds_floats
+
+
+@dataclass(frozen=True)
+class CoreMLSource:
+    path: Path
+    is_multifunction: bool  # Core ML takes a function's name only then
 
 
 class CoreML:
     """Refuses at once where Core ML cannot run the source, so that no trial is made in vain."""
 
-    def __init__(self, source: Path, function: Function) -> None:
+    def __init__(self, source: CoreMLSource, function: Function) -> None:
         if platform.system() != "Darwin":
             raise UsageError("Core ML runs only on macOS", hint="record its outputs there, and give them as `expected`")
         try:
             self._coremltools = importlib.import_module("coremltools")
         except ImportError:
             raise UsageError("comparing with Core ML needs coremltools", hint="pip install coremltools") from None
-        self._path = _loadable_path(source)
-        self._function_name = function.name
+        self._path = _loadable_path(source.path)
+        self._keywords = {"function_name": function.name} if source.is_multifunction else {}
         self._signature = Signature.of(function)
 
     def predict(self, trial: Trial) -> dict[str, Any]:
         models = self._coremltools.models
         load = models.CompiledMLModel if self._path.suffix == ".mlmodelc" else models.MLModel
-        keywords = {} if self._function_name == "main" else {"function_name": self._function_name}
         feeds = {port.name: _as_feed(port, trial.inputs[port.name]) for port in self._signature.inputs}
         try:
-            model = load(str(self._path), compute_units=self._coremltools.ComputeUnit.CPU_ONLY, **keywords)
+            model = load(str(self._path), compute_units=self._coremltools.ComputeUnit.CPU_ONLY, **self._keywords)
             if not self._signature.states:
                 return dict(model.predict(feeds))
             state = model.make_state()
@@ -57,15 +64,8 @@ def _loadable_path(source: Path) -> Path:
 
 
 def _as_feed(port: Port, array: Array) -> Any:
-    if port.feature.image is None:
-        return array.astype(np.float32) if holds_floats(array) else array
-    from PIL import Image
-
-    planes, colorspace = array.reshape(array.shape[-3:]), port.feature.image.colorspace
-    if colorspace == "Grayscale":
-        return Image.fromarray(planes[0].astype(np.uint8))
-    if colorspace == "Grayscale16Half":
-        return Image.fromarray(planes[0].astype(np.float32))
-    if colorspace == "BGR":
-        planes = planes[::-1]
-    return Image.fromarray(planes.transpose(1, 2, 0).astype(np.uint8))
+    if port.feature.image is not None:
+        return to_picture(port.feature.image, array, port.name)
+    if array.ndim == 0:  # Core ML has no such array: it is a number, such as a detector's threshold
+        return array.item()
+    return array.astype(np.float32) if holds_floats(array) else array

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import UsageError
+from ...mil.description import Image
 from ...mil.ir import Function
 from ...mil.signature import Signature
 from ...mil.types import Array
-from ...runtime.images import is_image
+from ...runtime.images import in_layout_of, is_picture
 from .. import policy
 from ..result import Baseline, OutputResult, OutputStatus, RecordingFailure, Result
 from .measure import difference, holds_floats, is_all_nan
@@ -48,6 +49,8 @@ def with_recording(
     entries = []
     for name, recorded in recording.items():
         got = outputs[names[name]]
+        if name in source.output_features and source.output_features[name].image:
+            got = got.astype(np.float32) if got.dtype == np.uint8 else got  # levels, which need not be exact
         entries.append(_compare_output(name, got, _as_array(name, recorded, got, signature), limit, baseline))
     failures = (RecordingFailure(entry) for entry in entries if entry.status is not OutputStatus.OK)
     return replace(result, failure=result.failure or next(failures, None), outputs=(*result.outputs, *entries))
@@ -67,10 +70,9 @@ def _compare_output(name: str, got: Array, want: Array, limit: float, baseline: 
 def _as_array(name: str, recorded: Any, like: Array, signature: Signature) -> Array:
     if isinstance(recorded, Mapping) and signature.classifier:
         recorded = [recorded.get(label, np.nan) for label in signature.classifier.labels]
-    elif is_image(recorded):
+    elif is_picture(recorded):
         image = next(port.feature.image for port in signature.outputs if port.name == name)
-        planes = np.atleast_3d(np.asarray(recorded)).transpose(2, 0, 1)[:3]
-        recorded = planes[::-1] if image and image.colorspace == "BGR" else planes
+        recorded = in_layout_of(image or Image("RGB"), np.atleast_3d(recorded)[np.newaxis, :, :, :3])
     try:
         array = np.asarray(np.load(recorded, allow_pickle=False) if isinstance(recorded, Path) else recorded)
         if like.dtype == object:

@@ -19,6 +19,8 @@ def make_input(
     values: Array
     if dtype == "string":
         values = random.integers(0, 100, shape).astype(str)
+    elif port.feature.image is not None and port.feature.image.channels_last:
+        values = np.moveaxis(_picture((shape[0], shape[3], *shape[1:3]), style, random), 1, -1)
     elif port.feature.image is not None:
         values = _picture(shape, style, random)
     elif dtype == "bool":

@@ -1,0 +1,31 @@
+"""Tries the model on the rest of a series of the user's inputs, such as a folder of pictures."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..errors import RunError
+from ..mil.signature import Signature
+from . import policy
+from .examination import Examination, examine_batch
+from .inputs.trials import TrialMaker
+from .subject import Subject
+from .trial import Trial
+
+
+def examine_series(
+    subject: Subject, series: Mapping[str, Mapping[str, Any]], seed: int, signature: Signature, examination: Examination
+) -> Examination:
+    """`series` has the inputs by a label for each. It stops at the first failure, and keeps no inner values."""
+    labels = list(series)
+    for start in range(0, len(labels), policy.SERIES_BATCH):
+        if any(outcome.fails for outcome in examination.outcomes):
+            break
+        batch: list[Trial] = []
+        for label in labels[start : start + policy.SERIES_BATCH]:
+            sequence = next(iter(TrialMaker(subject, signature, series[label], seed)), None)
+            if sequence is None:
+                raise RunError(f"the source cannot run on {label}", hint="give its other inputs too, with `inputs`")
+            batch += [replace(trial, label=label, inner={}) for trial in sequence]
+        examination = examine_batch(subject, batch, examination)
+    return examination
