@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, get_args
 from ..options import CHOICES, TARGETS, WEIGHT_MODES, Fit, Options, TargetRuntime, WeightMode
 from ..version import VERSION
 from . import commands, values
+from .groups import GroupedFlags
 
 _SOURCE = "MIL text, a .mlmodelc or .mlpackage folder, a .mlmodel, or a .zip that holds one"
 _PATH = "a source, or a converted model"
@@ -61,7 +62,7 @@ def _add_running_flags(add: _AddArgument, *, several_providers: bool = False) ->
         "--provider",
         action="append" if several_providers else "store",
         metavar="NAME",
-        help="cpu, cuda, openvino, ... or a full ONNX Runtime name",
+        help="cpu, cuda, openvino, ... or a full ONNX Runtime name; a plug-in's device may follow, as in qnn:npu",
     )
     add(
         "--provider-option",
@@ -92,8 +93,9 @@ def parser() -> argparse.ArgumentParser:
             function.__name__, help=summary, description=summary, argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
         subparser.set_defaults(command=function)
-        subparser.add_argument("--json", action="store_true", help="print the report as one JSON object")
-        return subparser.add_argument
+        flags = GroupedFlags(subparser)
+        flags.add("--json", action="store_true", help="print the report as one JSON object")
+        return flags.add
 
     add = command(commands.convert, "convert a model, then verify it")
     add("source", metavar="SOURCE", help=_SOURCE)

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..runtime.shapes import ranges_text, shape_text
+from . import html_model
 from .formatting import left_to_cpu, limit_text
-from .markup import Markup, error_text, html_table, text
+from .markup import error_text, facts_table, html_table, text
 from .plot import depth_plot
 
 _STYLE = """
@@ -19,12 +20,22 @@ h1 { font-size: 1.5rem; margin-bottom: .25rem; } h2 { font-size: 1.1rem; margin-
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { text-align: left; padding: .3rem 1rem .3rem 0; border-bottom: 1px solid var(--line); }
 th { white-space: nowrap; } th, .faint { color: var(--faint); font-weight: 400; }
+.facts th { width: 9rem; vertical-align: top; } table + table { margin-top: 1rem; }
 .good { color: var(--good); } .bad { color: var(--bad); }
 .bar { height: .7rem; background: var(--mark); min-width: 1px; } td:has(.bar) { width: 40%; }
 svg { width: 100%; height: auto; } svg text { fill: var(--faint); font-size: 12px; }
 line { stroke: var(--line); } line.limit { stroke: var(--bad); stroke-dasharray: 5 4; }
 circle { fill: var(--mark); opacity: .7; } circle.fault { fill: var(--bad); opacity: 1; }
 """
+_ERROR = (
+    "The error is an output's L2 distance from the reference, relative to its size, at its worst over the trials. "
+    "For integers it is the share of elements that differ."
+)
+_FP16_ALLOWANCE = (
+    " An fp16 output holds only about three digits, and is compared with a reference that is not rounded. So each "
+    "element is allowed half a unit in its last place, and only what is left counts. That is why an error such as 1e-8 "
+    "can stand beside two numbers that visibly differ."
+)
 _SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 # `verified` -> the word for it, and its class in the style sheet.
 _STATES = {True: ("Verified", "good"), False: ("Not verified", "bad"), None: ("Verification skipped", "faint")}
@@ -40,11 +51,14 @@ def html_report(report: Mapping[str, Any]) -> str:
     ]
     if verification := report["verification"]:
         body += [f"<p>{text(sentence)}</p>" for sentence in (verification["summary"], *verification["notes"])]
-        body += _outputs(verification)
+        body += _outputs(verification, report["signature"])
+        body += _coverage(verification)
+    body += html_model.overview(report)
+    body += html_model.repairs(report.get("repairs", []))
+    body += html_model.signature(report["signature"])
+    if verification:
         body += _depth(verification)
-    body += _repairs(report.get("repairs", []))
-    body += _signature(report["signature"])
-    body += _compression(report["compression"])
+    body += html_model.compression(report["compression"])
     head = (
         f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_SECURITY_POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -54,7 +68,7 @@ def html_report(report: Mapping[str, Any]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _outputs(verification: Mapping[str, Any]) -> Iterator[str]:
+def _outputs(verification: Mapping[str, Any], signature: Mapping[str, Any]) -> Iterator[str]:
     rows = [
         (row["name"], row["against"], error_text(row["error"]), limit_text(row["limit"]), row["verdict"], row["worst"])
         for row in verification["outputs"]
@@ -62,10 +76,35 @@ def _outputs(verification: Mapping[str, Any]) -> Iterator[str]:
     if rows:
         yield "<h2>Outputs</h2>"
         yield html_table(("Output", "Against", "Relative error", "Limit", "Verdict", "Worst element"), rows)
-        trials = "; ".join(verification["trials"])
-        yield f'<p class="faint">{text(verification["provider"])}, on {text(trials)}.</p>'
+        has_fp16 = any(port["dtype"] == "fp16" for port in signature["outputs"] + signature["states"])
+        yield f'<p class="faint">{_ERROR}{_FP16_ALLOWANCE if has_fp16 else ""}</p>'
     if placement := verification["placement"]:
-        yield f"<p>The provider took {placement['nodes']:,} nodes. {text(left_to_cpu(placement['on_cpu']))}</p>"
+        left = left_to_cpu(placement["on_cpu"], placement["on_cuda"])
+        yield f"<p>The provider took {placement['nodes']:,} nodes. {text(left)}</p>"
+
+
+def _coverage(verification: Mapping[str, Any]) -> Iterator[str]:
+    if not verification["trials"]:
+        return
+    coverage = verification.get("coverage") or {}
+    facts = {
+        "Provider": verification["provider"],
+        "Trials": "; ".join(verification["trials"]),
+        "Set aside": "; ".join(f"{entry['trial']}: {entry['reason']}" for entry in coverage.get("set_aside", ())),
+        "Inner values": coverage.get("inner_values"),
+        "Tokens of its own text": coverage.get("own_text_tokens"),
+    }
+    yield "<h2>What was covered</h2>"
+    yield facts_table({name: fact for name, fact in facts.items() if fact})
+    if rows := [_reach_cells(reach) for reach in coverage.get("inputs", ())]:
+        yield html_table(("Input", "Sizes tried", "Largest allowed", "Integers tried", "Largest allowed"), rows)
+
+
+def _reach_cells(reach: Mapping[str, Any]) -> tuple[Any, ...]:
+    tried = ranges_text(zip(reach["least_sizes"], reach["largest_sizes"], strict=True))
+    allowed = shape_text(reach["allowed_sizes"]) if reach["flexible_axes"] else ""
+    integers = "" if reach["largest_value"] is None else f"{reach['least_value']}..{reach['largest_value']}"
+    return reach["name"], tried, allowed, integers, "" if reach["allowed_value"] is None else reach["allowed_value"]
 
 
 def _depth(verification: Mapping[str, Any]) -> Iterator[str]:
@@ -74,39 +113,3 @@ def _depth(verification: Mapping[str, Any]) -> Iterator[str]:
         yield "<h2>Error along the depth of the network</h2>"
         yield depth_plot(points, verification["limit"], fault["name"] if fault else None)
         yield '<p class="faint">Relative L2 error of each value compared. Point at one for its name.</p>'
-
-
-def _repairs(repairs: list[Mapping[str, str]]) -> Iterator[str]:
-    if repairs:
-        yield "<h2>Repairs to the source</h2>"
-        rows = [(repair["name"], repair["where"], repair["description"]) for repair in repairs]
-        yield html_table(("Value", "Where", "Repair"), rows)
-
-
-def _signature(signature: Mapping[str, Any]) -> Iterator[str]:
-    rows = [
-        (role, port["name"], port["dtype"], _allowed_shapes(port), port.get("description", ""))
-        for role in ("input", "state", "output")
-        for port in signature[f"{role}s"]
-    ]
-    yield "<h2>Signature</h2>"
-    yield html_table(("", "Name", "Type", "Shape", "Description"), rows)
-
-
-def _allowed_shapes(port: Mapping[str, Any]) -> str:
-    if port.get("enumerated"):
-        return " or ".join(map(shape_text, port["enumerated"]))
-    return ranges_text(port["ranges"]) if port.get("ranges") else shape_text(port["shape"])
-
-
-def _compression(sizes: Mapping[str, int]) -> Iterator[str]:
-    """`sizes` has the largest scheme first."""
-    total = sum(sizes.values())
-    if not total:
-        return
-    rows = []
-    for scheme, size in sizes.items():
-        share = f"{size / total:.1%}"
-        rows.append((scheme, f"{size:,}", share, Markup(f'<div class="bar" style="width:{share}"></div>')))
-    yield "<h2>Weights by compression scheme</h2>"
-    yield html_table(("Scheme", "Bytes in the source", "Share", ""), rows)

@@ -1,6 +1,6 @@
 """The pieces of HTML that hold text from a model. They escape it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -18,6 +18,11 @@ def text(value: Any) -> str:
 def html_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     body = "".join(_row("td", cells) for cells in rows)
     return f"<table>{_row('th', headings)}{body}</table>"
+
+
+def facts_table(facts: Mapping[str, Any]) -> str:
+    rows = "".join(f'<tr><th scope="row">{text(name)}</th><td>{text(fact)}</td></tr>' for name, fact in facts.items())
+    return f'<table class="facts">{rows}</table>'
 
 
 def _row(tag: str, cells: Sequence[Any]) -> str:

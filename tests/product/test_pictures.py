@@ -288,3 +288,15 @@ def test_verification_tries_every_picture(photos, inputs):
     assert report.verified is False and "b.PNG" in report.verdict.summary
     with pytest.raises(mil2onnx.UsageError, match="cannot be those of several pictures"):
         mil2onnx.verify(path, "m.onnx", inputs=inputs, expected={"out": 0})
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_bytes_verify_though_some_pixels_round_the_other_way(tmp_path, precision):
+    tensor, feature = b.tensor("fp32", 1, 3, 200, 200), image(RGB, 200, 200)
+    weight = np.random.default_rng(0).uniform(0, 2 / 75, (3, 3, 5, 5))
+    blur = b.op("conv", {"out": tensor}, x="image", weight=b.value(weight), pad_type=b.value("same", "string"))
+    program = b.program(
+        b.description({"image": feature}, {"out": feature}), main=b.function({"image": tensor}, [blur], ["out"])
+    )
+    path = b.write(tmp_path / "Blur.mlpackage", b.package(program))
+    assert mil2onnx.convert(path, tmp_path / "m.onnx", image_io="uint8", precision=precision).verified
