@@ -58,7 +58,9 @@ def picture(rows):
 @pytest.mark.parametrize("form", ["in.png", "in.pgm", "in.tiff", "object", "int32"])
 def test_a_16_bit_picture_keeps_its_levels(tmp_path, takes, form):
     deep = Image.fromarray(np.array([[0, 257, 128 * 257, 65535]], np.int32 if form == "int32" else np.uint16))
-    if "." in form:
+    if form == "in.pgm":  # which the oldest Pillow reads, and cannot write
+        (tmp_path / form).write_bytes(b"P5 4 1 65535\n" + np.asarray(deep).astype(">u2").tobytes())
+    elif "." in form:
         deep.save(tmp_path / form)
     got = seen(source(tmp_path, takes, size=(1, 4)), tmp_path / form if "." in form else deep)
     assert (got == np.reshape([0, 1, 128, 255], (1, 4, 1))).all()
