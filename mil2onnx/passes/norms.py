@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..mil.infer.rules import product
 from ..mil.ir import Op, Value
 from ..mil.traits import Trait
 from ..mil.types import Array, is_float
@@ -28,6 +29,16 @@ def scale_and_shift(b: Rewriter, op: Op) -> Value | None:
         return None
     shape = (-1, *(1,) * (x.rank - 2))
     return b.binary("add", b.binary("mul", x, scale.reshape(shape)), shift.reshape(shape))
+
+
+@rules("real_div")
+def mean_from_sum(b: Rewriter, op: Op) -> Value | None:
+    """sum(x) / count  ->  mean(x): how a NeuralNetwork's layer norm writes its variance"""
+    total, divisor = b.sole(op["x"], "reduce_sum"), op["y"]
+    if total is None or not is_float(op["x"].dtype) or divisor.rank > op["x"].rank:
+        return None
+    count = product(total["x"].shape[axis] for axis in axes_of(total))
+    return b.op("reduce_mean", x=total["x"], **total.settings) if count and scalar(divisor) == count else None
 
 
 def _mean_of(value: Value) -> tuple[Value, tuple[int, ...]] | None:

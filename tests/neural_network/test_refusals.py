@@ -40,6 +40,7 @@ DAMAGED = {
     "has a window of 5, larger than its padded input": layer("pooling", kernelSize=[5, 5]),
     "gives the negative size": layer("crop", cropAmounts={"borderAmounts": [{"startEdgeSize": 4}, {}]}),
     "stands outside the body of any loop": layer("loopBreak", "", "y"),
+    "row does not fit": layer("scatterND", "x x row"),
     "the step is 0": layer("rangeStatic", "", endValue=1),
 }
 
@@ -47,7 +48,7 @@ DAMAGED = {
 @pytest.mark.parametrize("problem", DAMAGED)
 def test_a_damaged_layer_is_named(problem, tmp_path):
     with pytest.raises(InvalidModelError, match=problem) as caught:
-        read.load(saved(tmp_path, network(X, [DAMAGED[problem]])))
+        read.load(saved(tmp_path, network(X | {"row": array(3)}, [DAMAGED[problem]])))
     assert "'to y'" in str(caught.value) and caught.value.hint
 
 
@@ -75,7 +76,7 @@ UNSUPPORTED = {
         [layer("simpleRecurrent", activation=SCALED_TANH, weightMatrix=np.eye(2), recursionMatrix=np.eye(2), **SIZES)],
     ),
     "'x' is neither an image nor an array with a shape": network({"x": array()}, [layer("copy")]),
-    "'x' is an input, and also an output that a layer writes": network(X, update("x", "sin", "x"), "x"),
+    "'x' is an input, and also an output with other values": network(X, update("x", "sin", "x"), "x"),
     "is too large": network(X, [layer("fillStatic", "", targetShape=[2**20, 2**20])]),
     "nested loops take too long": nested(12, in_a_loop),
     "layer 'to swished': this is a custom layer, whose code is the app's class Swish": network(

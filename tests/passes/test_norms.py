@@ -22,6 +22,14 @@ def test_rms_norm_takes_its_gain(w, optimised, axis):
     assert (counts["rms_norm"], counts["mul"]) == (1, 0)
 
 
+@pytest.mark.parametrize(("divisor", "norms"), [(5.0, 1), (4.0, 0)])
+def test_a_variance_may_be_a_sum_over_its_count(w, optimised, divisor, norms):
+    x = w.input("x", (None, 6, 5))
+    centred = w.sub(x, w.reduce_mean(x, axes=[2], keep_dims=True))
+    variance = w.real_div(w.reduce_sum(w.pow(centred, 2.0), axes=[2], keep_dims=True), divisor)
+    assert optimised(w.real_div(centred, w.sqrt(w.add(variance, 0.1))))["layer_norm"] == norms
+
+
 def test_mean_along_another_axis_is_not_a_layer_norm(w, optimised):
     counts = optimised(normalized(w, w.input("x", (2, 6, 6)), [1], variance_axes=[2]))
     assert (counts["layer_norm"], counts["rms_norm"], counts["sub"]) == (0, 1, 1)

@@ -121,28 +121,32 @@ def test_given_inputs_that_the_source_refuses_are_an_error(tmp_path):
     assert raised.value.exit_code == 2
 
 
-def one_class(folder, factor=1, output="y"):
+def sure_of_itself(folder, bias=(0,), factor=1, output="y"):
+    """A classifier whose probabilities are the same for every input."""
+    row = f"tensor<fp32, [1, {len(bias)}]>"
     body = f"""
-        {VECTOR} scaled = mul(x = x, y = fp32({factor}));
-        tensor<fp32, [1, 64]> row = expand_dims(x = scaled, axes = {ints(0)});
-        tensor<fp32, [1, 1]> logit = linear(x = row, weight = {weight(1, 64)}, bias = {weight(1)});
-        tensor<fp32, [1, 1]> y = softmax(x = logit);
-        {VECTOR} zeros = mul(x = x, y = fp32(0));"""
+        {VECTOR} bounded = tanh(x = x);
+        {VECTOR} scaled = mul(x = bounded, y = fp32({factor}));
+        tensor<fp32, [1, 64]> features = expand_dims(x = scaled, axes = {ints(0)});
+        {row} logits = linear(x = features, weight = {weight(len(bias), 64, scale=4)}, bias = {literal(bias)});
+        {row} y = softmax(x = logits);
+        {row} zeros = mul(x = y, y = fp32(0));"""
     return write_program(folder, f"{VECTOR} x", body, output)
 
 
-def test_a_softmax_over_one_class_is_judged_by_its_logit(tmp_path):
-    source = one_class(tmp_path)
+@pytest.mark.parametrize("bias", [(0,), (0, 600)], ids=["one class", "saturated"])
+def test_a_constant_last_softmax_is_judged_by_its_logits(tmp_path, bias):
+    source = sure_of_itself(tmp_path, bias)
     model = converted(source)
     assert judged(source, model).verified
     with edited(model) as graph:
-        change_weight(graph, "logit", lambda values: np.multiply(values, 1.1, out=values))
-    assert judged(source, model).fault.name == "logit"
+        change_weight(graph, "logits", lambda values: np.multiply(values, 1.1, out=values))
+    assert judged(source, model).fault.name == "logits"
 
 
-@pytest.mark.parametrize("changes", [{"factor": 0}, {"output": "y, zeros"}], ids=["constant logit", "another output"])
-def test_a_softmax_over_one_class_excuses_nothing_else(tmp_path, changes):
-    verdict = judged(one_class(tmp_path, **changes))
+@pytest.mark.parametrize("changes", [{"factor": 0}, {"output": "y, zeros"}, {"output": "zeros"}], ids=str)
+def test_a_softmax_excuses_no_other_constant_output(tmp_path, changes):
+    verdict = judged(sure_of_itself(tmp_path, **changes))
     assert not verdict.verified and "is constant" in verdict.summary
 
 

@@ -87,7 +87,7 @@ def _translated(message: Any, description: ModelDescription, context: Context, i
         if description.labels and name in (main.label_output, main.probabilities_output) and not feature.default_shape:
             continue  # the `classify` op gives these
         if name in main.inputs and context.stage_of is None:
-            outputs[name] = _passed_through(message, function, name)
+            outputs[name] = _passed_through(scope, function, name)
             continue
         dtype = main.dtypes.get(name, "fp32")
         outputs[name], function.output_features[name] = returned(scope, name, feature, dtype, is_rank_5)
@@ -99,12 +99,15 @@ def _translated(message: Any, description: ModelDescription, context: Context, i
     return function
 
 
-def _passed_through(message: Any, function: Function, name: str) -> Value:
+def _passed_through(scope: Scope, function: Function, name: str) -> Value:
     """The input that is also the output of this name. ONNX has one value for a name."""
-    if any(name in layer.output for layer in walk(message.layers)):
-        problem = f"'{name}' is an input, and also an output that a layer writes; in ONNX they need different names"
+    value = scope.blob(name).value
+    while value.op is not None and value.op.kind in ("cast", "identity"):
+        value = value.op["x"]
+    if value not in function.body.inputs or value.name != name:
+        problem = f"'{name}' is an input, and also an output with other values; in ONNX they need different names"
         raise UnsupportedError(problem, hint="export the network again with another name for the output")
-    return next(value for value in function.body.inputs if value.name == name)
+    return value
 
 
 def _custom_layer_refusal(message: Any, context: Context) -> UnsupportedError | None:

@@ -53,9 +53,14 @@ class LayerBuilder(Builder):
         return x if x.dtype == dtype else self.op("cast", x=x, dtype=dtype)
 
     def booleans(self, x: Value) -> Value:
-        if x.op is not None and x.op.kind == "cast" and x.op["x"].dtype == "bool":
-            return x.op["x"]
-        return self.binary("not_equal", x, 0.0)
+        return self.comparison_of(x) or self.binary("not_equal", x, 0.0)
+
+    @staticmethod
+    def comparison_of(x: Value) -> Value | None:
+        """The booleans that a blob is a copy of, if any."""
+        while x.op is not None and x.op.kind == "identity":
+            x = x.op["x"]
+        return x.op["x"] if x.op is not None and x.op.kind == "cast" and x.op["x"].dtype == "bool" else None
 
     def integers(self, x: Value) -> Value:
         elements = self.known.fully(x)

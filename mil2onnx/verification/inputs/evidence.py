@@ -9,7 +9,7 @@ import numpy as np
 from ... import reference
 from ...mil.constants import Constant
 from ...mil.ir import Function, Op, Value
-from ...mil.traits import Trait
+from ...mil.traits import Role, Trait
 from ...mil.types import Array, is_float
 from ..compare.measure import holds_floats, holds_nan, is_all_nan
 from ..result import NoEvidence, OutputStatus
@@ -26,14 +26,17 @@ class Evidence:
         self._should_vary = [
             name for name, value in subject.model.outputs.items() if value in from_inputs and 0 not in value.shape
         ]
-        should_vary = {subject.model.outputs[name] for name in self._should_vary}
         # A detector may rightly find nothing in noise. Its candidate boxes then stand in for its results.
-        # So do the logits of a softmax over one class, which is always 1.
         self._candidates: list[Value] = []
         for op in self._function.body.ops:
-            if op.has(Trait.SUPPRESSES) or (_is_always_one(op) and should_vary <= flow.descendants(op.outputs)):
+            if op.has(Trait.SUPPRESSES):
                 part = flow.cut(op.output, subject.model.inner)
                 self._candidates += [value for value in part.body.inputs if value in from_inputs]
+        # So do the logits of a last softmax, which may have one class, or be sure of the same one for any noise.
+        last_ops = {_before_moves(subject.model.outputs[name]).op for name in self._should_vary}
+        if len(last_ops) == 1 and (last := last_ops.pop()) is not None and last.kind == "softmax":
+            nearest = flow.cut(last.output, subject.model.inner).body.inputs
+            self._candidates += [value for value in nearest if _before_moves(value) is _before_moves(last["x"])]
 
     def uninformative(self, trials: Sequence[Trial]) -> dict[str, OutputStatus]:
         """The outputs that these trials say nothing about, and why."""
@@ -80,8 +83,11 @@ class Evidence:
         return NoEvidence(uninformative, first_nan=op, multiplies_by_infinity=multiplies_by_infinity)
 
 
-def _is_always_one(op: Op) -> bool:
-    return op.kind == "softmax" and op.output.rank > 0 and op.output.shape[op.settings["axis"]] == 1
+def _before_moves(value: Value) -> Value:
+    """What a value was before it was reshaped, cast or given its class labels."""
+    while value.op is not None and (value.op.has(Trait.RESHAPES) or value.op.kind in ("cast", "classify", "identity")):
+        value = value.op.operands(Role.DATA)[0]
+    return value
 
 
 def _stores_nan(constant: Constant | None) -> bool:

@@ -19,8 +19,7 @@ _LEAST_TRUE = 1e-6
 
 def _truth(b: LayerBuilder, blob: Value) -> Value:
     """A boolean scalar."""
-    is_comparison = blob.op is not None and blob.op.kind == "cast" and blob.op["x"].dtype == "bool"
-    return b.reshape(b.booleans(blob) if is_comparison else b.binary("greater", b.op("abs", x=blob), _LEAST_TRUE), [])
+    return b.reshape(b.comparison_of(blob) or b.binary("greater", b.op("abs", x=blob), _LEAST_TRUE), [])
 
 
 def _is_read_elsewhere(scope: Scope, name: str, own_reads: Counter[str]) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 from ....errors import UnsupportedError
 from ....mil.ir import Value
 from ..builder import LayerBuilder
-from ..problems import chosen
+from ..problems import chosen, need
 from ..registry import translates, translates_each
 
 _MODES = ["update", "add", "sub", "mul", "div", "max", "min"]
@@ -36,4 +36,6 @@ def gather_nd(b: LayerBuilder, p: Any, x: Value, indices: Value) -> Value:
 def scatter_nd(b: LayerBuilder, p: Any, x: Value, indices: Value, updates: Value) -> Value:
     if indices.rank == 1 and indices.shape[0] == x.rank:  # one element, which Core ML holds as a vector
         updates = b.reshape(updates, [])
+    depth = x.rank + indices.rank - 1 - updates.rank
+    need(0 < depth <= x.rank and indices.shape[-1] in (depth, None), f"{updates!r} does not fit {x!r} and {indices!r}")
     return b.op("scatter_nd", data=x, indices=b.integers(indices), updates=updates, mode=chosen(p.mode, _MODES, "mode"))
