@@ -11,7 +11,7 @@ from .errors import UnsupportedError, UsageError
 from .mil.check import unsupported
 from .mil.ir import Function, Program
 from .mil.rounding import keep_deciding_roundings
-from .mil.signature import Signature
+from .mil.signature import Port, Signature
 from .mil.types import NARROW_FLOATS, StateType, TensorType
 from .options import Options
 from .runtime.feeds import check_shape
@@ -71,11 +71,17 @@ def _with_shapes(function: Function, shapes: Mapping[str, Sequence[int]]) -> Fun
         if name not in ports:
             raise UsageError(f"there is no input '{name}' to give a shape", hint=f"the inputs are {', '.join(ports)}")
         shape = shape_for(ports[name], tuple(given))
-        check_shape(ports[name], shape)
+        check_shape(_without_upper_bounds(ports[name]) if ports[name].type.admits(shape) else ports[name], shape)
         fixed = TensorType(ports[name].type.dtype, shape)
         values[name].type = StateType(fixed) if isinstance(values[name].type, StateType) else fixed
         function.input_features[name] = replace(ports[name].feature, default_shape=None, ranges=None, enumerated=None)
     return function
+
+
+def _without_upper_bounds(port: Port) -> Port:
+    """Exporters declare ranges that are too small even to run, and the graph itself takes any size."""
+    ranges = port.feature.ranges and tuple((low, None) for low, _ in port.feature.ranges)
+    return replace(port, feature=replace(port.feature, ranges=ranges))
 
 
 @dataclass(frozen=True)
@@ -106,8 +112,9 @@ def write_models(
     data_name: str,
     storage: Storage = Storage(),
     progress: Progress = silent,
+    tolerance: float | None = None,
 ) -> Written:
-    """Write each function under its file name. They share their data files."""
+    """Write each function under its file name. They share their data files, and record the `tolerance`."""
     from .lower.export import export
     from .lower.interface import computed_names, lower
     from .lower.nodes import walk
@@ -137,7 +144,7 @@ def write_models(
             record = Record(
                 signature, options, function.name, program.random_weights, lowered.transposed, repairs, fingerprint
             )
-            stamp(model, record, program.metadata)
+            stamp(model, replace(record, tolerance=tolerance), program.metadata)
             (folder / name).write_bytes(model.SerializeToString(deterministic=True))
             nodes[name] = sum(1 for _ in walk(lowered.nodes))
     return Written(nodes, signatures, data.names)

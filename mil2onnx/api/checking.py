@@ -62,6 +62,7 @@ class Check:
     expected: Arrays | None = None
     against: Literal["coreml"] | None = None
     seed: int = 0
+    tolerance: float | None = None
 
     def __post_init__(self) -> None:
         if self.against not in (None, "coreml"):
@@ -92,6 +93,7 @@ class Check:
             expected=None if self.expected is None else by_name(self.expected, signature.outputs),
             against_coreml=coreml if self.against else None,
             seed=self.seed,
+            tolerance=self.tolerance,
             reproducer=reproducer,
         )
         return verdict_of(result)

@@ -8,7 +8,7 @@ from ..errors import UsageError
 from ..options import IO, ImageIO, Options, Precision, Target, Weights
 from ..report.conversion import Report, verification_error
 from ..runtime import providers
-from .arguments import Arrays, PathLike, Shapes
+from .arguments import Arrays, PathLike, Shapes, checked_tolerance
 from .checking import Check
 from .planning import Job
 from .sources import Loader, source_path
@@ -29,6 +29,7 @@ def convert(
     inputs: Arrays | None = None,
     expected: Arrays | None = None,
     seed: int = 0,
+    tolerance: float | None = None,
     provider: str = "cpu",
     provider_options: Mapping[str, str] | None = None,
     function: str | None = None,
@@ -55,6 +56,7 @@ def convert(
         inputs: What to verify with: arrays by name, or an .npz file. Any that are left out are made up.
         expected: Outputs for those inputs that were recorded elsewhere, in the same form, to compare with too.
         seed: For the inputs that verification makes up.
+        tolerance: Your own limit for an output's relative error, in place of the mode's. The model records it.
         provider: The execution provider to verify on: "cpu", "cuda", "openvino", ... or a full ONNX Runtime name.
         provider_options: That provider's own options.
         function: One function of a multifunction model. Otherwise its default, or all of them for a folder.
@@ -73,11 +75,14 @@ def convert(
     options = Options(weights, precision, io, target, optimize, image_io)
     storage = Storage(single_file, split_data)
     progress = progress or silent
-    check = Check(providers.find(provider, provider_options), progress, inputs, expected, seed=seed)
+    tolerance = checked_tolerance(tolerance)
+    check = Check(
+        providers.find(provider, provider_options), progress, inputs, expected, seed=seed, tolerance=tolerance
+    )
     if not verify and (expected is not None or test_data is not None):
         raise UsageError("expected outputs and test data need verification", hint="leave out `verify=False`")
     test_data_folder = None if test_data is None else Path(test_data)
-    writer = Writer(options, storage, check if verify else None, test_data_folder, progress)
+    writer = Writer(options, storage, check if verify else None, test_data_folder, progress, tolerance)
     job = Job(Loader(weights_file, random_weights, progress), writer, function, shape)
 
     report = job.run(source_path(source), output)

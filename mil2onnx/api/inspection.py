@@ -95,5 +95,6 @@ def _inspect_converted(path: Path) -> Summary:
         files=list(map(str, files)),
         options=asdict(record.options),
         random_weights=record.random_weights,
+        tolerance=record.tolerance,
         repairs=repairs_json(record.repairs),
     )

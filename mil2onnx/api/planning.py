@@ -82,6 +82,7 @@ class Job:
             model=str(folder),
             options=self.writer.options,
             random_weights=any(report.random_weights for report in reports),
+            tolerance=self.writer.tolerance,
             seconds=sum(report.seconds for report in reports),
             models=reports,
         )

@@ -14,7 +14,7 @@ from ..runtime import providers
 from ..runtime.fingerprint import foreign_data
 from ..runtime.record import Record, model_files, open_model
 from . import outputs
-from .arguments import Arrays, PathLike, Shapes
+from .arguments import Arrays, PathLike, Shapes, checked_tolerance
 from .checking import Check, Conversion
 from .sources import Loader, source_path
 
@@ -27,6 +27,7 @@ def verify(
     expected: Arrays | None = None,
     against: Literal["coreml"] | None = None,
     seed: int = 0,
+    tolerance: float | None = None,
     provider: str = "cpu",
     provider_options: Mapping[str, str] | None = None,
     function: str | None = None,
@@ -47,6 +48,7 @@ def verify(
         expected: Outputs for those inputs that were recorded elsewhere, in the same form, to compare with too.
         against: "coreml" also compares with Core ML itself. It needs macOS and coremltools.
         seed: For the inputs that are made up.
+        tolerance: Your own limit for an output's relative error. By default the one that the model records, if any.
         provider: The execution provider: "cpu", "cuda", "openvino", ... or a full ONNX Runtime name.
         provider_options: That provider's own options.
         function: One function of a multifunction source. By default, the one that the model was made from.
@@ -61,7 +63,8 @@ def verify(
     """
     started = time.perf_counter()
     source, model, progress = source_path(source), Path(model), progress or silent
-    check = Check(providers.find(provider, provider_options), progress, inputs, expected, against, seed)
+    tolerance = checked_tolerance(tolerance)
+    check = Check(providers.find(provider, provider_options), progress, inputs, expected, against, seed, tolerance)
     proto, record = open_model(model)
     foreign = foreign_data(model, proto, record.data, read_all=True)
     program = Loader(weights_file, random_weights or record.random_weights, progress).load_only(source)
@@ -75,6 +78,7 @@ def verify(
     report = replace(
         conversion.report(model),
         verdict=verdict,
+        tolerance=tolerance or record.tolerance,
         files=list(map(str, files)),
         model_bytes=outputs.total_bytes(files),
         nodes=len(proto.graph.node),

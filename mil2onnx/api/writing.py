@@ -33,6 +33,7 @@ class Writer:
     check: Check | None
     test_data: Path | None
     progress: Progress
+    tolerance: float | None = None
 
     def write(self, plan: Plan, started: float) -> list[Report]:
         """A report for each file. The first one's time counts from `started`."""
@@ -45,7 +46,14 @@ class Writer:
         with staged(folder, plan.data_name, self._say_waiting) as stage:
             data_name = stage.free_data_name(model_names)
             written = compiler.write_models(
-                plan.program, plan.functions, self.options, stage.folder, data_name, self.storage, self.progress
+                plan.program,
+                plan.functions,
+                self.options,
+                stage.folder,
+                data_name,
+                self.storage,
+                self.progress,
+                self.tolerance,
             )
             outputs.refuse_overwriting((folder / name for name in written.data), inputs)
             reports = []
@@ -79,6 +87,7 @@ class Writer:
             nodes=written.nodes[name],
             model_bytes=outputs.total_bytes(stage_folder / file for file in (name, *written.data)),
             verdict=verdict,
+            tolerance=self.tolerance,
         )
 
     def _check_test_data_folders(self, model_names: list[str]) -> None:

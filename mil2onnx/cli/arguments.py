@@ -77,6 +77,7 @@ def _add_running_flags(add: _AddArgument, *, several_providers: bool = False) ->
 def _add_verification_flags(add: _AddArgument) -> None:
     add("--expected", metavar="FILE", help="also compare with outputs recorded elsewhere, in an .npz file")
     add("--seed", type=int, help="for the inputs that verification makes")
+    add("--tolerance", type=float, metavar="X", help="your own limit for an output's relative error")
     add("--report", metavar="FILE", help="write the report as one HTML page")
     add("--test-data", metavar="FOLDER", help="save inputs and expected outputs in ONNX's test_data_set layout")
 

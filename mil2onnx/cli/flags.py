@@ -6,7 +6,7 @@ import re
 FLAGS = {
     keyword: "--" + keyword.replace("_", "-")
     for keyword in """against expected fit function image_io inputs io optimize outputs precision provider
-    random_weights report runs seed shape single_file split_data target test_data threads verify weights
+    random_weights report runs seed shape single_file split_data target test_data threads tolerance verify weights
     weights_file""".split()
 } | {"provider_options": "--provider-option"}
 

@@ -51,6 +51,8 @@ class Report:
     models: list[Report] = field(default_factory=list)
     repairs: tuple[Repair, ...] = ()
     """The exporter's mistakes that were repaired on reading, each with its `kind`, `name` and `where`."""
+    tolerance: float | None = None
+    """The user's own limit for an output. None if the mode's applies."""
 
     @property
     def verified(self) -> bool | None:
@@ -68,6 +70,7 @@ class Report:
             "model": self.model,
             "verified": self.verified,
             "random_weights": self.random_weights,
+            "tolerance": self.tolerance,
             "options": asdict(self.options),
             "seconds": round(self.seconds, 3),
         }
@@ -97,6 +100,8 @@ class Report:
             f"  {size_text(sum(self.compression.values()))} of source weights -> {size_text(self.model_bytes)}",
         ]
         lines += [f"  repaired {sentence}" for sentence in repair_sentences(repairs_json(self.repairs))]
+        if self.tolerance:
+            lines.append(f"  the tolerance is the user's own: {self.tolerance:g}")
         if self.random_weights:
             lines.append("  the weights are random: use this model for size and speed only")
         return "\n".join(lines)

@@ -23,7 +23,8 @@ def flops_text(count: int) -> str:
 
 
 def limit_text(limit: float) -> str:
-    return f"{limit:.0e}" if limit else "exact"
+    mantissa, exponent = f"{limit:.5e}".split("e")
+    return f"{float(mantissa):g}e{exponent}" if limit else "exact"
 
 
 def left_to_cpu(counts: Mapping[str, int], on_cuda: int = 0) -> str:

@@ -8,6 +8,7 @@ from . import html_model
 from .formatting import left_to_cpu, limit_text
 from .markup import error_text, facts_table, html_table, text
 from .plot import depth_plot
+from .verdict import task_sentence
 
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1b1f24; --faint: #66707b; --line: #d8dde3; --good: #17703a; --bad: #b4231b;
@@ -51,6 +52,7 @@ def html_report(report: Mapping[str, Any]) -> str:
     ]
     if verification := report["verification"]:
         body += [f"<p>{text(sentence)}</p>" for sentence in (verification["summary"], *verification["notes"])]
+        body += [f"<p>{text(task_sentence(task))}</p>" for task in verification.get("tasks", ())]
         body += _outputs(verification, report["signature"])
         body += _coverage(verification)
     body += html_model.overview(report)

@@ -55,6 +55,8 @@ class Summary:
     """The keywords that a model was converted with."""
     random_weights: bool | None = None
     """Whether a converted model has seeded values in place of missing weights."""
+    tolerance: float | None = None
+    """The user's own limit for an output, if a model was converted with one."""
     repairs: list[dict[str, str]] | None = None
     """The exporter's mistakes that reading repairs, each with its `kind`, `name`, `where` and `description`."""
     models: list[dict[str, Any]] | None = None
@@ -85,6 +87,8 @@ def summary_text(summary: Summary, spell_options: Callable[[str], str] = str) ->
     rows += [("repaired", sentence) for sentence in repair_sentences(summary.repairs or ())]
     if summary.random_weights:
         rows.append(("note", "the weights are random"))
+    if summary.tolerance:
+        rows.append(("tolerance", f"{summary.tolerance:g}, chosen by the user"))
     for entry in summary.unsupported:
         rows.append(("unsupported", f"{entry['op']} ({entry['count']}), first at {entry['where']}"))
     lines = [f"  {key:<11}  {text}" for key, text in rows]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 RowVerdict: TypeAlias = Literal["ok", "FAILED", "random", "all NaN", "constant", "empty"]
 Against: TypeAlias = Literal["reference", "expected", "Core ML"]
+TaskKind: TypeAlias = Literal["logits", "probabilities", "embedding", "head"]
 
 _SHOWN_OUTPUTS = 12
 _SHOWN_OPS = 3
@@ -90,6 +92,38 @@ class Depth:
     error: float
 
 
+@dataclass(frozen=True)
+class TaskScore:
+    """An output, measured by what it is for. A figure that does not apply is None."""
+
+    name: str
+    kind: TaskKind
+    """A "head" is a last linear layer, which may give logits or an embedding."""
+    vectors: int
+    """How many were compared."""
+    on_own_text: bool
+    """Whether they are a language model's predictions on a text that it wrote."""
+    top_agreement: float | None
+    """The share of vectors in which the reference's best token or class is the model's too."""
+    kl_divergence: float | None
+    """The mean, in nats."""
+    cosine: float | None
+    """The least."""
+
+
+def task_sentence(task: Mapping[str, Any]) -> str:
+    """`task` is a `TaskScore` as JSON."""
+    figures = []
+    if task["top_agreement"] is not None:
+        divergence = "infinite" if task["kl_divergence"] is None else f"{task['kl_divergence']:.1e}"
+        best = "token" if task["kind"] == "logits" else "class"
+        figures.append(f"the top {best} agrees in {task['top_agreement']:.1%}, the KL divergence is {divergence}")
+    if task["cosine"] is not None:
+        figures.append(f"the cosine is at least {task['cosine']:.6f}")
+    scope = "positions of its own text" if task["on_own_text"] else "vectors"
+    return f"'{task['name']}', over {task['vectors']:,} {scope}: {', '.join(figures)}."
+
+
 @dataclass
 class Verdict:
     """What verification found. Errors are relative L2 distances, or for integers the share of elements that differ."""
@@ -110,6 +144,12 @@ class Verdict:
     """Where the nodes ran, on a provider other than the CPU."""
     cases: list[Case] = field(default_factory=list, repr=False)
     """Inputs, and the reference's outputs, that any device can be held to."""
+    tasks: list[TaskScore] = field(default_factory=list)
+    """For the outputs that are logits, probabilities or embeddings."""
+    coverage: dict[str, Any] | None = None
+    """What a pass rests on: `passed_trials`, `set_aside`, `inner_values`, `own_text_tokens` and `inputs`."""
+    fp16_rounding: dict[str, Any] | None = None
+    """What rounding every inner fp16 value does to the source's outputs. None if that was not measured."""
 
     def to_json(self) -> dict[str, Any]:
         """An error that is infinite or NaN is null."""
@@ -124,12 +164,15 @@ class Verdict:
             "fault": finite(asdict(self.fault)) if self.fault else None,
             "notes": self.notes,
             "placement": asdict(self.placement) if self.placement else None,
+            "tasks": [finite(asdict(task)) for task in self.tasks],
+            "coverage": self.coverage,
+            "fp16_rounding": finite(self.fp16_rounding),
             "depth": [finite(asdict(point)) for point in self.depth],
         }
 
     def __str__(self) -> str:
         """The summary of a failure is left out: it is the error's message."""
-        sentences = []
+        sentences = [task_sentence(finite(asdict(task))) for task in self.tasks[:_SHOWN_OUTPUTS]]
         if placement := self.placement:
             left = left_to_cpu(placement.on_cpu, placement.on_cuda)
             sentences.append(f"{placement.provider} took {placement.nodes} nodes. {left}")

@@ -5,31 +5,30 @@ from typing import assert_never
 
 import numpy as np
 
-from ..mil.ir import Op
-from ..verification import policy
-from ..verification.compare.measure import Crash, Overflow, Symptom, WrongDistribution, WrongElement, WrongShape
+from ..verification.compare.measure import Crash, Symptom, WrongDistribution, WrongElement, WrongShape
 from ..verification.result import (
-    Allowance,
     AllRandom,
     Baseline,
     Cause,
-    Coverage,
     CrashFailure,
     Failure,
-    NearZero,
     NoEvidence,
     NoValidInputs,
     OpFailure,
     OutputFailure,
     OutputResult,
     OutputStatus,
+    RangeTooSmall,
     RecordingFailure,
     Result,
     SignatureFailure,
+    TaskResult,
 )
-from .verdict import Against, Depth, Fault, Row, RowVerdict, Verdict
+from ..verification.tasks import Task
+from .coverage import coverage_json, coverage_notes, op_text, sensitivity_json, success_summary
+from .formatting import limit_text
+from .verdict import Against, Depth, Fault, Row, RowVerdict, TaskKind, TaskScore, Verdict
 
-_MOST_TRIAL_NOTES = 4
 _MOST_OUTPUTS_NAMED = 4
 _MOST_CONSTANTS_NAMED = 3
 
@@ -46,18 +45,18 @@ _BASELINES: dict[Baseline, Against] = {
     Baseline.EXPECTED: "expected",
     Baseline.CORE_ML: "Core ML",
 }
-_SET_ASIDE = {
-    Cause.UNSTEADY: "the source itself amplifies rounding past the limit",
-    Cause.ROUNDING: "no op is wrong, but rounding passes the limit",
-    Cause.NAN: "the source makes a NaN",
-    Cause.TOO_SMALL: "the model stops with an error, as the input is too small for one of its ops",
+_TASKS: dict[Task, TaskKind] = {
+    Task.LOGITS: "logits",
+    Task.PROBABILITIES: "probabilities",
+    Task.EMBEDDING: "embedding",
+    Task.HEAD: "head",
 }
 
 
 def verdict_of(result: Result) -> Verdict:
     failure, coverage = result.failure, result.coverage
     rows = [_row(output) for output in result.outputs]
-    notes = _coverage_notes(coverage, result.provider) if coverage else []
+    notes = coverage_notes(coverage, result) if coverage else []
     fault = None
     if isinstance(failure, OpFailure):
         fault = _fault(failure, result.provider)
@@ -67,7 +66,7 @@ def verdict_of(result: Result) -> Verdict:
         provider=result.provider,
         limit=result.tolerance.limit,
         verified=failure is None,
-        summary=_failure_summary(failure, result) if failure else _success_summary(result, rows),
+        summary=_failure_summary(failure, result) if failure else success_summary(result, rows),
         cause=failure.cause.code if failure else None,
         outputs=rows,
         trials=list(result.trials),
@@ -76,6 +75,9 @@ def verdict_of(result: Result) -> Verdict:
         notes=notes,
         placement=result.placement,
         cases=list(coverage.cases) if coverage else [],
+        tasks=list(map(_task_score, result.tasks)),
+        coverage=coverage_json(coverage) if coverage else None,
+        fp16_rounding=sensitivity_json(coverage.sensitivity) if coverage and coverage.sensitivity else None,
     )
 
 
@@ -91,8 +93,6 @@ def symptom_text(symptom: Symptom | None) -> str:
             return f"shape {list(got)}, not {list(want)}"
         case WrongDistribution(got, want):
             return f"{_moments_text(got)}, not {_moments_text(want)}"
-        case Overflow(largest):
-            return f"it reaches {largest:.3g}"
         case Crash(message):
             return message
     assert_never(symptom)
@@ -101,10 +101,6 @@ def symptom_text(symptom: Symptom | None) -> str:
 def _moments_text(moments: tuple[float, float]) -> str:
     mean, deviation = moments
     return f"mean {mean:.4g} and deviation {deviation:.4g}"
-
-
-def _op_text(op: Op) -> str:
-    return f"{op!r} ({op.where})"
 
 
 def _row(output: OutputResult) -> Row:
@@ -117,42 +113,17 @@ def _row(output: OutputResult) -> Row:
     return Row(output.name, error, worst, output.limit, _STATUSES[output.status], _BASELINES[output.baseline])
 
 
-# --- A model that agrees with the reference
-
-
-def _success_summary(result: Result, rows: list[Row]) -> str:
-    coverage = result.coverage
-    assert coverage is not None
-    scope = "1 trial" if coverage.passed_trials == 1 else f"{coverage.passed_trials} trials"
-    if coverage.inner_values > 1:
-        scope += f" and {coverage.inner_values:,} inner values"
-    largest = max(row.error for row in rows if row.against == "reference")
-    return f"Verified on {scope}: the largest error is {largest:.1e}, and the limit is {result.tolerance.limit:.0e}."
-
-
-def _coverage_notes(coverage: Coverage, provider: str) -> list[str]:
-    notes = [_allowance_note(allowance) for allowance in coverage.allowances[:1]]
-    notes += [f"Set aside {trial}: {_SET_ASIDE[cause]}." for trial, cause in coverage.set_aside]
-    del notes[_MOST_TRIAL_NOTES:]
-    if coverage.has_random_ops:
-        notes.append("Random ops were compared by distribution, and later ops were given the same draws.")
-    if coverage.hides_inner_values:
-        notes.append(f"{provider} would not give inner values, so only outputs were compared.")
-    if coverage.rarely_drawn:
-        notes.append(f"'{coverage.rarely_drawn[0]}' was drawn too rarely to judge its distribution.")
-    if coverage.has_untried_sizes:
-        notes.append("The model is flexible, but only one size was tried. Give others with `inputs`.")
-    return notes
-
-
-def _allowance_note(allowance: Allowance) -> str:
-    if isinstance(allowance, NearZero):
-        return f"An output that is nearly zero was allowed an absolute error of {policy.NEAR_ZERO:g}."
-    flipped = allowance.flipped
-    subject = _op_text(flipped[0]) if flipped else "A discontinuous op"
-    if len(flipped) > 1:
-        subject += f" and {len(flipped) - 1:,} more"
-    return f"{subject} went the other way on a near tie, which is not counted as an error."
+def _task_score(task: TaskResult) -> TaskScore:
+    score = task.score
+    return TaskScore(
+        task.output,
+        _TASKS[task.task],
+        score.count,
+        task.is_on_own_text,
+        score.top_agreement,
+        score.divergence,
+        score.cosine,
+    )
 
 
 # --- Failures
@@ -186,6 +157,8 @@ def _failure_summary(failure: Failure, result: Result) -> str:
             return f"Verification failed on {failure.trial}: {failure.message}"
         case OutputFailure():
             problem = f"'{failure.output}' has an error of {failure.error:.1e}"
+            if result.tolerance.is_users:
+                problem += f", and your tolerance is {limit_text(result.tolerance.limit)}"
             return f"Verification failed on {failure.trial}: {problem}. {_output_reason(failure, result)}"
         case SignatureFailure():
             return f"{failure.model_name} was not made from this source: {_signature_problem(failure)}."
@@ -196,6 +169,12 @@ def _failure_summary(failure: Failure, result: Result) -> str:
             return (
                 f"Nothing could be proved: {problem} ({failure.where}: {failure.message}). "
                 "Give real ones with `inputs`."
+            )
+        case RangeTooSmall():
+            shapes = " and ".join(f"{name}={','.join(map(str, shape))}" for name, shape in failure.shapes.items())
+            return (
+                "Nothing could be proved: the declared range of sizes is too small for the source to run "
+                f"({failure.where}: {failure.message}). It runs on {shapes}: fix such a size with `shape`."
             )
         case NoEvidence():
             return _no_evidence_summary(failure)
@@ -210,19 +189,22 @@ def _failure_summary(failure: Failure, result: Result) -> str:
 def _output_reason(failure: OutputFailure, result: Result) -> str:
     advice = f"Try {'other' if failure.is_users else 'real'} `inputs`, or accept the model with `verify=False`."
     match failure.cause:
-        case Cause.ROUNDING:
+        case Cause.ROUNDING | Cause.EXTREME:
             if result.tolerance.is_lossy:
                 or_inputs = "" if failure.is_users else ", or real `inputs`"
-                advice = f'Use `weights="compact"` and `precision="fp32"`{or_inputs}.'
+                advice = f'Use `weights="compact"` and `precision="fp32"`{or_inputs}, or accept it with `tolerance`.'
             return f"No op is wrong: accumulated rounding is the cause. {advice}"
         case Cause.UNSTEADY:
             return f"The source itself amplifies rounding that much, so rounding is the cause. {advice}"
+        case Cause.APPROXIMATION if failure.origin:
+            return (
+                f"{result.provider} approximates {op_text(failure.origin)}, and later ops magnify its error. "
+                "Please report this fault of mil2onnx."
+            )
         case Cause.UNLOCATED:
             return "That is far more than rounding explains, though no one op shows it. Try `optimize=False`."
-        case Cause.NAN if failure.first_nan:
-            return (
-                f"No op is wrong, but {_op_text(failure.first_nan)} makes a NaN, whose effect is not defined. {advice}"
-            )
+        case Cause.NAN if failure.origin:
+            return f"No op is wrong, but {op_text(failure.origin)} makes a NaN, whose effect is not defined. {advice}"
         case Cause.FUSION:
             return (
                 f"It is right on the CPU without graph optimisations, so {result.provider} is at fault. "
@@ -267,7 +249,7 @@ def _evidence_advice(failure: NoEvidence) -> str:
         return f"NaN is stored in {len(constants)} of its constants ({listed}): export the model again."
     if failure.first_nan is None:
         return "Give real inputs with `inputs`."
-    origin = f"The first NaN comes from {_op_text(failure.first_nan)}"
+    origin = f"The first NaN comes from {op_text(failure.first_nan)}"
     if failure.multiplies_by_infinity:
         return f"{origin}, which multiplies 0 by infinity: export the model again with a mask value that fits fp16."
     return f"{origin}: give real inputs with `inputs`."

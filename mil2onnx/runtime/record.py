@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -33,6 +34,7 @@ class Record:
     transposed: Mapping[str, Origin] = field(default_factory=dict)
     repairs: tuple[Repair, ...] = ()
     data: Fingerprint | None = None  # of the external tensors
+    tolerance: float | None = None  # the user's own limit for an output
     format: int = FORMAT
 
 
@@ -47,6 +49,7 @@ def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
         "transposed": {tensor: [origin.name, origin.order] for tensor, origin in record.transposed.items()},
         "repairs": [asdict(repair) for repair in record.repairs],
         "data": record.data and asdict(record.data),
+        "tolerance": record.tolerance,
     }
     about = {key: value for key, value in asdict(metadata).items() if key != "user" and value}
     properties = {**about, KEY: json.dumps(ours, ensure_ascii=False)}
@@ -90,8 +93,12 @@ def _from_json(text: str, path: Path) -> Record:
     transposed = {tensor: Origin(name, tuple(order)) for tensor, (name, order) in data.get("transposed", {}).items()}
     repairs = tuple(Repair(entry["kind"], entry["name"], entry["where"]) for entry in data.get("repairs", ()))
     fingerprint = Fingerprint(**data["data"]) if data.get("data") else None
+    tolerance = data.get("tolerance")
+    if tolerance is not None and not 0 < tolerance < math.inf:
+        raise ValueError(f"a tolerance of {tolerance}")
+    function, random_weights = data["function"], data["random_weights"]
     return Record(
-        signature, options, data["function"], data["random_weights"], transposed, repairs, fingerprint, data["format"]
+        signature, options, function, random_weights, transposed, repairs, fingerprint, tolerance, data["format"]
     )
 
 

@@ -58,6 +58,7 @@ class Session:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.enable_cpu_mem_arena = False
         if graph is not None:
+            options.enable_cpu_mem_arena = False  # its results outlive it, and each would keep the whole arena
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
         self._profile = tempfile.TemporaryDirectory() if profile else None
         if self._profile:

@@ -43,16 +43,18 @@ def verify(
     expected: Mapping[str, Any] | None = None,
     against_coreml: CoreMLSource | None = None,
     seed: int = 0,
+    tolerance: float | None = None,
     reproducer: Path | None = None,
 ) -> Result:
     """Compare a model with the function, as read, that it was made from. `series` has further inputs, by label.
 
     `inputs` may leave some out. `expected` has outputs recorded elsewhere for them. The program that reproduces a
-    located fault is written to the file `reproducer`, with its inputs beside it as .npz.
+    located fault is written to the file `reproducer`, with its inputs beside it as .npz. `tolerance` replaces the
+    limit for an output.
     """
     coreml = CoreML(against_coreml, function) if against_coreml else None
     signature = Signature.of(function)
-    subject = Subject.open(function, model, provider, progress)
+    subject = Subject.open(function, model, provider, progress, tolerance)
     if mismatch := signature_mismatch(signature, subject.model):
         return Result(provider.name, subject.tolerance, mismatch)
 
@@ -66,7 +68,7 @@ def verify(
     examination = examine_series(subject, series or {}, seed, signature, examination)
 
     failure = find_failure(subject, examination, evidence, converter, reproducer)
-    result = conclude(subject, examination, evidence, failure)
+    result = conclude(subject, examination, evidence, trials.maker, failure)
 
     first = examination.outcomes[0].run
     if expected is not None and first.outputs and first.trial.is_users == bool(inputs):

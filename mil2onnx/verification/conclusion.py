@@ -1,16 +1,22 @@
 """Adds up the outcomes of the trials."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..mil.ir import Value
+from . import policy
+from .compare.scores import combined
 from .diagnose.blame import Blame, Converter, blame
 from .diagnose.reproducer import write_reproducer
 from .diagnose.triage import Outcome
 from .examination import Examination
 from .inputs.evidence import Evidence
+from .inputs.maker import InputMaker
+from .inputs.reach import reaches
 from .result import (
     AllRandom,
+    Case,
     Cause,
     Coverage,
     CrashFailure,
@@ -21,9 +27,12 @@ from .result import (
     OutputResult,
     OutputStatus,
     Result,
+    TaskResult,
     ValueResult,
 )
+from .sensitivity import measure_sensitivity
 from .subject import Subject
+from .trial import Trial
 
 
 def find_failure(
@@ -68,10 +77,12 @@ def _trial_failure(subject: Subject, failed: Outcome, converter: Converter, repr
         return not difference.within(subject.tolerance.limit), difference.error
 
     worst = max(failed.differences, key=severity)
-    return OutputFailure(cause, trial.label, trial.is_users, worst, failed.differences[worst].error, failed.first_nan)
+    return OutputFailure(cause, trial.label, trial.is_users, worst, failed.differences[worst].error, failed.origin)
 
 
-def conclude(subject: Subject, examination: Examination, evidence: Evidence, failure: Failure | None) -> Result:
+def conclude(
+    subject: Subject, examination: Examination, evidence: Evidence, maker: InputMaker, failure: Failure | None
+) -> Result:
     """The errors are those of the trial that failed, or else the worst of those that passed."""
     if failed := _failed_outcome(examination, evidence):
         reported, uninformative = [failed], {}
@@ -81,11 +92,23 @@ def conclude(subject: Subject, examination: Examination, evidence: Evidence, fai
         provider=subject.provider.name,
         tolerance=subject.tolerance,
         failure=failure,
-        coverage=None if failure else _coverage(subject, examination),
+        coverage=None if failure else _coverage(subject, examination, maker),
         trials=tuple(outcome.trial.label for outcome in examination.outcomes),
         outputs=_output_results(subject, reported, uninformative),
         values=_value_results(subject, reported),
         placement=examination.placement,
+        tasks=_task_results(subject, examination.outcomes),
+    )
+
+
+def _task_results(subject: Subject, outcomes: Sequence[Outcome]) -> tuple[TaskResult, ...]:
+    """On the model's own text if there is one, and otherwise on all ordinary inputs, whether they pass or not."""
+    on_text = [outcome for outcome in outcomes if outcome.trial.own_tokens]
+    chosen = on_text or [outcome for outcome in outcomes if not outcome.trial.is_extreme]
+    return tuple(
+        TaskResult(name, vectors.task, score, bool(on_text))
+        for name, vectors in subject.tasks.items()
+        if (score := combined([outcome.scores[name] for outcome in chosen if name in outcome.scores]))
     )
 
 
@@ -119,10 +142,10 @@ def _value_results(subject: Subject, outcomes: Sequence[Outcome]) -> tuple[Value
     return tuple(sorted(results, key=lambda result: result.position))
 
 
-def _coverage(subject: Subject, examination: Examination) -> Coverage:
+def _coverage(subject: Subject, examination: Examination, maker: InputMaker) -> Coverage:
     passed = examination.passed
     compared = {value for outcome in passed for value in outcome.value_errors}
-    sizes = {tuple(array.shape for array in outcome.trial.inputs.values()) for outcome in passed}
+    sizes = {tuple(outcome.trial.inputs.shapes.values()) for outcome in passed}
     is_flexible = not all(value.tensor.is_static for value in subject.flow.function.body.inputs)
     # Another device would draw other numbers, and may decide a near tie the other way.
     repeatable = [outcome.trial for outcome in passed if not isinstance(outcome.allowance, NearTie)]
@@ -135,8 +158,18 @@ def _coverage(subject: Subject, examination: Examination) -> Coverage:
         rarely_drawn=tuple(value.source_name for value in _rarely_drawn(examination)),
         hides_inner_values=examination.hides_inner_values,
         has_untried_sizes=is_flexible and len(sizes) == 1,
-        cases=() if subject.random_values else tuple((trial.inputs, trial.outputs) for trial in repeatable),
+        reaches=reaches(maker, examination.passed_trials),
+        own_tokens=max(trial.own_tokens for trial in examination.passed_trials),
+        sensitivity=measure_sensitivity(subject, examination.passed_trials),
+        cases=() if subject.random_values else _cases(repeatable),
     )
+
+
+def _cases(trials: Sequence[Trial]) -> tuple[Case, ...]:
+    """The first, and as many more as fit."""
+    totals = itertools.accumulate(trial.inputs.nbytes + trial.outputs.nbytes for trial in trials)
+    count = max(1, sum(total <= policy.CASE_BYTES for total in totals))
+    return tuple((dict(trial.inputs), dict(trial.outputs)) for trial in trials[:count])
 
 
 def _rarely_drawn(examination: Examination) -> tuple[Value, ...]:

@@ -23,7 +23,7 @@ class Meter:
     def __init__(self) -> None:
         self.work = 0
         self.growing_work = 0
-        self.growing_bytes = 0  # of the largest result whose size depends on the inputs'
+        self.growing_bytes: dict[int, int] = {}
         self._finished: set[Op] = set()
         self._op: Op | None = None
         self._operands: dict[str, Array] = {}
@@ -45,6 +45,9 @@ class Meter:
         written = 0 if is_view else array.size
         product_work = written * (_terms_per_element(op) // policy.TERMS_PER_ELEMENT)
         self.work += policy.OP_WORK + written + product_work
+        if op.kind == "suppress_detections" and op not in self._finished:
+            candidates = self.operands_of(op)["coordinates"].size // 4
+            self.work += policy.PAIR_WORK * candidates * len(array)
         is_static = all(value.tensor.is_static for value in op.outputs)
         is_repeated = op in self._finished and len(op.outputs) == 1
         if is_repeated:  # a loop may take a trip for each element of an input
@@ -52,7 +55,9 @@ class Meter:
         if is_repeated or not is_static:
             self.growing_work += 2 * written + product_work  # written once, and read once
         if not is_static:
-            self.growing_bytes = max(self.growing_bytes, written * array.itemsize)
+            sizes = zip(array.shape, op.output.shape, strict=False)
+            degree = min(2, sum(declared is None and size > 1 for size, declared in sizes)) or 1
+            self.growing_bytes[degree] = max(self.growing_bytes.get(degree, 0), written * array.itemsize)
         self._finished.add(op)
         return array
 

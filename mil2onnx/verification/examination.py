@@ -52,6 +52,8 @@ def examine(subject: Subject, trials: TrialMaker, evidence: Evidence) -> Examina
             # There is nothing to compare, so the model is not run. The evidence will not suffice.
             unrun = [Outcome(Run(trial)) for trial in batch]
             return examination if examination.outcomes else examination.adding(unrun)
+        if not examination.outcomes:
+            batch += [trial for trial in trials.far_trials(batch) if not trial.has_nan]
         examination = examine_batch(subject, batch, examination)
 
         outcomes = examination.outcomes
@@ -64,7 +66,7 @@ def examine(subject: Subject, trials: TrialMaker, evidence: Evidence) -> Examina
 
 
 def examine_batch(subject: Subject, batch: Sequence[Trial], examination: Examination) -> Examination:
-    """Stops at the first crash that fails the model, or the first wrong op."""
+    """Stops at the first crash that fails the model, or the first wrong op or costly failure."""
     wants_placement = subject.provider.name != CPU and examination.placement is None
     runs, placement = run_model(subject, batch, profile=wants_placement)
     examination = replace(examination, placement=examination.placement or placement)
@@ -95,6 +97,7 @@ def examine_batch(subject: Subject, batch: Sequence[Trial], examination: Examina
         # Popping frees the model's inner values before the next search needs memory.
         outcome = crashes.get(run) or triage(subject, comparisons.pop(run), has_searched)
         examination = examination.adding([outcome])
-        if outcome.cause is Cause.MODEL:
+        # A later trial may show which op is wrong, but only a cheap one is worth a search for that alone.
+        if outcome.cause is Cause.MODEL or (outcome.fails and outcome.trial.work > policy.CHEAP_WORK):
             break
     return examination

@@ -1,6 +1,6 @@
 """Every limit and budget of verification, and its reason. Errors are relative L2 distances unless said otherwise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..options import Options
 from ..runtime.providers import CPU, Provider
@@ -9,6 +9,8 @@ from ..runtime.providers import CPU, Provider
 
 # A few units in the last place of fp32, as a sum or a library function is off by.
 FP32_ROUNDING = 1e-6
+# Absolute: what is left of a sum that should cancel. It is allowed only once no op is found wrong.
+NEAR_ZERO = 1e-6
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,9 @@ class Tolerance:
     op_limit: float  # for one op, given the operands that the model itself computed
     rounding: float  # the relative size of the noise that stands in for the mode's rounding
     is_lossy: bool
+    near_zero: float = NEAR_ZERO
+    is_users: bool = False  # the user chose `limit`
+    other_ops: "Tolerance | None" = None  # for the ops that a mode of integer products leaves as they are
 
     @property
     def suspect_limit(self) -> float:
@@ -34,24 +39,31 @@ FP16 = Tolerance(limit=2e-2, op_limit=2e-2, rounding=1e-3, is_lossy=True)
 INTEGER = Tolerance(limit=3e-2, op_limit=0.2, rounding=1e-2, is_lossy=True)
 
 
-def tolerance(options: Options, provider: Provider) -> Tolerance:
-    if not options.mode.is_exact:
-        return INTEGER
-    if options.precision == "fp16":
-        return FP16
-    return EXACT_ON_CPU if provider.name == CPU else EXACT_ELSEWHERE
+def tolerance(options: Options, provider: Provider, limit: float | None = None) -> Tolerance:
+    """The user's own `limit` is for the outputs. Those for one op stay as they are."""
+    usual = _usual_tolerance(options, provider)
+    if limit is None:
+        return usual
+    return replace(usual, limit=limit, near_zero=usual.near_zero * min(1, limit / usual.limit), is_users=True)
+
+
+def _usual_tolerance(options: Options, provider: Provider) -> Tolerance:
+    exact = EXACT_ON_CPU if provider.name == CPU else EXACT_ELSEWHERE
+    of_floats = FP16 if options.precision == "fp16" else exact
+    return of_floats if options.mode.is_exact else replace(INTEGER, other_ops=of_floats)
 
 
 # The outputs of a program in fp16 may have been recorded on a device that rounds every value.
 FP16_RECORDING_LIMIT = FP16.limit
-# Absolute: what is left of a sum that should cancel. It is allowed only once no op is found wrong.
-NEAR_ZERO = 1e-6
 # Absolute: runtimes may flush smaller inner values to zero.
 SUBNORMAL = 1e-36
-# A mask's huge negative numbers would hide any error beside them. Inner values at or below MASKED are left out, where
-# both engines agree on them and no other element is larger than MOST_UNMASKED.
-MASKED = -4096
-MOST_UNMASKED = 512
+# A mask's huge numbers would hide any error beside them, so the other elements are also measured alone. Huge means
+# MASK_GAP times any other element, and about LEAST_MASK below zero or SURE_MASK either way.
+MASK_GAP = 8
+LEAST_MASK = 64
+SURE_MASK = 1024
+# The others count as having at least this root mean square: they may be nothing but the rounding of the huge ones.
+LEAST_UNMASKED = 0.05
 
 # --- How many trials. Work counts the elements that the reference touches: unlike a clock, it leads to the same trials
 # on every machine.
@@ -64,6 +76,8 @@ OP_WORK = 30_000
 TERMS_PER_ELEMENT = 32
 # The length that the sums of a `matmul` are taken to have, since it may not be declared.
 MATMUL_TERMS = 64
+# For each candidate box and each that survives suppression. A near tie has both engines compare them several times.
+PAIR_WORK = 4
 # After this much in a batch, no trial is added for variety's sake.
 VARIETY_WORK = 5 * CHEAP_WORK
 # After this much in one trial, a second is not added just to make a constant output vary.
@@ -82,8 +96,14 @@ STATE_STEPS = 3
 LARGEST_INTEGER = 100
 # The shares of its range that an index uses, in turn, when the source has a bound that its uses do not show.
 REACHES: tuple[float, ...] = (1.0, 0.1, 0.0)
-# A shape that the source refuses in this many styles is given up. One refusal may be the fault of the indices.
+# Any other integer keeps this share of its range at the least, so that it still varies.
+LEAST_INTEGER_REACH = 0.1
+# One of several shapes that the source refuses in this many styles is given up. One refusal may be the values' fault.
 MOST_REFUSALS = 2
+# After this much work on inputs that the source refused, no more are made up.
+MOST_WASTED_WORK = 100 * CHEAP_WORK
+# In deviations: an extreme input has an element this far out on each side.
+TAIL = 3
 # Lengths to aim at, from a short sentence to seconds of audio: a front end may need a whole window to give anything.
 TARGET_SIZES = (16, 64, 256, 2048, 16384, 65536)
 # Other shapes than the first may have this many elements, or this multiple of the first's, to stay within memory.
@@ -100,16 +120,38 @@ MOST_TRACED_ELEMENTS = 1 << 20
 # A loop whose end depends on made-up values is given up after this many trips, plus the length of the longest input.
 MOST_TRIPS = 2000
 
+# --- The far end of sizes and integers
+
+# For an axis with no upper bound. fp16 cannot count this far.
+FAR_SIZE = 4099
+# For an integer with no known bound that becomes a float, such as a rotary position. It still fits int16 and fp16.
+FAR_POSITION = 32767
+# The share of a known bound to try, and the most to give an integer without one. Each pair is for a source that refuses
+# the one before. fp32 cannot hold the first two.
+FAR_INTEGERS = ((1.0, 2**30 - 1), (1.0, 2**24 + 1), (1.0, FAR_POSITION), (0.9, FAR_SIZE), (0.45, 257))
+# One such trial may cost this much work, plus this multiple of all the others, and hold a value of this many bytes.
+FAR_WORK = 5 * CHEAP_WORK
+FAR_WORK_GROWTH = 2
+FAR_BYTES = 128 << 20
+# Of the long shapes that are affordable.
+MOST_FAR_ATTEMPTS = 2
+
 # --- Language models, and what outputs are for
 
 # The length of the text that the converted model writes, and of the one that the slower reference writes.
 TEXT_TOKENS = 64
 TYPICAL_TOKENS = 16
+# A model that takes one token at a time is compared on this many.
+TEXT_STEPS = 8
+# After the text, a call takes this many that are random.
+RANDOM_TOKENS = 7
 # Below 1, a text keeps to likely words. At 0 it would soon repeat itself.
 TEXT_TEMPERATURE = 0.7
-# What writing may cost, where a call costs about as much as a trial. It gets some calls whatever they cost.
+# What writing may cost, where a call costs about as much as a trial. It gets some calls whatever they cost, and more
+# of the converted model's.
 TEXT_WORK = 20 * CHEAP_WORK
 LEAST_TEXT_CALLS = 2
+LEAST_MODEL_PASSES = 6
 # If later tokens move the first position's logits by more than this, the model does not predict the next token.
 MOST_LOOKAHEAD = 0.1
 # A layer with this many outputs, and more than twice its inputs, scores a vocabulary or a part of one.
@@ -122,16 +164,22 @@ LEAST_TYPICAL_SIZE = 16
 
 # --- Memory
 
-# When the inputs and states have more elements than this, each large one repeats a pattern. Its length is prime, so
-# that no two rows of a cache are alike.
+# When the inputs and states have more elements than this, each large one repeats a few rows along its longest axis.
+# Their number is prime, so that no two layers or heads are alike.
 MOST_UNPATTERNED = 1 << 23
-PATTERN = 16381
+PATTERN_ROWS = 127
 # An output is kept as its differences from such a pattern, if it has no more than this share of them.
 MOST_PATCHED_SHARE = 1 / 6
 
 # The inner values that are kept from one run, and from all the trials of a batch.
-TRIAL_BYTES = 256 << 20
-BATCH_BYTES = 384 << 20
+TRIAL_BYTES = 160 << 20
+BATCH_BYTES = 224 << 20
+# A value that only moves or updates more elements than this, as from a cache, is not kept.
+MOST_MOVED_ELEMENTS = 1 << 18
+# What each trial keeps so that a near tie needs no second run of the whole reference.
+FRONTIER_BYTES = 32 << 20
+# The inputs and outputs that the result holds for test data, beyond those of the first trial.
+CASE_BYTES = 256 << 20
 # Each is an output of a session, which takes time to build however small it is.
 MOST_INNER_VALUES = 2048
 # A value with several users, such as a residual stream, separates what is before it from what is after. It is this many
@@ -174,6 +222,19 @@ LONG_SUM = 256
 DRIFT_PER_TERM = 1 / 8
 # A norm divides that drift in its mean by its deviation. This bounds the factor, which a constant makes infinite.
 MOST_NORM_AMPLIFICATION = 1e3
+
+# A trial is the source's fault only if the model's error is at most this multiple of the reference's own, in fp32
+# against fp64. A runtime may add a sum up in a worse order than NumPy.
+UNSTEADY_MARGIN = 10
+# Within CHEAP_WORK, that is measured on this many more inputs.
+UNSTEADY_SAMPLES = 3
+
+# --- Rounding every inner fp16 value, as a device may
+
+# It is reported where it moves an output by more than this, which is what the same rounding is allowed in a model.
+FP16_SENSITIVITY = FP16.limit
+# It takes another run of the reference, so a costlier trial goes without. Further ones get CHEAP_WORK together.
+SENSITIVITY_WORK = 40 * CHEAP_WORK
 
 # --- Random ops
 

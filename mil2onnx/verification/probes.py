@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import collections
-import functools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from ..mil.ir import Function, Value
 from ..mil.traits import Trait
 from ..mil.types import NUMPY, Array, TensorType
 from ..runtime.provenance import source_values
+from ..runtime.providers import CPU, Provider
 from ..runtime.record import open_model
 from .trial import Trial
 
@@ -80,11 +78,10 @@ class ProbedModel:
     def feeds(self, trial: Trial) -> dict[str, Array]:
         """In the types that the model takes, and without the optional inputs that it is to fill in itself."""
         omitted = trial.omitted if self.is_ours else ()
-        return {
-            name: array.astype(self._input_types[name], copy=False)
-            for name, array in trial.inputs.items()
-            if name not in omitted
-        }
+        return self.typed({name: trial.inputs[name] for name in trial.inputs if name not in omitted})
+
+    def typed(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return {name: array.astype(self._input_types[name], copy=False) for name, array in inputs.items()}
 
     def apart_from(self, value: Value, known: Mapping[Value, Array]) -> dict[Value, Array]:
         """The known values that the model may be given when it is to compute `value`: those in other tensors."""
@@ -99,26 +96,9 @@ class ProbedModel:
     def by_output_name(self, arrays: Mapping[Value, Array]) -> dict[str, Array]:
         return {name: arrays[value] for name, value in self.outputs.items()}
 
-    def computes_in_fp16(self, value: Value, observed: Array) -> bool:
-        """Whether the model computes a value in fp16, though it may then widen it."""
-        node = self.proto.graph.node[self.producers[self.inner[value].tensor]]
-        is_widened = node.op_type == "Cast" and value.op is not None and value.op.kind != "cast"
-        return observed.dtype == np.float16 or (is_widened and node.input[0] in self._fp16_tensors)
-
-    @functools.cached_property
-    def _fp16_tensors(self) -> set[str]:
-        """The tensors that follow a cast to fp16 with no other cast between."""
-        from onnx import TensorProto
-
-        tensors: set[str] = set()
-        for node in self.proto.graph.node:
-            if node.op_type == "Cast":
-                is_fp16 = any(setting.name == "to" and setting.i == TensorProto.FLOAT16 for setting in node.attribute)
-            else:
-                is_fp16 = not tensors.isdisjoint(node.input)
-            if is_fp16:
-                tensors.update(node.output)
-        return tensors
+    def needs_rounding(self, provider: Provider) -> bool:
+        """Whether it has fp16 nodes that the provider would compute in fp32."""
+        return self.record.options.precision == "fp16" and provider.name == CPU
 
     def first_value_after(self, node_name: str) -> Value | None:
         """The first of the source's values that a node goes into."""

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from ..mil.ir import Op
-from ..mil.types import Array, TensorType
+from ..mil.types import Array, Shape, TensorType
 from ..runtime.session import Placement
 from .compare.measure import Difference
+from .compare.scores import Score
 from .policy import Tolerance
+from .tasks import Task
 
 CauseCode: TypeAlias = Literal[
     "lowering", "pass", "provider", "model", "draws", "run", "rounding", "mismatch", "expected", "unproved"
@@ -39,7 +41,9 @@ class Cause(enum.Enum):
 
     # The outputs are past the limit, though no op is wrong.
     ROUNDING = "rounding", "rounding adds up"
-    UNSTEADY = "rounding", "the source itself turns rounding into an error that large"
+    UNSTEADY = "rounding", "the reference itself differs about that much between fp32 and fp64"
+    EXTREME = "rounding", "a mode that rounds coarsely is past its limit, on inputs that are unlike real ones"
+    APPROXIMATION = "rounding", "later ops magnify the error of an op that the runtime approximates"
     NAN = "unproved", "the source makes a NaN on the way"
     FUSION = "provider", "the outputs are right on the CPU with ONNX Runtime's optimiser off"
     UNLOCATED = "mismatch", "far beyond rounding, from an error too small to show where it is made"
@@ -49,6 +53,7 @@ class Cause(enum.Enum):
     SIGNATURE = "mismatch", "the model has other inputs or outputs than the source"
     RECORDING = "expected", "the model agrees with the source, but not with recorded outputs"
     NO_VALID_INPUTS = "unproved", "the source refuses every input that was made for it"
+    RANGE_TOO_SMALL = "unproved", "the source runs only on sizes beyond those that it declares"
     NO_EVIDENCE = "unproved", "the source's outputs are NaN or constant"
     ALL_RANDOM = "unproved", "every output is random, and too costly to draw often"
 
@@ -126,7 +131,7 @@ class OutputFailure:
     is_users: bool  # the trial has the inputs that the user gave
     output: str
     error: float
-    first_nan: Op | None
+    origin: Op | None  # of the NaN, or of the approximation, that is the cause
 
 
 @dataclass(frozen=True)
@@ -154,6 +159,14 @@ class NoValidInputs:
 
 
 @dataclass(frozen=True)
+class RangeTooSmall:
+    shapes: Mapping[str, tuple[int, ...]]  # on which the source runs
+    where: str | None  # of the first refusal
+    message: str
+    cause: Cause = Cause.RANGE_TOO_SMALL
+
+
+@dataclass(frozen=True)
 class NoEvidence:
     outputs: Mapping[str, OutputStatus]  # those that prove nothing
     # Where an output is all NaN:
@@ -175,6 +188,7 @@ Failure: TypeAlias = (
     | SignatureFailure
     | RecordingFailure
     | NoValidInputs
+    | RangeTooSmall
     | NoEvidence
     | AllRandom
 )
@@ -185,7 +199,7 @@ Failure: TypeAlias = (
 
 @dataclass(frozen=True)
 class NearZero:
-    """The outputs are within `policy.NEAR_ZERO` of being right."""
+    """The outputs are within `Tolerance.near_zero` of being right."""
 
 
 @dataclass(frozen=True)
@@ -201,6 +215,39 @@ Case: TypeAlias = tuple[dict[str, Array], dict[str, Array]]
 
 
 @dataclass(frozen=True)
+class Reach:
+    """How much of an input's range the trials that passed have covered. A size or a bound that is None is unknown."""
+
+    name: str
+    flexible_axes: tuple[int, ...]
+    least_sizes: tuple[int, ...]
+    largest_sizes: tuple[int, ...]
+    allowed_sizes: Shape
+    # For an input that holds indices, positions or other counts:
+    least_value: int | None
+    largest_value: int | None
+    allowed_value: int | None
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """What rounding every inner fp16 value does to the reference's own outputs."""
+
+    trial: str  # its label
+    output: str  # the one that moves most
+    error: float
+    first_op: Op | None  # the first whose result moves by more than rounding, among those that were compared
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    output: str
+    task: Task
+    score: Score
+    is_on_own_text: bool
+
+
+@dataclass(frozen=True)
 class Coverage:
     """What the agreement with the reference rests on, and what it leaves out."""
 
@@ -212,6 +259,9 @@ class Coverage:
     rarely_drawn: tuple[str, ...]  # random values whose distribution is not tested
     hides_inner_values: bool  # the provider would not give them
     has_untried_sizes: bool  # the model is flexible, and passed at one size only
+    reaches: tuple[Reach, ...]
+    own_tokens: int  # of the text that the model wrote and passed on
+    sensitivity: Sensitivity | None
     cases: tuple[Case, ...]  # that any device can be held to
 
 
@@ -225,3 +275,4 @@ class Result:
     outputs: tuple[OutputResult, ...] = ()
     values: tuple[ValueResult, ...] = ()
     placement: Placement | None = None
+    tasks: tuple[TaskResult, ...] = ()

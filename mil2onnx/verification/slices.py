@@ -1,6 +1,6 @@
 """What depends on what in a function, and its slices: the ops that compute one value from some others."""
 
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import replace
 
 from ..mil.build import Builder
@@ -51,10 +51,10 @@ class Flow:
                     if op.kind != "read_state":
                         last_writer[value] = op
 
-    def _ancestors(self, target: Value, known: Container[Value]) -> list[Op]:
-        """The ops that compute the target from the known values and the inputs, in order."""
+    def _ancestors(self, targets: Iterable[Value], known: Container[Value]) -> list[Op]:
+        """The ops that compute the targets from the known values and the inputs, in order."""
         needed: set[Op] = set()
-        waiting = [target.op]
+        waiting = [target.op for target in targets]
         while waiting:
             op = waiting.pop()
             if op is not None and op in self.position and op not in needed:
@@ -65,7 +65,11 @@ class Flow:
 
     def cut(self, target: Value, known: Container[Value]) -> Function:
         """The slice that computes the target. It shares its ops with the whole: copy it before changing it."""
-        ops = self._ancestors(target, known)
+        return self.cut_all({target.name: target}, known)
+
+    def cut_all(self, targets: Mapping[str, Value], known: Container[Value]) -> Function:
+        """The same for several targets, by the names that they get as outputs."""
+        ops = self._ancestors(targets.values(), known)
         inside = set(ops)
 
         def comes_from_outside(value: Value) -> bool:
@@ -73,7 +77,7 @@ class Flow:
 
         operands = dict.fromkeys(value for op in ops for value in op.reads())
         inputs = sorted(filter(comes_from_outside, operands), key=lambda value: isinstance(value.type, StateType))
-        return Function("main", self.function.opset, Block(inputs, ops, [target]), [target.name])
+        return Function("main", self.function.opset, Block(inputs, ops, list(targets.values())), list(targets))
 
     def descendants(self, sources: Iterable[Value], stops: Container[Value] = ()) -> set[Value]:
         """The sources, and every value whose elements depend on them by a path that passes none of `stops`."""

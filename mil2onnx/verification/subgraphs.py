@@ -11,6 +11,7 @@ from ..mil.ir import Value
 from ..mil.types import Array
 from ..runtime.providers import Provider
 from ..runtime.session import Session
+from .fp16 import round_every_result
 from .probes import ProbedModel
 from .trial import Trial
 
@@ -41,6 +42,8 @@ class Subgraph:
         for value in self._fed.values():
             proto.graph.input.append(_as_input(model, value, known[value]))
         _declare_outputs(proto.graph, model.proto.graph, results)
+        if model.needs_rounding(provider):
+            round_every_result(proto)
         self._session = Session(model.path, provider, graph=proto.SerializeToString(), optimize=optimize)
 
     def read(self, trial: Trial, known: Mapping[Value, Array]) -> dict[Value, Array]:

@@ -1,5 +1,6 @@
 """What is being verified. Every step reads it, and none changes it."""
 
+import functools
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +10,11 @@ from ..mil.traits import Trait
 from ..mil.types import Array
 from ..runtime.providers import Provider
 from . import policy
+from .decisions import Decisions
 from .probes import ProbedModel
 from .slices import Flow, with_output_ops
 from .subgraphs import Subgraph
+from .tasks import Vectors, find_tasks
 from .trial import Trial
 
 
@@ -26,12 +29,24 @@ class Subject:
     random_values: tuple[Value, ...] = ()
 
     @staticmethod
-    def open(function: Function, path: Path, provider: Provider, progress: Callable[[str], None]) -> "Subject":
+    def open(
+        function: Function, path: Path, provider: Provider, progress: Callable[[str], None], limit: float | None
+    ) -> "Subject":
+        """`limit` is the user's own for an output. Failing that, the model may record one."""
         flow = Flow(with_output_ops(function))
         model = ProbedModel(flow.function, path)
         drawn = [value for op in flow.function.body.ops if _draws(op) for value in op.outputs]
         random_values = tuple(flow.nearest(drawn, model.probes))
-        return Subject(flow, model, provider, policy.tolerance(model.record.options, provider), progress, random_values)
+        tolerance = policy.tolerance(model.record.options, provider, limit or model.record.tolerance)
+        return Subject(flow, model, provider, tolerance, progress, random_values)
+
+    @functools.cached_property
+    def decisions(self) -> Decisions:
+        return Decisions.find(self.flow, self.model, self.random_values)
+
+    @functools.cached_property
+    def tasks(self) -> dict[str, Vectors]:
+        return find_tasks(self.flow.function)
 
     @property
     def shared_draws(self) -> list[Value]:

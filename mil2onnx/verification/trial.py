@@ -5,23 +5,35 @@ from dataclasses import dataclass, field
 
 from ..mil.ir import Function, Value
 from ..mil.types import Array
+from .compare.measure import holds_nan
+from .patterns import NamedArrays
 
 
 @dataclass(frozen=True)
 class Trial:
-    label: str
-    inputs: dict[str, Array]  # and states
-    seed: int
+    label: str = ""
+    inputs: NamedArrays = field(default_factory=NamedArrays)  # and states
+    seed: int = 0
     is_users: bool = False  # the user gave the inputs
     is_extreme: bool = False  # they are unlike anything that the model was made for
+    is_far: bool = False  # they are at the far end of a size or an integer. Only the outputs are compared.
+    own_tokens: int = 0  # they are from a text, of which the model wrote this many tokens
     omitted: frozenset[str] = frozenset()  # optional inputs, which the model must fill in itself
 
     # From the reference:
-    outputs: dict[str, Array] = field(default_factory=dict)  # not rounded to their declared types
+    outputs: NamedArrays = field(default_factory=NamedArrays)  # not rounded to their declared types
     inner: dict[Value, Array] = field(default_factory=dict)  # a sample of the values before them
+    before_decisions: dict[Value, Array] = field(default_factory=dict)  # those of `Decisions.frontier` that fit
     draws: dict[Value, Array] = field(default_factory=dict)  # of the random ops, for both engines to use
     work: int = 0
     growing_work: int = 0  # the part that grows with the inputs, as weights and fixed caches do not
+    # Of the largest values that grow with the length of the inputs, and with its square, under the keys 1 and 2.
+    growing_bytes: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def has_nan(self) -> bool:
+        """In an output."""
+        return any(holds_nan(self.outputs.elements(name)) for name in self.outputs)
 
     def inputs_of(self, part: Function, known: Mapping[Value, Array]) -> dict[str, Array]:
         """The inputs of a slice, each of which is a known value or an input of the whole."""

@@ -41,3 +41,4 @@ TORCHSCRIPT_EXCUSES = [
         reason="expects Core ML to refuse a model for its default shape, though the given inputs are valid",
     ),
 ]
+FP16_EXCUSES = [excuse for excuse in TORCHSCRIPT_EXCUSES if "'fp32'" not in excuse.cases]

@@ -16,6 +16,12 @@ from ..apple.judge import Judge
 _TARGETS = (ct.target.iOS16, ct.target.iOS17, ct.target.iOS18, ct.target.iOS26)
 
 
+def torch_results(arguments: dict):
+    network = arguments["model_spec"]
+    network = network.module() if isinstance(network, torch.export.ExportedProgram) else network
+    return network(*torch_utils._copy_input_data(arguments["input_data"]))
+
+
 class TorchJudge(Judge):
     def __init__(self, providers: list[str], save: Path | None, export: bool) -> None:
         super().__init__(providers, save)
@@ -39,14 +45,18 @@ class TorchJudge(Judge):
         arguments = call.arguments
         if not isinstance(arguments["input_data"], list | tuple):
             arguments["input_data"] = [arguments["input_data"]]
-        if arguments["expected_results"] is None:
-            network = arguments["model_spec"]
-            network = network.module() if isinstance(network, torch.export.ExportedProgram) else network
-            arguments["expected_results"] = network(*torch_utils._copy_input_data(arguments["input_data"]))
+        self._prepare(arguments)
         network, model, inputs, _ = self._convert(**arguments)
         prediction = self._check(model, inputs, arguments, "as Apple converts it")
         self._check_variant(arguments)
         return network, model, inputs, prediction
+
+    def _prepare(self, arguments: dict) -> None:
+        if arguments["expected_results"] is None:
+            arguments["expected_results"] = torch_results(arguments)
+
+    def _assert_close(self, got, want, atol: float, rtol: float) -> None:
+        np.testing.assert_allclose(got, want, atol=atol, rtol=rtol)
 
     def _check_variant(self, arguments: dict) -> None:
         """Apple's tests mostly use the oldest opset and fixed shapes. Users do not."""
@@ -93,7 +103,7 @@ class TorchJudge(Judge):
             try:
                 for name, want in expected.items():
                     np.testing.assert_equal(np.atleast_1d(prediction[name]).shape, want.shape)
-                    np.testing.assert_allclose(prediction[name], want, atol=atol, rtol=rtol)
+                    self._assert_close(prediction[name], want, atol, rtol)
             except AssertionError as error:
                 raise Mismatch(error, prediction, expected) from error
             return prediction

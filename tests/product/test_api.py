@@ -47,7 +47,7 @@ def test_results_and_modes_have_real_types():
 def test_each_key_of_a_summary_is_a_field(tmp_path):
     for name in ("a", "b"):
         shutil.copytree(STATEFUL, tmp_path / "both" / f"{name}.mlmodelc")
-    mil2onnx.convert(STATEFUL, tmp_path / "model.onnx", verify=False)
+    mil2onnx.convert(STATEFUL, tmp_path / "model.onnx", verify=False, tolerance=0.01)
     source, model, folder = map(mil2onnx.inspect, (STATEFUL, tmp_path / "model.onnx", tmp_path / "both"))
     keys = {key for summary in (source, model, folder) for key in summary.to_json()}
     assert keys == {field.name for field in dataclasses.fields(mil2onnx.Summary)}

@@ -126,6 +126,7 @@ def test_a_full_disk_under_the_report():
 # Presses Ctrl-C as a module is imported. Native modules turn whatever is raised meanwhile into an ImportError.
 INTERRUPTER = """
 import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 def interrupt(event, arguments):
     if event == "import" and arguments[0] == {module!r}:
         try:

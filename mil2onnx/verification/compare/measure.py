@@ -1,13 +1,15 @@
 """How far one array is from another. `got` is the model's, and `want` is the one that it is held to."""
 
+import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...mil.types import Array
 from .. import policy
+from ..patterns import Patched, as_array
 
 FP16_MAX = 65504
 FP16_SMALLEST_NORMAL = 2.0**-14
@@ -38,16 +40,11 @@ class WrongDistribution:
 
 
 @dataclass(frozen=True)
-class Overflow:
-    largest: float
-
-
-@dataclass(frozen=True)
 class Crash:
     message: str
 
 
-Symptom: TypeAlias = WrongElement | WrongShape | WrongDistribution | Overflow | Crash
+Symptom: TypeAlias = WrongElement | WrongShape | WrongDistribution | Crash
 
 
 @dataclass(frozen=True)
@@ -138,19 +135,49 @@ def difference(got: Array, want: Array, slack: float = 0.0) -> Difference:
     return Difference(error, WrongElement(index, flat_got[worst_place], flat_want[worst_place]), must_be_exact)
 
 
-def unmasked(got: Array, want: Array) -> tuple[Array, Array]:
-    """Both without the huge numbers that a mask has put in, beside which no error in the rest would show."""
-    if not holds_floats(want) or got.shape != want.shape or not want.size or not want.min() <= policy.MASKED:
-        return got, want
-    with np.errstate(all="ignore"):
-        masked = want <= policy.MASKED
-        if masked.all() or np.abs(want[~masked]).max() > policy.MOST_UNMASKED:
-            return got, want
-        agreed = masked & (np.abs(got - want) <= -want * np.float32(policy.FP32_ROUNDING))
-    return np.where(agreed, 0, got).astype(got.dtype), np.where(agreed, 0, want).astype(want.dtype)
+def masked_places(values: Array) -> Array | None:
+    """Where a mask has put huge numbers: those that a wide gap parts from all the others. None if there are none."""
+    if not holds_floats(values) or not values.size:
+        return None
+    if not (np.fmin.reduce(values, None) <= -policy.LEAST_MASK or np.fmax.reduce(values, None) >= policy.SURE_MASK):
+        return None
+    sizes = np.abs(values)
+    # An element of exponent e is below 2 ** e, and at least half of that.
+    exponents = np.unique(np.frexp(sizes[np.isfinite(sizes) & (sizes > 0)])[1]).tolist()
+    largest = float(values.max(initial=0, where=np.isfinite(values)))
+    for lower, upper in itertools.pairwise(exponents):
+        border = 2.0 ** (upper - 1)
+        least = policy.LEAST_MASK if largest < border else policy.SURE_MASK
+        if 2 * border > least and border >= policy.MASK_GAP * 2.0**lower:
+            return np.asarray(sizes >= border)
+    return None
+
+
+def unmasked_difference(got: Array, want: Array, slack: float = 0.0) -> Difference:
+    """The larger of the whole's and that of the elements beside a mask's, whose size would hide any error in them."""
+    whole = difference(got, want, slack)
+    masked = masked_places(want) if 0 < whole.error < math.inf else None
+    if masked is None:
+        return whole
+    rest = np.where(masked, 0, want).astype(want.dtype)
+    beside = difference(np.where(masked, 0, got).astype(got.dtype), rest, slack)
+    least_norm = policy.LEAST_UNMASKED * math.sqrt(masked.size - np.count_nonzero(masked))
+    error = beside.error * min(1.0, norm(rest) / least_norm)
+    return replace(beside, error=error) if error > whole.error else whole
 
 
 def inner_difference(got: Array, want: Array) -> Difference:
-    """For a value inside a model, where masks and subnormal numbers are at home."""
-    got, want = unmasked(got, want)
-    return difference(got, want, policy.SUBNORMAL)
+    """For a value inside a model, where subnormal numbers are at home."""
+    return unmasked_difference(got, want, policy.SUBNORMAL)
+
+
+def stored_difference(got: Array | Patched, want: Array | Patched, slack: float = 0.0) -> Difference:
+    """Two patched caches are compared where either has changed, so that the untouched rows hide nothing."""
+    if isinstance(got, Patched) and isinstance(want, Patched) and got.pattern.equals(want.pattern):
+        places = np.union1d(got.places, want.places)
+        changed = unmasked_difference(got.at(places), want.at(places), slack)
+        if not isinstance(changed.symptom, WrongElement):
+            return changed
+        index = tuple(map(int, np.unravel_index(places[changed.symptom.index], want.shape)))
+        return replace(changed, symptom=replace(changed.symptom, index=index))
+    return unmasked_difference(as_array(got), as_array(want), slack)

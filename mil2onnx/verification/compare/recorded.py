@@ -15,7 +15,7 @@ from ...mil.types import Array
 from ...runtime.images import in_layout_of, is_picture
 from .. import policy
 from ..result import Baseline, OutputResult, OutputStatus, RecordingFailure, Result
-from .measure import difference, holds_floats, is_all_nan
+from .measure import holds_floats, is_all_nan, unmasked_difference
 
 
 def _model_names(signature: Signature) -> dict[str, str]:
@@ -43,7 +43,8 @@ def with_recording(
     signature = Signature.of(source)
     names = _model_names(signature)
     limit = result.tolerance.limit
-    if any(value.dtype == "fp16" for op in source.body.walk() for value in op.outputs):
+    holds_fp16 = any(value.dtype == "fp16" for op in source.body.walk() for value in op.outputs)
+    if holds_fp16 and not result.tolerance.is_users:
         limit = max(limit, policy.FP16_RECORDING_LIMIT)
 
     entries = []
@@ -57,7 +58,7 @@ def with_recording(
 
 
 def _compare_output(name: str, got: Array, want: Array, limit: float, baseline: Baseline) -> OutputResult:
-    measured = difference(got, want)
+    measured = unmasked_difference(got, want)
     if is_all_nan(want):
         status = OutputStatus.ALL_NAN
     elif measured.within(limit):

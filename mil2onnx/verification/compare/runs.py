@@ -1,6 +1,7 @@
 """Runs the converted model on a batch of trials, and measures its outputs and inner values."""
 
 import contextlib
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -8,10 +9,12 @@ from ...errors import RunError
 from ...mil.ir import Value
 from ...mil.types import Array
 from ...runtime.session import Placement, Session
+from ..patterns import NamedArrays
 from ..subgraphs import Subgraph
 from ..subject import Subject
 from ..trial import Trial
-from .measure import Difference, difference, inner_difference
+from .measure import Difference, inner_difference, stored_difference
+from .scores import Score, score
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +22,7 @@ class Run:
     """The model's answer to a trial."""
 
     trial: Trial
-    outputs: dict[str, Array] = field(default_factory=dict)
+    outputs: NamedArrays = field(default_factory=NamedArrays)
     crash: str | None = None  # ONNX Runtime's message, if it stopped
 
 
@@ -28,7 +31,8 @@ class Comparison:
     run: Run
     observed: dict[Value, Array]  # the model's inner values and outputs, from a second run. It may be empty.
     outputs: dict[str, Difference]
-    values: dict[Value, Difference]  # inner values in the source's order, then the outputs, all measured as inner ones
+    values: dict[Value, Difference]  # inner values in the source's order, then the outputs
+    scores: dict[str, Score]
 
 
 def run_model(subject: Subject, trials: Sequence[Trial], *, profile: bool) -> tuple[list[Run], Placement | None]:
@@ -36,7 +40,12 @@ def run_model(subject: Subject, trials: Sequence[Trial], *, profile: bool) -> tu
     subject.progress("running the converted model")
     runs, placement = _run_file(subject, trials, profile)
     if subject.shared_draws:
-        runs = _with_shared_draws(subject, runs)
+        runs = _rerun(subject, runs)
+    elif subject.model.needs_rounding(subject.provider):
+        # Users of this provider get the first answer, and those of a GPU the second.
+        runs = [
+            max(pair, key=lambda run: _badness(subject, run)) for pair in zip(_rerun(subject, runs), runs, strict=True)
+        ]
     return runs, placement
 
 
@@ -46,7 +55,7 @@ def _run_file(subject: Subject, trials: Sequence[Trial], profile: bool) -> tuple
     runs, placement = [], None
     for trial in trials:
         try:
-            runs.append(Run(trial, session.run(subject.model.feeds(trial))))
+            runs.append(_kept(trial, session.run(subject.model.feeds(trial))))
         except RunError as error:
             runs.append(Run(trial, crash=error.message))
         else:
@@ -55,13 +64,24 @@ def _run_file(subject: Subject, trials: Sequence[Trial], profile: bool) -> tuple
     return runs, placement
 
 
-def _with_shared_draws(subject: Subject, runs: Sequence[Run]) -> list[Run]:
-    """The outputs that follow from the reference's draws."""
+def _kept(trial: Trial, outputs: Mapping[str, Array]) -> Run:
+    """An array from ONNX Runtime keeps all the working memory of its session alive, so it is copied."""
+    stored = trial.inputs.results(outputs).stored
+    return Run(trial, NamedArrays({name: copy.deepcopy(entry) for name, entry in stored.items()}))
+
+
+def _badness(subject: Subject, run: Run) -> float:
+    differences = {} if run.crash else output_differences(subject, run.outputs, run.trial.outputs)
+    return max((measured.error for measured in differences.values()), default=0.0)
+
+
+def _rerun(subject: Subject, runs: Sequence[Run]) -> list[Run]:
+    """The outputs that follow from the reference's draws, and from rounding each fp16 result."""
     model = subject.model
     subgraph = Subgraph(model, model.outputs.values(), runs[0].trial.draws, subject.provider)
 
     def rerun(trial: Trial) -> Run:
-        return Run(trial, model.by_output_name(subgraph.read(trial, trial.draws)))
+        return _kept(trial, model.by_output_name(subgraph.read(trial, trial.draws)))
 
     return [rerun(run.trial) if run.crash is None else run for run in runs]
 
@@ -82,7 +102,8 @@ def _read_inner_values(subject: Subject, runs: Sequence[Run]) -> dict[Run, dict[
     if not sampled or not common:
         return {}
     subject.progress(f"comparing {len(common):,} inner values")
-    wanted = [*common, *model.outputs.values()]
+    whole_outputs = [value for name, value in model.outputs.items() if not sampled[0].outputs.is_patched(name)]
+    wanted = [*common, *whole_outputs]
     # Those changes can bring out a bug of the runtime that the model as written does not meet.
     for optimize in (True, False):
         with contextlib.suppress(RunError):
@@ -97,14 +118,19 @@ def _compare_run(subject: Subject, run: Run, observed: dict[Value, Array]) -> Co
     values = {
         value: inner_difference(observed[value], want) for value, want in trial.inner.items() if value in observed
     }
-    for name in outputs:
-        values[subject.model.outputs[name]] = inner_difference(run.outputs[name], trial.outputs[name])
-    return Comparison(run, observed, outputs, values)
+    values |= {subject.model.outputs[name]: measured for name, measured in outputs.items()}
+    scores = {
+        name: scored
+        for name, vectors in subject.tasks.items()
+        if name in outputs
+        and (scored := score(run.outputs[name], trial.outputs[name], vectors, trial.own_tokens or None))
+    }
+    return Comparison(run, observed, outputs, values, scores)
 
 
 def output_differences(
-    subject: Subject, got: Mapping[str, Array], want: Mapping[str, Array], slack: float = 0.0
+    subject: Subject, got: NamedArrays, want: NamedArrays, slack: float = 0.0
 ) -> dict[str, Difference]:
     """Random outputs are left out: `draws.py` compares those."""
-    random_outputs = subject.random_outputs
-    return {name: difference(got[name], want[name], slack) for name in want if name not in random_outputs}
+    names = [name for name in want if name not in subject.random_outputs]
+    return {name: stored_difference(got.stored[name], want.stored[name], slack) for name in names}

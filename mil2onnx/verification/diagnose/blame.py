@@ -15,6 +15,7 @@ from ...mil.ir import Function, Value
 from ...mil.types import Array
 from ...runtime.providers import CPU
 from ..compare.measure import FP16_MAX, FP16_SMALLEST_NORMAL, holds_floats, inner_difference
+from ..patterns import NamedArrays
 from ..probes import ProbedModel
 from ..result import Cause
 from ..slices import Flow, with_output_ops
@@ -77,6 +78,8 @@ def _leaves_fp16_range(finding: Finding) -> bool:
         if holds_floats(array):
             magnitudes.append(float(np.abs(array[np.isfinite(array)]).max(initial=0)))
 
+    for value in finding.part.body.inputs:
+        record_magnitude(value, finding.inputs[value.name])
     reference.run(finding.part, finding.inputs, watch=record_magnitude)
     return any(magnitude > FP16_MAX or 0 < magnitude < FP16_SMALLEST_NORMAL for magnitude in magnitudes)
 
@@ -86,7 +89,7 @@ def _find_in_new_conversion(
 ) -> Finding | None:
     """What is wrong when the slice is converted as a model of its own."""
     flow = Flow(with_output_ops(finding.part))
-    slice_trial = Trial(trial.label, finding.typed_inputs(), trial.seed)
+    slice_trial = Trial(trial.label, NamedArrays(finding.typed_inputs()), trial.seed)
     with tempfile.TemporaryDirectory(prefix="mil2onnx-", ignore_cleanup_errors=True) as folder:
         path = Path(folder, "slice.onnx")
         try:

@@ -38,7 +38,7 @@ def diagnose_crash(subject: Subject, run: Run, message: str) -> Outcome:
             if earlier := find_wrong_op(subject, trial, observed):
                 return Outcome(run, Cause.MODEL, finding=earlier)
 
-    inputs = trial.inputs | {operand.name: array for operand, array in observed.items()}
+    inputs = dict(trial.inputs) | {operand.name: array for operand, array in observed.items()}
     finding = Finding(value, part, observed, inputs, Difference(math.inf, Crash(message)))
     cause = Cause.TOO_SMALL if _is_too_small(subject.flow, part, inputs) else Cause.CRASH
     return Outcome(run, cause, finding=finding)

@@ -16,13 +16,16 @@ from ...mil.ir import Function, Op, Value
 from ...mil.traits import Trait
 from ...mil.types import NUMPY, Array
 from .. import policy
-from ..compare.measure import Difference, holds_floats, holds_nan, inner_difference, unmasked
+from ..compare import measure
+from ..compare.measure import Difference, holds_nan, inner_difference, masked_places
 from ..cost import Sample
+from ..decisions import may_differ
 from ..slices import computing_op
 from ..subject import Subject
+from ..tasks import looked_up_table
 from ..trial import Trial
 from .noise import Noise, noise_pairs, unexplained_share
-from .undefined import may_differ, without_undefined
+from .undefined import without_undefined
 
 
 @dataclass(frozen=True)
@@ -106,13 +109,17 @@ class _Search:
         """The observed values that are not what the reference makes of the usable ones before them."""
         subject, trial = self._subject, self._trial
         errors = {}
+        coarse = subject.flow.descendants(
+            (value for op in part.body.ops if _may_use_integers(op) for value in op.outputs), usable
+        )
 
         def compare_and_replace(value: Value, want: Array) -> Array | None:
             self._nbytes[value] = want.nbytes
             is_comparable = value in observed and value not in subject.random_values
             if is_comparable and not subject.model.repeats_inner(value, observed):
                 difference = inner_difference(observed[value], want)
-                if not difference.within(subject.tolerance.suspect_limit):
+                tolerance = subject.tolerance if value in coarse else subject.tolerance.other_ops or subject.tolerance
+                if not difference.within(tolerance.suspect_limit):
                     errors[value] = difference.error
             return usable.get(value)
 
@@ -139,10 +146,21 @@ class _Search:
             return None
 
 
+def _may_use_integers(op: Op) -> bool:
+    """Whether a mode of integer products may round its weights or its operands."""
+    reads_a_weight = any(value.op is not None and value.op.has(Trait.DECOMPRESSES) for value in op.operands())
+    has_products = (
+        op.has(Trait.MULTIPLIES | Trait.RECURRENT | Trait.BRANCHES) or op.kind == "scaled_dot_product_attention"
+    )
+    return has_products or reads_a_weight or looked_up_table(op) is not None or op.kind in ("quantize", "dequantize")
+
+
 def slice_error(
     part: Function, inputs: Mapping[str, Array], known: Mapping[Value, Array], got: Array, tolerance: policy.Tolerance
 ) -> Difference | None:
     """How far `got` is from a slice's result, or None if rounding, a tie or something undefined accounts for it."""
+    if tolerance.other_ops and not any(map(_may_use_integers, part.body.ops)):
+        tolerance = tolerance.other_ops
     op = computing_op(part)
     operands = {value: inputs[value.name] for value in part.body.inputs}
     if may_differ(op):
@@ -173,8 +191,9 @@ def slice_error(
     for noise in noise_pairs(tolerance.rounding, pairs):
         with contextlib.suppress(RunError):
             noisy_results.append(run(noise))
-    if got.shape == want.shape and holds_floats(want):
-        # What a mask made huge is left out of the error, so it must not count as explained either.
-        _, unmasked_want = unmasked(got, want)
-        got = np.where(unmasked_want != want, want.astype(got.dtype), got)
+    masked = masked_places(want) if got.shape == want.shape else None
+    if masked is not None and measure.difference(got, want).within(tolerance.op_limit):
+        # The error is in the rest, so the rounding of what a mask made huge must not count as explained.
+        got, want = got[~masked], want[~masked]
+        noisy_results = [noisy[~masked] if noisy.shape == masked.shape else noisy for noisy in noisy_results]
     return difference if unexplained_share(got, want, noisy_results) > policy.MOST_UNEXPLAINED else None

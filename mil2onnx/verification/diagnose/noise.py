@@ -12,7 +12,7 @@ from ...mil.ir import Op, Value
 from ...mil.traits import Accuracy, Trait
 from ...mil.types import Array
 from .. import policy
-from ..compare.measure import difference, gaps, holds_floats, norm, relative
+from ..compare.measure import gaps, holds_floats, norm, relative, unmasked_difference
 from ..subject import Subject
 from ..trial import Trial
 
@@ -120,8 +120,8 @@ def output_noise(subject: Subject, trial: Trial) -> dict[str, float]:
     for noise in noise_pairs(subject.tolerance.rounding, pairs):
         with contextlib.suppress(RunError):
             noisy, _ = reference.run(
-                function, trial.inputs, watch=same_draws, tap=noise, seed=trial.seed, rounded=False
+                function, trial.inputs, watch=same_draws, watched=trial.draws, tap=noise, seed=trial.seed, rounded=False
             )
             for name, want in trial.outputs.items():
-                errors[name] = max(errors[name], difference(noisy[name], want).error)
+                errors[name] = max(errors[name], unmasked_difference(noisy[name], want).error)
     return errors

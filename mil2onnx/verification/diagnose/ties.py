@@ -1,4 +1,7 @@
-"""Tells whether outputs differ only because a discontinuous op went the other way on a near tie."""
+"""Tells whether outputs differ only because a discontinuous op went the other way on a near tie.
+
+This takes one run of the model, one of the reference from its first decision on, and a check of each op that flipped.
+"""
 
 from dataclasses import dataclass
 
@@ -6,11 +9,14 @@ from ... import reference
 from ...errors import RunError
 from ...mil.ir import Function, Op, Value
 from ...mil.types import Array
-from ..compare.measure import difference
+from ..compare.measure import Difference, inner_difference
+from ..compare.runs import Comparison
+from ..decisions import may_differ
+from ..patterns import NamedArrays
 from ..slices import computing_op
 from ..subject import Subject
 from ..trial import Trial
-from .undefined import may_differ
+from .locate import slice_error
 
 
 @dataclass(frozen=True)
@@ -18,55 +24,80 @@ class Replay:
     """A run of the reference that decides every near tie as the model did."""
 
     flipped: tuple[Op, ...]  # the ops that went the other way
-    dependent_outputs: frozenset[str]  # those that depend on a decision
-    reference_outputs: dict[str, Array]
-    model_outputs: dict[str, Array]  # from the run that showed its decisions
+    operand_error: float  # the largest in what they were given
+    reference_outputs: NamedArrays
+    model_outputs: NamedArrays  # from the run that showed its decisions
+    values: dict[Value, Difference]  # of the inner values that follow from the decisions
 
 
-def replay_ties(subject: Subject, trial: Trial) -> Replay | None:
-    """None if there is nothing to decide, or if a decision was made on operands that are past the limit."""
-    flow, model, tolerance = subject.flow, subject.model, subject.tolerance
-    # A decision is the first value that the model holds after a discontinuous op. Each has its slice.
-    after_jumps = [value for op in flow.function.body.ops if may_differ(op) for value in op.outputs]
-    decisions = {
-        value: flow.cut(value, model.inner)
-        for value in flow.nearest(after_jumps, model.probes)
-        if value not in subject.random_values
-    }
-    if not decisions or not model.inner:
-        return None
-    operands = {value for part in decisions.values() for value in part.body.inputs if value in model.inner}
-    wanted = [value for value in model.probes if value in decisions or value in operands or value not in model.inner]
-    flipped: list[Value] = []
-    wrong_operands: set[Value] = set()
-
-    def take_decisions(value: Value, want: Array) -> Array | None:
-        if value in decisions:
-            measured = difference(observed[value], want)
-            if not measured.within(tolerance.op_limit):
-                flipped.append(value)
-            # Even one small step, such as a quantizer's, is taken over: later ones would multiply it.
-            if measured.error:
-                return observed[value] if value.tensor.admits(observed[value].shape) else None
-        elif value in operands and not difference(observed[value], want).within(tolerance.limit):
-            wrong_operands.add(value)
-        return trial.draws.get(value)
-
+def replay_ties(subject: Subject, comparison: Comparison) -> Replay | None:
+    """None if a decision is wrong for the model's own operands, or those are past the limit."""
+    model, decisions, trial = subject.model, subject.decisions, comparison.run.trial
+    shown = decisions.slices.keys() | decisions.operands
     try:
-        observed = subject.read(wanted, trial.draws, trial)
-        outputs, _ = reference.run(flow.function, trial.inputs, watch=take_decisions, seed=trial.seed, rounded=False)
+        observed = subject.read([v for v in model.probes if v in shown or v not in model.inner], trial.draws, trial)
+        replayer = _Replayer(subject, comparison, observed)
+        outputs = replayer.run()
     except RunError:
         return None
-    flipped_parts = [decisions[value] for value in flipped]
-    if any(not wrong_operands.isdisjoint(part.body.inputs) for part in flipped_parts):
+    parts = [decisions.slices[value] for value in replayer.flipped]
+    operands = {value for part in parts for value in part.body.inputs if value in replayer.operands}
+    differences = [replayer.operands[value] for value in operands]
+    if not all(measured.within(subject.tolerance.limit) for measured in differences):
         return None
-    dependent = flow.descendants(decisions)
+    if not all(_is_right(subject, trial, part, observed) for part in parts):
+        return None
     return Replay(
-        flipped=tuple(dict.fromkeys(map(_deciding_op, flipped_parts))),
-        dependent_outputs=frozenset(name for name, value in model.outputs.items() if value in dependent),
-        reference_outputs=outputs,
-        model_outputs=model.by_output_name(observed),
+        flipped=tuple(dict.fromkeys(map(_deciding_op, parts))),
+        operand_error=max((measured.error for measured in differences), default=0.0),
+        reference_outputs=NamedArrays(trial.outputs.stored | trial.inputs.results(outputs).stored),
+        model_outputs=trial.inputs.results(model.by_output_name(observed)),
+        values=replayer.values,
     )
+
+
+class _Replayer:
+    def __init__(self, subject: Subject, comparison: Comparison, observed: dict[Value, Array]) -> None:
+        self._subject, self._comparison, self._observed = subject, comparison, observed
+        self._trial = comparison.run.trial
+        self.flipped: list[Value] = []
+        self.operands = {
+            value: inner_difference(observed[value], want) for value, want in self._trial.before_decisions.items()
+        }
+        self.values: dict[Value, Difference] = {}
+
+    def run(self) -> dict[str, Array]:
+        """The outputs that depend on a decision."""
+        subject, trial = self._subject, self._trial
+        outputs = {name: value for name, value in subject.model.outputs.items() if value in subject.decisions.dependent}
+        part = subject.flow.cut_all(outputs, trial.before_decisions)
+        inputs = trial.inputs_of(part, trial.before_decisions)
+        return reference.run(part, inputs, watch=self._take_decisions, seed=trial.seed, rounded=False)[0]
+
+    def _take_decisions(self, value: Value, want: Array) -> Array | None:
+        decisions, tolerance = self._subject.decisions, self._subject.tolerance
+        taken = self._trial.draws.get(value)
+        if value in decisions.slices:
+            got = self._observed[value]
+            measured = inner_difference(got, want)
+            if not measured.within(min(tolerance.op_limit, tolerance.limit)):
+                self.flipped.append(value)
+            # Even one small step, such as a quantizer's, is taken over: later ones would multiply it.
+            return got if measured.error and value.tensor.admits(got.shape) else taken
+        if value in decisions.operands:
+            self.operands[value] = inner_difference(self._observed[value], want)
+        if value in decisions.dependent and value in self._comparison.observed and value in self._subject.model.inner:
+            self.values[value] = inner_difference(self._comparison.observed[value], want)
+        return taken
+
+
+def _is_right(subject: Subject, trial: Trial, part: Function, observed: dict[Value, Array]) -> bool:
+    (decision,) = part.body.outputs
+    known = {value: observed[value] for value in part.body.inputs if value in observed}
+    try:
+        return slice_error(part, trial.inputs_of(part, known), known, observed[decision], subject.tolerance) is None
+    except RunError:
+        return False
 
 
 def _deciding_op(part: Function) -> Op:

@@ -7,14 +7,18 @@ from dataclasses import dataclass, field, replace
 
 from ...mil.ir import Op, Value
 from .. import policy
-from ..compare.measure import FP16_MAX, Difference, Overflow
+from ..compare.measure import Difference
 from ..compare.runs import Comparison, Run, output_differences
+from ..compare.scores import Score
 from ..inputs.evidence import first_nan
+from ..patterns import NamedArrays
 from ..result import Allowance, Cause, NearTie, NearZero
 from ..subject import Subject
 from ..trial import Trial
+from .approximations import magnified_op
 from .locate import Finding, find_wrong_op
 from .noise import output_noise
+from .steadiness import is_unsteady
 from .ties import replay_ties
 
 
@@ -28,7 +32,8 @@ class Outcome:
     value_errors: dict[Value, float] = field(default_factory=dict)
     allowance: Allowance | None = None
     finding: Finding | None = None
-    first_nan: Op | None = None
+    origin: Op | None = None  # of the NaN, or of the approximation, that is the cause
+    scores: dict[str, Score] = field(default_factory=dict)
     was_searched: bool = False  # for a wrong op
 
     @property
@@ -44,9 +49,7 @@ class Outcome:
         """Whether it says more about inputs of our own making than about the model."""
         if self.trial.is_users:
             return False
-        if self.cause is Cause.ROUNDING:
-            return self.trial.is_extreme
-        return self.cause in (Cause.UNSTEADY, Cause.NAN, Cause.TOO_SMALL)
+        return self.cause in (Cause.UNSTEADY, Cause.EXTREME, Cause.NAN, Cause.TOO_SMALL)
 
     @property
     def fails(self) -> bool:
@@ -56,23 +59,62 @@ class Outcome:
 def triage(subject: Subject, comparison: Comparison, has_searched: bool) -> Outcome:
     """`has_searched` says whether an earlier trial was searched for a wrong op."""
     run, trial = comparison.run, comparison.run.trial
+    allowance = None
+    if tied := _after_ties(subject, comparison):
+        comparison, allowance = tied
     value_errors = {value: difference.error for value, difference in comparison.values.items()}
-    outcome = Outcome(run, None, comparison.outputs, value_errors)
+    outcome = Outcome(run, None, comparison.outputs, value_errors, allowance, scores=comparison.scores)
     outputs_agree = _agree(subject, comparison.outputs)
-    if outputs_agree:
-        if not trial.is_extreme and (overflow := _fp16_overflow(subject, comparison)):
-            return replace(outcome, cause=Cause.FP16_RANGE, finding=overflow)
-        if not _is_suspicious(subject, comparison, has_searched):
-            return outcome
+    if outputs_agree and not _is_suspicious(subject, comparison, has_searched):
+        return outcome
 
     if subject.model.is_ours:
         subject.progress("looking for the cause of a difference")
         outcome = replace(outcome, was_searched=True)
-        observed = comparison.observed or {value: run.outputs[name] for name, value in subject.model.outputs.items()}
+        outputs = {value: name for name, value in subject.model.outputs.items() if value not in comparison.observed}
+        observed = comparison.observed | {value: run.outputs[name] for value, name in outputs.items()}
         most_suspects = policy.MOST_SUSPECTS if outputs_agree and trial.work > policy.CHEAP_WORK else None
-        if finding := find_wrong_op(subject, trial, observed, most_suspects):
+        searched = subject
+        if outputs_agree and subject.tolerance.other_ops:  # a coarse product that the outputs survive is no fault
+            searched = replace(subject, tolerance=replace(subject.tolerance, op_limit=math.inf))
+        if finding := find_wrong_op(searched, trial, observed, most_suspects):
             return replace(outcome, cause=Cause.MODEL, finding=finding)
-    return outcome if outputs_agree else _explain_outputs(subject, outcome)
+    return outcome if outputs_agree else _explain_outputs(subject, comparison, outcome)
+
+
+def _after_ties(subject: Subject, comparison: Comparison) -> tuple[Comparison, NearTie] | None:
+    """The comparison with a reference that decides near ties as the model did, if only then the outputs agree."""
+    run, dependent = comparison.run, subject.decisions.dependent
+    errors = _errors_past_limit(subject, comparison.outputs)
+    if not errors or not dependent.issuperset(subject.model.outputs[name] for name in errors):
+        return None
+    if all(value in comparison.values and not comparison.values[value].error for value in subject.decisions.slices):
+        return None
+    subject.progress("looking for near ties")
+    replay = replay_ties(subject, comparison)
+    if replay is None:
+        return None
+    differences = output_differences(subject, run.outputs, replay.reference_outputs)
+    if not _agree(subject, differences):
+        # Showing its decisions changes how the runtime fuses a model, and with that, how ties fall.
+        differences = output_differences(subject, replay.model_outputs, replay.reference_outputs)
+        if not _agree(subject, differences) or not _is_within(errors, output_noise(subject, run.trial)):
+            return None
+    for name in errors:  # what was taken over from the model has no error of its own
+        if not differences[name].must_be_exact and differences[name].error < replay.operand_error:
+            differences[name] = Difference(replay.operand_error, None)
+    values = {value: measured for value, measured in comparison.values.items() if value not in dependent}
+    values |= replay.values | {subject.model.outputs[name]: measured for name, measured in differences.items()}
+    return replace(comparison, outputs=differences, values=values), NearTie(replay.flipped)
+
+
+def _errors_past_limit(subject: Subject, differences: Mapping[str, Difference]) -> dict[str, float]:
+    limit = subject.tolerance.limit
+    return {name: difference.error for name, difference in differences.items() if not difference.within(limit)}
+
+
+def _is_within(errors: Mapping[str, float], noise: Mapping[str, float], margin: float = policy.NOISE_MARGIN) -> bool:
+    return all(error <= margin * noise[name] for name, error in errors.items())
 
 
 def _agree(subject: Subject, differences: Mapping[str, Difference]) -> bool:
@@ -83,7 +125,10 @@ def _is_suspicious(subject: Subject, comparison: Comparison, has_searched: bool)
     """Whether the inner values are worth a search for a wrong op that the outputs hide."""
     tolerance = subject.tolerance
     is_large = comparison.run.trial.work > policy.LARGE_WORK
-    if tolerance.is_lossy or (is_large and has_searched):
+    if tolerance.is_lossy:
+        # The mode's own error hides any other, so a cheap model is searched once whatever its values show.
+        return not has_searched and comparison.run.trial.work <= policy.CHEAP_WORK and tolerance.other_ops is not None
+    if is_large and has_searched:
         return False
     limit = max(tolerance.op_limit, policy.LARGE_MODEL_SUSPICION) if is_large else tolerance.op_limit
     differences = comparison.values.values()
@@ -99,64 +144,36 @@ def _jumps(differences: Iterable[Difference], tolerance: policy.Tolerance) -> bo
     )
 
 
-def _fp16_overflow(subject: Subject, comparison: Comparison) -> Finding | None:
-    """The CPU provider computes fp16 ops in fp32, so its outputs can be right where a GPU's would be infinite."""
-    model, trial, observed = subject.model, comparison.run.trial, comparison.observed
-    if model.record.options.precision != "fp16":
-        return None
-    for value, want in trial.inner.items():
-        # Where the source itself has fp16, an overflow is the fault of the inputs.
-        if value.dtype == "fp32" and value in observed and model.computes_in_fp16(value, observed[value]):
-            # Only upwards: minus infinity is how a mask works.
-            largest = float(want[want < math.inf].max(initial=0))
-            if largest > FP16_MAX:
-                return Finding.at(subject, value, trial.inner, Difference(math.inf, Overflow(largest)))
-    return None
-
-
-def _explain_outputs(subject: Subject, outcome: Outcome) -> Outcome:
+def _explain_outputs(subject: Subject, comparison: Comparison, outcome: Outcome) -> Outcome:
     """The outputs are past the limit, though no op is wrong. An allowance may cover that; otherwise find the cause."""
-    trial, outputs = outcome.trial, outcome.run.outputs
+    trial, tolerance = outcome.trial, subject.tolerance
     if subject.model.is_ours:
-        differences = output_differences(subject, outputs, trial.outputs, policy.NEAR_ZERO)
+        differences = output_differences(subject, outcome.run.outputs, trial.outputs, tolerance.near_zero)
         if _agree(subject, differences):
             return replace(outcome, differences=differences, allowance=NearZero())
-
-    replay = replay_ties(subject, trial)
-    if replay:
-        differences = output_differences(subject, outputs, replay.reference_outputs)
-        if _agree(subject, differences):
-            return replace(outcome, differences=differences, allowance=NearTie(replay.flipped))
+    if tolerance.is_lossy:
+        return replace(outcome, cause=Cause.EXTREME if trial.is_extreme else Cause.ROUNDING)
 
     subject.progress("measuring how the source amplifies rounding")
-    noise = output_noise(subject, trial)
-    limit = subject.tolerance.limit
-    errors = {
-        name: difference.error for name, difference in outcome.differences.items() if not difference.within(limit)
-    }
-    is_noise = all(error <= policy.NOISE_MARGIN * noise[name] for name, error in errors.items())
-    # Showing its decisions changes how the runtime fuses a model, and with that, how ties fall.
-    if is_noise and replay and replay.dependent_outputs.issuperset(errors):
-        differences = output_differences(subject, replay.model_outputs, replay.reference_outputs)
-        if _agree(subject, differences):
-            return replace(outcome, differences=differences, allowance=NearTie(replay.flipped))
-
-    if subject.tolerance.is_lossy:
-        return replace(outcome, cause=Cause.ROUNDING)
-    if is_noise:
+    errors = _errors_past_limit(subject, outcome.differences)
+    if is_unsteady(subject, trial, errors):
         return replace(outcome, cause=Cause.UNSTEADY)
     if not subject.model.is_ours:
         return replace(outcome, cause=Cause.FOREIGN)
     if nan_op := first_nan(subject.flow.function, trial):
-        return replace(outcome, cause=Cause.NAN, first_nan=nan_op)
+        return replace(outcome, cause=Cause.NAN, origin=nan_op)
+    if approximated := magnified_op(subject, comparison):
+        return replace(outcome, cause=Cause.APPROXIMATION, origin=approximated)
+    noise = output_noise(subject, trial)
+    if trial.is_extreme and tolerance.rounding > policy.FP32_ROUNDING and _is_within(errors, noise):
+        return replace(outcome, cause=Cause.EXTREME)
     if _is_right_unfused(subject, trial):
         return replace(outcome, cause=Cause.FUSION)
-    if any(error > policy.FAR_BEYOND_NOISE * noise[name] for name, error in errors.items()):
-        return replace(outcome, cause=Cause.UNLOCATED)
-    return replace(outcome, cause=Cause.ROUNDING)
+    is_rounding = _is_within(errors, noise, policy.FAR_BEYOND_NOISE)
+    return replace(outcome, cause=Cause.ROUNDING if is_rounding else Cause.UNLOCATED)
 
 
 def _is_right_unfused(subject: Subject, trial: Trial) -> bool:
     model = subject.model
     unfused = subject.on_cpu().read(model.outputs.values(), trial.draws, trial, optimize=False)
-    return _agree(subject, output_differences(subject, model.by_output_name(unfused), trial.outputs))
+    return _agree(subject, output_differences(subject, NamedArrays(model.by_output_name(unfused)), trial.outputs))

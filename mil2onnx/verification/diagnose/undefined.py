@@ -1,4 +1,4 @@
-"""Where two right answers can differ: what MIL leaves open, and ops that jump when an operand barely moves."""
+"""Where two right answers can differ, as MIL leaves the result open."""
 
 from collections.abc import Mapping
 
@@ -10,24 +10,7 @@ from ...mil.ir import Block, Function, Op, Value
 from ...mil.traits import Trait
 from ...mil.types import NUMPY, Array, TensorType, is_float, is_integer
 from ..compare.measure import holds_floats
-
-
-def may_differ(op: Op) -> bool:
-    """Whether a right model can give this op a result far from the reference's."""
-    if op.blocks:
-        return any(may_differ(inner) for block in op.blocks for inner in block.ops)
-    if op.has(Trait.RANKS | Trait.SUPPRESSES) or _overwrites(op):
-        return True
-    if not any(is_float(value.dtype) for value in op.operands()):
-        return op.has(Trait.DIVIDES) and op["y"].constant is None  # the divisor may be zero
-    if op.kind == "cast":
-        return not is_float(op.output.dtype)
-    return op.has(Trait.JUMPS) or op.settings.get("sampling_mode") == "nearest"
-
-
-def _overwrites(op: Op) -> bool:
-    """Whether it is a scatter in which, of several writes to one place, any may win."""
-    return op.has(Trait.SCATTERS) and op.settings["mode"] == "update"
+from ..decisions import overwrites
 
 
 def without_undefined(op: Op, operands: Mapping[Value, Array], got: Array, want: Array) -> tuple[Array, Array]:
@@ -41,7 +24,7 @@ def without_undefined(op: Op, operands: Mapping[Value, Array], got: Array, want:
         undefined = ~((x > limits.min - 1) & (x < limits.max + 1))
     elif op.has(Trait.DIVIDES) and is_integer(op.output.dtype):
         undefined = operands[op["y"]] == 0
-    elif _overwrites(op):
+    elif overwrites(op):
         undefined = _write_counts(op, operands) > 1
     else:
         return got, want

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from .. import policy
-from ..compare.measure import holds_nan
 from ..result import OutputStatus
 from ..trial import Trial
 from .evidence import Evidence
@@ -46,7 +45,7 @@ def next_batch(sequences: Iterator[list[Trial]], evidence: Evidence, wanted: int
 
 def _is_clean(sequence: list[Trial]) -> bool:
     """Whether its outputs are free of NaN. The user's inputs are used whatever they give."""
-    return sequence[0].is_users or not any(holds_nan(array) for trial in sequence for array in trial.outputs.values())
+    return sequence[0].is_users or not any(trial.has_nan for trial in sequence)
 
 
 def _inner_bytes(trial: Trial) -> int:

@@ -67,8 +67,10 @@ class Decoder:
                 return False
         return True
 
-    def inputs(self, tokens: Sequence[int] | Array, start: int = 0) -> dict[str, Array]:
-        """Every input but the states, for tokens that each see themselves and all before them."""
+    def inputs(
+        self, tokens: Sequence[int] | Array, start: int = 0, unpadded: int | None = None, *, is_causal: bool = True
+    ) -> dict[str, Array]:
+        """Every input but the states. A padding mask hides the positions from `unpadded` on."""
         positions = np.arange(start, start + len(tokens))
         inputs = {}
         for port in self.signature.inputs:
@@ -79,9 +81,10 @@ class Decoder:
                 case Part.POSITIONS:
                     values = positions if math.prod(shape) > 1 else positions[0]
                 case Part.PADDING_MASK:
-                    values = np.arange(shape[-1]) <= positions[-1]
+                    values = np.arange(shape[-1]) < min(positions[-1] + 1, unpadded or math.inf)
                 case Part.ATTENTION_MASK:
-                    queries = positions[:, None] if shape[-2:-1] == (len(tokens),) else positions[-1]
+                    has_rows = is_causal and shape[-2:-1] == (len(tokens),)
+                    queries = positions[:, None] if has_rows else positions[-1]
                     is_seen = np.arange(shape[-1]) <= queries
                     values = np.where(is_seen, 0, -np.inf) if is_float(port.type.dtype) else is_seen
             inputs[port.name] = np.broadcast_to(values, shape).astype(dtype, order="C")

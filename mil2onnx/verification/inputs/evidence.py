@@ -43,7 +43,7 @@ class Evidence:
         statuses = {}
         are_users = all(trial.is_users for trial in trials)
         for name in self._function.output_names:
-            arrays = [trial.outputs[name] for trial in trials if trial.outputs[name].size]
+            arrays = [array for trial in trials if (array := trial.outputs.elements(name)).size]
             if arrays and all(map(is_all_nan, arrays)):
                 statuses[name] = OutputStatus.ALL_NAN
             elif name in self._should_vary and not _varies(arrays, are_users):

@@ -1,6 +1,5 @@
 """Makes up a function's inputs and states."""
 
-import math
 from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
@@ -10,7 +9,7 @@ from ...mil.signature import Port, Signature
 from ...mil.types import NUMPY, Array, is_float
 from ...runtime.feeds import default_input
 from .. import policy
-from ..patterns import Patched
+from ..patterns import Patched, Pattern
 from .sizes import Shapes, elements, longest_axis
 from .styles import Style
 from .uses import COUNTING, Purpose, find_uses
@@ -46,7 +45,7 @@ class InputMaker:
             elif port.name in omitted:
                 arrays[port.name] = default_input(port)
             elif self._needs_pattern(port, shapes):
-                arrays[port.name] = Patched(shapes[port.name], self._values(port, (policy.PATTERN,), shapes, style))
+                arrays[port.name] = Patched(self._pattern(port, shapes, style))
             else:
                 arrays[port.name] = self._values(port, shapes[port.name], shapes, style)
         return arrays
@@ -54,8 +53,18 @@ class InputMaker:
     def _needs_pattern(self, port: Port, shapes: Shapes) -> bool:
         has_any_values = self.uses[port.name].purposes <= {Purpose.BIAS} or bool(port.result)
         is_plain = is_float(port.type.dtype) and port.feature.image is None and has_any_values
-        is_large = math.prod(shapes[port.name]) > policy.PATTERN and elements(shapes) > policy.MOST_UNPATTERNED
+        is_large = (
+            max(shapes[port.name], default=0) > 2 * policy.PATTERN_ROWS and elements(shapes) > policy.MOST_UNPATTERNED
+        )
         return is_plain and is_large
+
+    def _pattern(self, port: Port, shapes: Shapes, style: Style) -> Pattern:
+        shape = list(shapes[port.name])
+        length = max(shape)
+        axis = shape.index(length)
+        is_empty_state = port.result and not style.has_history
+        shape[axis] = 1 if is_empty_state else policy.PATTERN_ROWS
+        return Pattern(self._values(port, tuple(shape), shapes, style), np.arange(length) % shape[axis], axis)
 
     def _values(self, port: Port, shape: tuple[int, ...], shapes: Shapes, style: Style) -> Array:
         is_state = bool(port.result)

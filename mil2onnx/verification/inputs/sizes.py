@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from ...mil.signature import Port
+from ...mil.types import Shape
 from .. import policy
 
 Shapes: TypeAlias = dict[str, tuple[int, ...]]
@@ -51,6 +52,11 @@ def longest_axis(shapes: Mapping[str, tuple[int, ...]]) -> int:
     return max((size for shape in shapes.values() for size in shape), default=1)
 
 
+def longest_flexible(ports: Sequence[Port], shapes: Shapes) -> int:
+    sizes = [pair for port in ports for pair in zip(shapes[port.name], port.type.shape, strict=True)]
+    return max([1, *(size for size, declared in sizes if declared is None)])
+
+
 def shapes_to_try(ports: Sequence[Port], user_shapes: Shapes) -> list[Shapes]:
     """Allowed shapes for every input, most telling first. The program need not run on all of them."""
     has_batch = any(None in port.type.shape[1:] for port in ports)
@@ -66,6 +72,34 @@ def shapes_to_try(ports: Sequence[Port], user_shapes: Shapes) -> list[Shapes]:
             for port in ports
         }
         if not choices or (shapes not in choices and _fits_memory(shapes, choices[0])):
+            choices.append(shapes)
+    return choices
+
+
+def largest_shape(port: Port) -> Shape:
+    """The upper bound of each axis. None where there is none."""
+    feature = port.feature
+    if port.type.is_static:
+        return port.type.shape
+    if feature.enumerated:
+        return tuple(map(max, zip(*feature.enumerated, strict=True)))
+    return tuple(high for _, high in feature.ranges) if feature.ranges else port.type.shape
+
+
+def stretched(ports: Sequence[Port], length: int) -> Shapes:
+    """Every flexible axis but the batch as near to `length` as its range allows."""
+    has_batch = any(None in port.type.shape[1:] for port in ports)
+    return {port.name: _shape(port, _aiming_at(length), has_batch) for port in ports}
+
+
+def beyond_ranges(ports: Sequence[Port], user_shapes: Shapes) -> list[Shapes]:
+    """Shapes that are larger than the declared ranges allow, from the smallest up."""
+    unbounded = [replace(port, feature=replace(port.feature, ranges=None)) for port in ports]
+    choices = []
+    for length in policy.TARGET_SIZES:
+        shapes = stretched(unbounded, length) | user_shapes
+        is_beyond = shapes != stretched(ports, length) | user_shapes
+        if is_beyond and elements(shapes) <= policy.MOST_INPUT_ELEMENTS:
             choices.append(shapes)
     return choices
 

@@ -20,7 +20,9 @@ Predict: TypeAlias = Callable[[Mapping[str, Array]], Mapping[str, Array]]
 @dataclass(frozen=True)
 class Text:
     tokens: Array
-    is_generated: bool  # otherwise they are random, as the model stopped or does not predict from the left alone
+    # How many follow from all before them. The rest are a draft. 0 if all are random, as the model stopped or does not
+    # predict from the left alone.
+    written: int
 
 
 class Writer:
@@ -40,8 +42,8 @@ class Writer:
                 outputs = self._predict(self.last_inputs)
                 tokens[position + 1] = self._sample(decoder.rows(outputs)[-1], position)
                 states = {port.name: outputs[port.result] for port in decoder.signature.states}
-            return Text(tokens, is_generated=True)
-        return Text(tokens, is_generated=False)
+            return Text(tokens, length)
+        return Text(tokens, 0)
 
     def by_passes(self, length: int, most_passes: int) -> Text:
         """Each call takes a whole draft, and every token is sampled anew from those before it.
@@ -49,20 +51,21 @@ class Writer:
         A pass settles at least one more token as `by_steps` would have it. The rest follow from an earlier draft.
         """
         decoder, tokens = self._decoder, self._random_tokens(length)
-        first_row = None
+        first_row, written = None, 0
         for _ in range(most_passes):
             try:
                 rows = decoder.rows(self._predict(decoder.inputs(tokens) | self.empty_states()))
             except RunError:
-                return Text(tokens, is_generated=False)
+                return Text(tokens, 0)
             first_row = rows[0] if first_row is None else first_row
             if len(rows) != length or not difference(rows[0], first_row).within(policy.MOST_LOOKAHEAD):
-                return Text(self._random_tokens(length), is_generated=False)
+                return Text(self._random_tokens(length), 0)
             sampled = [self._sample(row, position) for position, row in enumerate(rows[:-1])]
-            if np.array_equal(sampled, tokens[1:]):
+            changed = np.flatnonzero(tokens[1:] != sampled)
+            tokens[1:], written = sampled, int(changed[0]) + 2 if changed.size else length
+            if written == length:
                 break
-            tokens[1:] = sampled
-        return Text(tokens, is_generated=True)
+        return Text(tokens, written)
 
     def _random_tokens(self, length: int) -> Array:
         return np.random.default_rng([self._seed, 0]).integers(self._decoder.vocabulary, size=length)

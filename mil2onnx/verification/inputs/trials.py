@@ -1,27 +1,27 @@
-"""Runs the reference on inputs that it accepts, and keeps what the converted model will be compared with."""
+"""Chooses the inputs of the trials, and learns as it goes what the source refuses and what larger shapes cost."""
 
 import collections
-from collections.abc import Iterator, Mapping
+import contextlib
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from ... import reference
 from ...errors import RunError
-from ...mil.ir import Value
-from ...mil.signature import Port, Signature
-from ...mil.types import NUMPY, Array, is_float
-from ...runtime.feeds import as_input, default_input, refuse_unknown_inputs
+from ...mil.signature import Signature
+from ...mil.types import Array
+from ...runtime.feeds import as_input, refuse_unknown_inputs
 from .. import policy
-from ..cost import Meter, Sample
-from ..result import NoValidInputs
+from ..result import NoValidInputs, RangeTooSmall
 from ..subject import Subject
 from ..trial import Trial
-from .sizes import Shapes, elements, shapes_to_try
+from .decoder import find_decoder
+from .far import far_integers, far_shapes, thin_shapes, values_up_to
+from .maker import InputMaker
+from .sequences import Sequencer
+from .sizes import Shapes, beyond_ranges, elements, longest_axis, longest_flexible, shapes_to_try
 from .styles import STYLES, Style, styles_in_order
-from .uses import COUNTING, find_uses
-from .values import make_input
+from .text_trials import TextTrials
 
 _SHAPES_IN_LABEL = 2
 
@@ -36,32 +36,27 @@ class _Choice:
 
 
 class TrialMaker:
-    """Makes trials on demand, as sequences: one prediction, or successive ones that carry a state.
-
-    It learns as it goes which shapes and indices the source refuses, and what larger shapes would cost.
-    """
+    """Makes trials on demand, as sequences: one prediction, or successive ones that carry a state."""
 
     def __init__(self, subject: Subject, signature: Signature, user_inputs: Mapping[str, Any], seed: int) -> None:
         self._subject, self._signature = subject, signature
-        self._ports = {port.name: port for port in signature.inputs + signature.states}
-        refuse_unknown_inputs(self._ports, user_inputs)
-        self._user_inputs = {name: as_input(self._ports[name], value) for name, value in user_inputs.items()}
-        self._optional = {port.name for port in signature.inputs if port.feature.default_value is not None}
-        self._flexible = [name for name, port in self._ports.items() if not port.type.is_static]
-        self._uses = find_uses(subject.flow.function)
-        self._has_counts = any(
-            not is_float(port.type.dtype) or self._uses[name].purposes & COUNTING for name, port in self._ports.items()
-        )
+        self.maker = maker = InputMaker(subject.flow.function, signature, seed)
+        self._ports = list(maker.ports.values())
+        refuse_unknown_inputs(maker.ports, user_inputs)
+        self._user_inputs = {name: as_input(maker.ports[name], value) for name, value in user_inputs.items()}
+        self._user_shapes = {name: array.shape for name, array in self._user_inputs.items()}
+        self._sequencer = Sequencer(subject, maker)
+        decoder = None if user_inputs else find_decoder(subject.flow.function, signature, maker.uses)
+        self._text = decoder and TextTrials(subject, decoder, maker, self._sequencer)
         self._styles = styles_in_order(subject.tolerance)
-        self._random = np.random.default_rng(seed % 2**64)
-        self._reaches = policy.REACHES if self._has_counts else policy.REACHES[:1]
-        self._costliest: Trial | None = None
+        self._reaches = policy.REACHES if maker.has_counts else policy.REACHES[:1]
         self._refusals: list[RunError] = []
 
     @property
     def has_every_input(self) -> bool:
         """Whether no input that is required has to be made up."""
-        return all(port.name in self._user_inputs or port.name in self._optional for port in self._signature.inputs)
+        provided = self._user_inputs.keys() | self.maker.optional
+        return all(port.name in provided for port in self._signature.inputs)
 
     @property
     def _starts_with_users(self) -> bool:
@@ -69,38 +64,102 @@ class TrialMaker:
 
     @property
     def wanted_sequences(self) -> int:
-        return 1 if self._starts_with_users else len(STYLES)
+        return 1 if self._starts_with_users else len(STYLES) + bool(self._text)
 
     @property
     def least_sequences(self) -> int:
         """A flexible model gets a second size, even if it is costly."""
-        return 2 if self._flexible else 1
+        return 2 if self.maker.flexible else 1
 
     def __iter__(self) -> Iterator[list[Trial]]:
         """The user's inputs come first. If the source refuses those, that is an error."""
-        ports = list(self._ports.values())
-        choices = shapes_to_try(ports, {name: array.shape for name, array in self._user_inputs.items()})
+        choices = shapes_to_try(self._ports, self._user_shapes)
         if self._starts_with_users:
             user_shapes = choices[0]
             yield self._sequence(self._user_inputs, user_shapes, self._styles[0], is_users=True)
-            others = [shapes for shapes in shapes_to_try(ports, {}) if shapes != user_shapes]
+            others = [shapes for shapes in shapes_to_try(self._ports, {}) if shapes != user_shapes]
             yield from self._made_up({}, [user_shapes, *others])
-        else:
-            yield from self._made_up(self._user_inputs, choices)
+            return
+        if self._text and (text := self._text.own_text()):
+            # A lossy mode is held to its limit on ordinary values, which a cache of noise is not.
+            is_enough = self._subject.tolerance.is_lossy or text[0].work > policy.CHEAP_WORK
+            is_enough = is_enough and self._text.has_history and bool(text[0].own_tokens)
+            yield text
+            del text
+            if is_enough:
+                return
+        yield from self._made_up(self._user_inputs, choices)
 
-    def explain_refusals(self) -> NoValidInputs:
+    def explain_refusals(self) -> NoValidInputs | RangeTooSmall:
         """For when no trial could be made. If the inputs cannot be to blame, the source's own error is raised."""
-        first = self._refusals[0]
-        if not self._flexible and not self._has_counts:
+        first, attempts = self._refusals[0], len(self._refusals)
+        if not self.maker.flexible and not self.maker.has_counts and not self._sequencer.has_steered_loops:
             raise first
-        return NoValidInputs(len(self._refusals), first.where, first.message)
+        for shapes in beyond_ranges(self._ports, self._user_shapes):
+            if self._attempt(self._user_inputs, shapes, self._styles[0]):
+                widened = {name: shapes[name] for name in self.maker.flexible if name not in self._user_inputs}
+                return RangeTooSmall(widened, first.where, first.message)
+        return NoValidInputs(attempts, first.where, first.message)
+
+    def far_trials(self, batch: Sequence[Trial]) -> list[Trial]:
+        """Those that go to the far end of the sizes, positions and integers that the batch has left untried."""
+        if self._starts_with_users:
+            return []
+        most_work = policy.FAR_WORK + policy.FAR_WORK_GROWTH * sum(trial.work for trial in batch)
+        if self._text and self._text.has_history and (far := self._text.last_positions()):
+            return far
+        far = self._far_sizes(batch, most_work)
+        tried = [trial.inputs.shapes for trial in (*batch, *far)]
+        if shapes := thin_shapes(self._ports, tried, self._user_shapes):
+            far += self._probe("a long axis", self._user_inputs, shapes, most_work)
+        return far + self._far_integers([*batch, *far], most_work)
+
+    def _far_sizes(self, batch: Sequence[Trial], most_work: float) -> list[Trial]:
+        costliest = self._sequencer.costliest
+        assert costliest is not None
+
+        def is_affordable(shapes: Shapes) -> bool:
+            stretch = longest_flexible(self._ports, shapes) / longest_flexible(self._ports, costliest.inputs.shapes)
+            nbytes = max((size * stretch**degree for degree, size in costliest.growing_bytes.items()), default=0)
+            return costliest.growing_work * self._growth(costliest, shapes) <= most_work and nbytes <= policy.FAR_BYTES
+
+        choices = far_shapes(self._ports, [trial.inputs.shapes for trial in batch], self._user_shapes)
+        for shapes in itertools.islice(filter(is_affordable, choices), policy.MOST_FAR_ATTEMPTS):
+            if trials := self._probe("long inputs", self._user_inputs, shapes, most_work):
+                return trials
+        return []
+
+    def _far_integers(self, trials: Sequence[Trial], most_work: float) -> list[Trial]:
+        names = [port.name for port in self._signature.inputs if port.name not in self._user_inputs]
+        shapes = min(trials, key=lambda trial: trial.work).inputs.shapes
+        refused: list[dict[str, int]] = []
+        for tops in far_integers(self._subject.flow, self.maker, names):
+            reached = {name: max(trial.inputs.elements(name).max(initial=0) for trial in trials) for name in tops}
+            if all(reached[name] >= top for name, top in tops.items()):
+                break
+            if tops not in refused:
+                fixed = self._user_inputs | values_up_to(tops, self.maker, shapes)
+                if far := self._probe("large integers", fixed, shapes, most_work):
+                    return far
+                refused.append(tops)
+        return []
+
+    def _probe(self, name: str, fixed: Mapping[str, Array], shapes: Shapes, most_work: float) -> list[Trial]:
+        """One call with ordinary values. Empty if the source refuses it."""
+        style = replace(self._styles[0], is_padded=False, reach=self._reaches[0], confidence=Style.confidence)
+        inputs = self.maker.make(self._signature.inputs, shapes, style, fixed)
+        states = self.maker.make(self._signature.states, shapes, style, fixed)
+        with contextlib.suppress(RunError):
+            calls = [(self._label(name, shapes), inputs)]
+            return self._sequencer.run(Trial(is_far=True), calls, states, most_work)
+        return []
 
     def _made_up(self, fixed: Mapping[str, Array], choices: list[Shapes]) -> Iterator[list[Trial]]:
         """Takes the shapes and the styles in turn. The `fixed` inputs are the same in every trial."""
         waiting = collections.deque(map(_Choice, choices))
         styles = list(self._styles)
-        most_refusals = policy.MOST_REFUSALS if self._has_counts else 1
-        while waiting and styles:
+        most_refusals = policy.MOST_REFUSALS if len(choices) > 1 else len(STYLES)
+        while waiting and styles and self._sequencer.wasted_work <= policy.MOST_WASTED_WORK:
             choice = waiting.popleft()
             if not choice.has_run and not self._is_affordable(choice.shapes):
                 continue
@@ -112,24 +171,28 @@ class TrialMaker:
             elif choice.refusals + 1 < most_refusals:
                 waiting.append(replace(choice, refusals=choice.refusals + 1))
             if sequence:
-                most_refusals = 1  # the indices can be valid, so a refusal is the fault of the shape
+                most_refusals = 1  # the values can be valid, so a refusal is the fault of the shape
                 yield sequence
                 del sequence  # the caller may have dropped its inner values, to make room for the next
 
     def _is_affordable(self, shapes: Shapes) -> bool:
-        if self._costliest is None:
+        costliest = self._sequencer.costliest
+        if costliest is None:
             return True
-        measured = {name: self._costliest.inputs[name].shape for name in self._flexible}
-        proposed = {name: shapes[name] for name in self._flexible}
-        measured_length = max(_longest_axis(measured), policy.QUADRATIC_LENGTH)
-        growth = elements(proposed) / max(elements(measured), 1) * max(_longest_axis(proposed) / measured_length, 1)
-        affordable = max(policy.SHAPE_WORK, policy.MOST_WORK_GROWTH * self._costliest.work)
-        return self._costliest.growing_work * growth <= affordable
+        affordable = max(policy.SHAPE_WORK, policy.MOST_WORK_GROWTH * costliest.work)
+        return costliest.growing_work * self._growth(costliest, shapes) <= affordable
+
+    def _growth(self, trial: Trial, shapes: Shapes) -> float:
+        """About how many times the trial's cost these shapes have."""
+        measured = {name: trial.inputs.shapes[name] for name in self.maker.flexible}
+        proposed = {name: shapes[name] for name in self.maker.flexible}
+        measured_length = max(longest_axis(measured), policy.QUADRATIC_LENGTH)
+        return elements(proposed) / max(elements(measured), 1) * max(longest_axis(proposed) / measured_length, 1)
 
     def _attempt(self, fixed: Mapping[str, Array], shapes: Shapes, style: Style) -> list[Trial]:
-        """Empty if the source refuses. Where an index was too large, smaller ones are tried, and kept to."""
+        """Empty if the source refuses. Where an integer was too large, smaller ones are tried, and kept to."""
         for number, reach in enumerate(self._reaches):
-            if number > 0 and reach >= style.reach:
+            if number > 0 and (reach >= style.reach or self._sequencer.wasted_work > policy.MOST_WASTED_WORK):
                 continue
             try:
                 sequence = self._sequence(fixed, shapes, replace(style, reach=min(reach, style.reach)), is_users=False)
@@ -137,76 +200,25 @@ class TrialMaker:
                 self._refusals.append(error.with_traceback(None))
                 error.__cause__ = error.__context__ = None  # their frames hold the run's arrays
             else:
-                self._reaches = self._reaches[number:]
+                if not style.is_extreme:
+                    self._reaches = self._reaches[number:]
                 return sequence
         return []
 
     def _sequence(self, fixed: Mapping[str, Array], shapes: Shapes, style: Style, *, is_users: bool) -> list[Trial]:
-        omitted = frozenset(self._optional - set(fixed))
-        has_default_shapes = all(shapes[name] == self._ports[name].default_shape for name in omitted)
+        maker, signature = self.maker, self._signature
+        omitted = frozenset(maker.optional - set(fixed))
+        has_default_shapes = all(shapes[name] == maker.ports[name].default_shape for name in omitted)
         if not is_users and not (style.omits_optional and has_default_shapes):
             omitted = frozenset()
-        label = "your inputs" if is_users else f"{style.name} values"
-        for name in self._flexible[:_SHAPES_IN_LABEL]:
-            if name not in omitted:
-                label += f", {name} {list(shapes[name])}"
+        label = self._label("your inputs" if is_users else f"{style.name} values", shapes, omitted)
+        labels = [f"{label}, step {step + 1}" for step in range(policy.STATE_STEPS)] if signature.states else [label]
+        states = maker.make(signature.states, shapes, replace(style, has_history=False) if fixed else style, fixed)
+        calls = ((label, maker.make(signature.inputs, shapes, style, fixed, omitted)) for label in labels)
+        return self._sequencer.run(
+            Trial(is_users=is_users, is_extreme=style.is_extreme, omitted=omitted), calls, states
+        )
 
-        def array_for(port: Port) -> Array:
-            if port.name in fixed:
-                return fixed[port.name]
-            if port.name in omitted:
-                return default_input(port)
-            is_state = bool(port.result)
-            if is_state and (fixed or not style.has_history or not is_float(port.type.dtype)):
-                return np.zeros(shapes[port.name], NUMPY[port.type.dtype])
-            use, shape = self._uses[port.name], shapes[port.name]
-            return make_input(port, use, shape, style, _longest_axis(shapes), self._random)
-
-        states = {port.name: array_for(port) for port in self._signature.states}
-        sequence: list[Trial] = []
-        for step in range(policy.STATE_STEPS if states else 1):
-            inputs = {port.name: array_for(port) for port in self._signature.inputs} | states
-            step_label = f"{label}, step {step + 1}" if states else label
-            seed = int(self._random.integers(2**31))
-            try:
-                trial = self._run_reference(Trial(step_label, inputs, seed, is_users, style.is_extreme, omitted))
-            except RunError:
-                if not sequence:
-                    raise
-                break  # such as a cache that is full
-            sequence.append(trial)
-            states = self._states_after(trial)
-        return sequence
-
-    def _states_after(self, trial: Trial) -> dict[str, Array]:
-        with np.errstate(over="ignore"):
-            return {
-                port.name: trial.outputs[port.result].astype(NUMPY[port.type.dtype]) for port in self._signature.states
-            }
-
-    def _run_reference(self, trial: Trial) -> Trial:
-        """The same trial, with the reference's values."""
-        subject = self._subject
-        subject.progress(f"running the reference on {trial.label}")
-        shared_draws = set(subject.shared_draws)
-        sample: Sample[Array] = Sample(subject.flow)
-        draws, meter = {}, Meter()
-
-        def keep(value: Value, array: Array) -> None:
-            if value in shared_draws:
-                draws[value] = array
-            elif value in subject.model.inner:
-                # A view would keep all of a larger array alive.
-                is_view = isinstance(array.base, np.ndarray) and array.base.nbytes > array.nbytes
-                sample.offer(value, array.nbytes, array.copy() if is_view else array)
-
-        function = subject.flow.function
-        outputs, _ = reference.run(function, trial.inputs, watch=keep, tap=meter, seed=trial.seed, rounded=False)
-        trial = replace(trial, work=meter.work, growing_work=meter.growing_work)
-        if self._costliest is None or trial.growing_work > self._costliest.growing_work:
-            self._costliest = trial
-        return replace(trial, outputs=outputs, inner=sample.kept, draws=draws)
-
-
-def _longest_axis(shapes: Shapes) -> int:
-    return max((size for shape in shapes.values() for size in shape), default=1)
+    def _label(self, values: str, shapes: Shapes, omitted: frozenset[str] = frozenset()) -> str:
+        shown = [name for name in self.maker.flexible[:_SHAPES_IN_LABEL] if name not in omitted]
+        return ", ".join([values, *(f"{name} {list(shapes[name])}" for name in shown)])

@@ -15,7 +15,7 @@ from ..patterns import NamedArrays
 from .decoder import Decoder, find_decoder
 from .guard import Guard, steered_loops
 from .maker import InputMaker
-from .sizes import Shapes, longest_axis, shapes_to_try
+from .sizes import Shapes, longest_axis, longest_flexible, shapes_to_try
 from .styles import STYLES
 from .text import Writer, affordable_calls, prompt_length, step_count
 
@@ -48,9 +48,9 @@ def _own_text(function: Function, decoder: Decoder, seed: int) -> dict[str, Arra
     length = prompt_length(decoder, policy.TYPICAL_TOKENS)
     if length and decoder.predicts_every_position:
         text = writer.by_passes(length, affordable_calls(decoder, length))
-        return decoder.inputs(text.tokens) | writer.empty_states() if text.is_generated else None
+        return decoder.inputs(text.tokens) | writer.empty_states() if text.written else None
     steps = step_count(decoder, min(policy.TYPICAL_TOKENS, affordable_calls(decoder, 1)))
-    if steps < 2 or not writer.by_steps(steps + 1).is_generated:
+    if steps < 2 or not writer.by_steps(steps + 1).written:
         return None
     last = writer.last_inputs
     return last | {port.name: last[port.name].astype(NUMPY[port.type.dtype]) for port in states}
@@ -58,13 +58,10 @@ def _own_text(function: Function, decoder: Decoder, seed: int) -> dict[str, Arra
 
 def _typical_shapes(maker: InputMaker) -> list[Shapes]:
     """In the order of verification, but a default of an element or two is rarely what a model is used on."""
-
-    def is_short(shapes: Shapes) -> bool:
-        ports = [maker.ports[name] for name in maker.flexible]
-        sizes = [pair for port in ports for pair in zip(shapes[port.name], port.type.shape, strict=True)]
-        return all(size < policy.LEAST_TYPICAL_SIZE for size, declared in sizes if declared is None)
-
-    return sorted(shapes_to_try(list(maker.ports.values()), {}), key=is_short)
+    ports = list(maker.ports.values())
+    return sorted(
+        shapes_to_try(ports, {}), key=lambda shapes: longest_flexible(ports, shapes) < policy.LEAST_TYPICAL_SIZE
+    )
 
 
 def _valid_inputs(function: Function, maker: InputMaker, shapes: Shapes) -> Iterator[dict[str, Array]]:

@@ -28,13 +28,15 @@ def make_input(
     elif _is_count(use, shape, dtype):
         low, high = _count_range(use, shape, style, longest_axis)
         values = random.integers(low, high + 1, shape)
+        if Purpose.INDEX in use.purposes and math.prod(shape) > 1:
+            values.flat[-1] = high
     elif Purpose.MASK in use.purposes and (not is_float(dtype) or style.scale >= 1):
         values = _padding_mask(shape, style, random)
     elif is_float(dtype):
         values = _floats(use, shape, style, random)
     else:
         may_be_negative = style.scale > 1 and style.is_signed and not use.purposes and NUMPY[dtype].kind == "i"
-        high = min(1 + round(7 * style.scale), policy.LARGEST_INTEGER)
+        high = min(1 + round(7 * style.scale * max(style.reach, policy.LEAST_INTEGER_REACH)), policy.LARGEST_INTEGER)
         values = random.integers(-20 if may_be_negative else 1, high + 1, shape)
     if is_integer(dtype):
         values = np.minimum(values, np.iinfo(NUMPY[dtype]).max)
@@ -109,6 +111,9 @@ def _floats(use: Use, shape: tuple[int, ...], style: Style, random: np.random.Ge
     if not style.is_signed:
         return (random.random(shape, np.float32) * 0.9 + 0.1) * style.scale
     values = np.asarray(random.standard_normal(shape, np.float32))
+    if style.is_extreme and values.size:  # chance would leave a short input without its tails
+        values.flat[random.integers(values.size)] = policy.TAIL
+        values.flat[random.integers(values.size)] = -policy.TAIL
     if shape:
         length = max(shape)
         axis = shape.index(length)

@@ -1,0 +1,121 @@
+"""Says what a verified model has been shown to do, and what that leaves out."""
+
+from dataclasses import asdict
+from typing import Any
+
+from ..mil.ir import Op
+from ..verification import policy
+from ..verification.result import Allowance, Cause, Coverage, NearZero, Reach, Result, Sensitivity
+from .formatting import limit_text
+from .verdict import Row
+
+_MOST_TRIAL_NOTES = 4
+_MOST_INPUTS_NAMED = 3
+_SET_ASIDE = {
+    Cause.UNSTEADY: "the source itself amplifies rounding past the limit",
+    Cause.EXTREME: "no op is wrong, but rounding passes the limit",
+    Cause.NAN: "the source makes a NaN",
+    Cause.TOO_SMALL: "the model stops with an error, as the input is too small for one of its ops",
+}
+
+
+def op_text(op: Op) -> str:
+    return f"{op!r} ({op.where})"
+
+
+def success_summary(result: Result, rows: list[Row]) -> str:
+    coverage = result.coverage
+    assert coverage is not None
+    scope = "1 trial" if coverage.passed_trials == 1 else f"{coverage.passed_trials} trials"
+    if coverage.inner_values > 1:
+        scope += f" and {coverage.inner_values:,} inner values"
+    if coverage.set_aside:
+        scope += f", with {len(coverage.set_aside)} more set aside"
+    largest = max(row.error for row in rows if row.against == "reference")
+    whose = "your tolerance" if result.tolerance.is_users else "the limit"
+    errors = f"the largest error is {largest:.1e}, and {whose} is {limit_text(result.tolerance.limit)}"
+    return f"Verified on {scope}: {errors}.{_reach_sentence(coverage)}"
+
+
+def _reach_sentence(coverage: Coverage) -> str:
+    sizes = [_size_text(reach) for reach in coverage.reaches if reach.flexible_axes]
+    values = [_value_text(reach) for reach in coverage.reaches if reach.largest_value is not None]
+    parts = [f"{coverage.own_tokens} tokens of its own text"] if coverage.own_tokens else []
+    parts += [f"{what} up to {_listed(texts)}" for what, texts in (("sizes", sizes), ("integers", values)) if texts]
+    return f" Covered: {'; '.join(parts)}." if parts else ""
+
+
+def _listed(texts: list[str]) -> str:
+    more = f" and {len(texts) - _MOST_INPUTS_NAMED} more" if len(texts) > _MOST_INPUTS_NAMED else ""
+    return ", ".join(texts[:_MOST_INPUTS_NAMED]) + more
+
+
+def _size_text(reach: Reach) -> str:
+    axis = max(reach.flexible_axes, key=lambda axis: reach.largest_sizes[axis])
+    return _out_of(reach.largest_sizes[axis], reach.allowed_sizes[axis], reach.name)
+
+
+def _value_text(reach: Reach) -> str:
+    assert reach.largest_value is not None
+    return _out_of(reach.largest_value, reach.allowed_value, reach.name)
+
+
+def _out_of(reached: int, allowed: int | None, name: str) -> str:
+    return f"{reached:,} in '{name}'" if allowed is None else f"{reached:,} of {allowed:,} in '{name}'"
+
+
+def coverage_notes(coverage: Coverage, result: Result) -> list[str]:
+    notes = [_allowance_note(allowance, result) for allowance in coverage.allowances[:1]]
+    notes += [f"Set aside {trial}: {_SET_ASIDE[cause]}." for trial, cause in coverage.set_aside]
+    del notes[_MOST_TRIAL_NOTES:]
+    if coverage.has_random_ops:
+        notes.append("Random ops were compared by distribution, and later ops were given the same draws.")
+    if coverage.hides_inner_values:
+        notes.append(f"{result.provider} would not give inner values, so only outputs were compared.")
+    if coverage.rarely_drawn:
+        notes.append(f"'{coverage.rarely_drawn[0]}' was drawn too rarely to judge its distribution.")
+    if coverage.sensitivity and coverage.sensitivity.error > policy.FP16_SENSITIVITY:
+        notes.append(_sensitivity_note(coverage.sensitivity))
+    if coverage.has_untried_sizes:
+        notes.append("The model is flexible, but only one size was tried. Give others with `inputs`.")
+    return notes
+
+
+def _allowance_note(allowance: Allowance, result: Result) -> str:
+    if isinstance(allowance, NearZero):
+        return f"An output that is nearly zero was allowed an absolute error of {result.tolerance.near_zero:g}."
+    flipped = allowance.flipped
+    subject = op_text(flipped[0]) if flipped else "A discontinuous op"
+    if len(flipped) > 1:
+        subject += f" and {len(flipped) - 1:,} more"
+    return f"{subject} went the other way on a near tie, which is not counted as an error."
+
+
+def _sensitivity_note(sensitivity: Sensitivity) -> str:
+    change = f"by {sensitivity.error:.1e}" if sensitivity.error < 1 else "entirely"
+    origin = f", from {op_text(sensitivity.first_op)} on" if sensitivity.first_op else ""
+    return (
+        f"A device that rounds every fp16 value may answer differently: on {sensitivity.trial}, that changes "
+        f"'{sensitivity.output}' {change}{origin}. The converted model is held to the unrounded result."
+    )
+
+
+def coverage_json(coverage: Coverage) -> dict[str, Any]:
+    return {
+        "passed_trials": coverage.passed_trials,
+        "set_aside": [{"trial": trial, "reason": _SET_ASIDE[cause]} for trial, cause in coverage.set_aside],
+        "inner_values": coverage.inner_values,
+        "own_text_tokens": coverage.own_tokens,
+        "inputs": [asdict(reach) for reach in coverage.reaches],
+    }
+
+
+def sensitivity_json(sensitivity: Sensitivity) -> dict[str, Any]:
+    op = sensitivity.first_op
+    return {
+        "matters": sensitivity.error > policy.FP16_SENSITIVITY,
+        "error": sensitivity.error,
+        "output": sensitivity.output,
+        "trial": sensitivity.trial,
+        "first_op": op and {"name": op.name, "kind": op.kind, "where": op.where},
+    }
