@@ -5,16 +5,18 @@ import functools
 import tempfile
 from pathlib import Path
 
-from . import page, peers, programs, scaling
+from . import memory, page, peers, programs, scaling
 
 ROOT = Path(__file__).resolve().parent.parent
-SECTIONS = ("programs", "peers", "conversion", "scaling")
+SECTIONS = ("programs", "peers", "memory", "conversion", "scaling")
 
 
 def jobs(section, shared, zoo):
     """Name -> a function of a scratch folder and the number of rounds."""
     if section == "peers":
         return {case[0]: functools.partial(peers.measure, case=case) for case in peers.cases(shared, zoo)}
+    if section == "memory":
+        return {case[0]: functools.partial(memory.measure, case=case) for case in peers.zoo_cases(zoo)}
     if section == "scaling":
         return {"scaling": scaling.measure}
     measure = programs.measure if section == "programs" else programs.conversion
@@ -37,7 +39,7 @@ def main():
         parser.error("the real models in ../shared are not here")
     for section in args.sections or SECTIONS:
         rows = []
-        if section == "peers" and not (args.zoo / "peers").is_dir():
+        if section in ("peers", "memory") and not (args.zoo / "peers").is_dir():
             print("The zoo's peers are left out: build them with `tox -e zoo -- --peers`.")
         for name, job in jobs(section, shared, args.zoo).items():
             if not args.only or name in args.only:

@@ -5,6 +5,8 @@ import statistics
 from math import log2
 from pathlib import Path
 
+from .programs import MODES
+
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 
 _TIME = ("Time", lambda row: f"{row['seconds']:.3g} s" if row["seconds"] >= 1 else f"{1000 * row['seconds']:.3g} ms")
@@ -22,8 +24,11 @@ _COLUMNS = {
     "programs": [
         *(_text("Program", "program"), _text("Mode", "mode"), _TIME, _times("Of the limit", "of_limit")),
         *(_times("Speed", "speed"), _times("Speed / default", "speed_of_default"), _times("Load time", "load")),
-        *(_times("Peak memory", "memory"), _times("File", "size"), ("Error", lambda row: f"{row['error']:.1e}")),
+        ("Peak, MB", lambda row: f"{row['peak_bytes'] / 1e6:,.0f}"),
+        ("Estimate / peak", lambda row: f"{row['estimate']:.2f}" if row["estimate"] else ""),
+        *(_times("File", "size"), ("Error", lambda row: f"{row['error']:.1e}")),
     ],
+    "memory": [_text("Model", "model"), *(_text(mode, mode) for mode in MODES if mode != "baseline")],
     "peers": [
         _text("Model", "model"),
         _text("Fastest peer", "peer"),
@@ -37,7 +42,7 @@ _COLUMNS = {
         *(_times(key.capitalize(), key) for key in ("ops", "weights", "time", "memory")),
     ],
 }
-_COLOURS = {"default": "#0072b2", "int8 cpu": "#e69f00", "int8 avx2": "#009e73"}
+_COLOURS = {"default": "#0072b2", "packed ort": "#cc79a7", "int8 ort": "#e69f00", "int8 avx2": "#009e73"}
 
 
 def table(section, rows):

@@ -33,6 +33,10 @@ def cases(shared, zoo):
         inputs = dict(np.load(twin.with_name("inputs.npz")))
         source = next(twin.parent.glob("*.mlpackage"))
         yield twin.parent.name, source, None, inputs, {"authors' export": (twin, _twin_inputs(twin, inputs))}
+    yield from zoo_cases(zoo)
+
+
+def zoo_cases(zoo):
     for path in sorted(zoo.glob("peers/*/case.json")):
         case, theirs = json.loads(path.read_text()), np.load(path.with_name("peer_inputs.npz"))
         files = {"torch.onnx.export": "peer.onnx", "torch.onnx.export, optimised": "peer_optimised.onnx"}

@@ -25,9 +25,12 @@ NEEDED = {
 MODES = {
     "baseline": {"optimize": False, "weights": "dense"},
     "default": {},
+    "ort": {"target": "ort"},
+    "packed": {"weights": "packed"},
+    "packed ort": {"weights": "packed", "target": "ort"},
     "dense": {"weights": "dense"},
     "qdq": {"weights": "qdq"},
-    "int8 cpu": {"weights": "int8", "target": "cpu"},
+    "int8 ort": {"weights": "int8", "target": "ort"},
     "int8 avx2": {"weights": "int8", "target": "avx2"},
 }
 _ROWS, _INNER, _COLUMNS = 1024, 1024, 4096
@@ -55,6 +58,12 @@ def _error(outputs, expected):
     return max(float(np.linalg.norm(sampled(outputs[k]) - v) / np.linalg.norm(v)) for k, v in expected.items())
 
 
+def estimate(source, options, function=None):
+    """What `inspect` expects the peak memory to be."""
+    summary = mil2onnx.inspect(source, function=function, target=options.get("target", "portable"))
+    return summary.memory[options.get("weights", "compact")]
+
+
 def measure(shared, folder, name, rounds):
     source = build(shared, folder, name)
     has_integers = any("quantised" in scheme for scheme in mil2onnx.inspect(source).compression)
@@ -79,7 +88,7 @@ def measure(shared, folder, name, rounds):
             "speed": ratio(baseline, result),
             "speed_of_default": ratio(results["default"], result),
             "load": result.load / baseline.load,
-            "memory": result.peak_bytes / baseline.peak_bytes,
+            "estimate": estimate(source, MODES[mode]) / result.peak_bytes if mode != "baseline" else None,
             "size": result.file_bytes / weights,
             "error": _error(result.outputs, expected),
             "load_seconds": result.load,

@@ -42,6 +42,7 @@ def _serve(pipe, model, given):
     for port in session.get_inputs():  # what is not given, such as a state, is zeros
         values = given[port.name] if port.name in given else np.zeros(port.shape)
         feeds[port.name] = np.asarray(values, _TYPES[port.type[len("tensor(") : -1]])
+    session.run(None, feeds)  # the second run plans its memory from the first
     results = session.run(None, feeds)
     pipe.send(({port.name: value for port, value in zip(session.get_outputs(), results, strict=True)}, peak_memory()))
     while pipe.recv():

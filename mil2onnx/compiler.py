@@ -8,7 +8,10 @@ from pathlib import Path
 from .adapt import adapt
 from .adapt.images import shape_for
 from .errors import UnsupportedError, UsageError
+from .lower.footprint import Footprint, footprint
+from .lower.weights.plan import Plan
 from .mil.check import unsupported
+from .mil.constants import Constant
 from .mil.ir import Function, Program
 from .mil.rounding import keep_deciding_roundings
 from .mil.signature import Port, Signature
@@ -65,23 +68,38 @@ def _refuse_unheld_types(function: Function) -> None:
 def _with_shapes(function: Function, shapes: Mapping[str, Sequence[int]]) -> Function:
     signature = Signature.of(function)
     ports = {port.name: port for port in (*signature.inputs, *signature.states)}
-    function = replace(function.copy(), input_features=dict(function.input_features))
-    values = {value.name: value for value in function.body.inputs}
-    for name, given in shapes.items():
+    for name in shapes:
         if name not in ports:
             raise UsageError(f"there is no input '{name}' to give a shape", hint=f"the inputs are {', '.join(ports)}")
-        shape = shape_for(ports[name], tuple(given))
-        check_shape(_without_upper_bounds(ports[name]) if ports[name].type.admits(shape) else ports[name], shape)
-        fixed = TensorType(ports[name].type.dtype, shape)
-        values[name].type = StateType(fixed) if isinstance(values[name].type, StateType) else fixed
-        function.input_features[name] = replace(ports[name].feature, default_shape=None, ranges=None, enumerated=None)
-    return function
+    fitted = [(ports[name], shape_for(ports[name], tuple(shape))) for name, shape in shapes.items()]
+    for port, shape in fitted:
+        check_shape(_without_upper_bounds(port) if port.type.admits(shape) else port, shape)
+    return _fixed(function, fitted)
 
 
 def _without_upper_bounds(port: Port) -> Port:
     """Exporters declare ranges that are too small even to run, and the graph itself takes any size."""
     ranges = port.feature.ranges and tuple((low, None) for low, _ in port.feature.ranges)
     return replace(port, feature=replace(port.feature, ranges=ranges))
+
+
+def _fixed(function: Function, shapes: list[tuple[Port, tuple[int, ...]]]) -> Function:
+    function = replace(function.copy(), input_features=dict(function.input_features))
+    values = {value.name: value for value in function.body.inputs}
+    for port, shape in shapes:
+        value, fixed = values[port.name], TensorType(port.type.dtype, shape)
+        value.type = StateType(fixed) if isinstance(value.type, StateType) else fixed
+        function.input_features[port.name] = replace(port.feature, default_shape=None, ranges=None, enumerated=None)
+    return function
+
+
+def with_default_shapes(function: Function) -> Function:
+    """With the sizes that follow when each flexible input has its default shape."""
+    from .passes.shapes import propagated
+
+    signature = Signature.of(function)
+    flexible = [port for port in (*signature.inputs, *signature.states) if not port.type.is_static]
+    return propagated(_fixed(function, [(port, port.default_shape) for port in flexible])) if flexible else function
 
 
 @dataclass(frozen=True)
@@ -100,7 +118,8 @@ class Storage:
 @dataclass(frozen=True)
 class Written:
     nodes: dict[str, int]  # by file name
-    signatures: dict[str, Signature]
+    records: dict[str, Record]
+    footprints: dict[str, Footprint]
     data: list[str]
 
 
@@ -120,18 +139,28 @@ def write_models(
     from .lower.nodes import walk
     from .passes import optimize
 
-    nodes, signatures = {}, {}
+    nodes, records, footprints = {}, {}, {}
     shared = len(functions) > 1
+    # Functions share a weight only if all of them stack it, or none.
+    leave_out = () if all(function.has_states for function in functions.values()) else ("stack_layers",)
     with contextlib.closing(DataFiles(folder, data_name, storage.part_size, shared)) as data:
-        for name, function in functions.items():
-            source_names, repairs = computed_names(function), function.repairs
+        for name, source in functions.items():
+            function, source_names, repairs = source, computed_names(source), source.repairs
             if options.optimize:
                 progress(f"optimising {name}")
-                function = optimize(function, options)
+                function = optimize(function, options, leave_out)
             signature = Signature.of(function)
-            signature = signatures[name] = signature.widened() if options.io == "fp32" else signature
+            signature = signature.widened() if options.io == "fp32" else signature
+            exact: set[Constant] = set()
+            if options.mode.multiplies_integers:
+                from .calibration import sensitive_weights
+
+                progress(f"finding the sensitive layers of {name}")
+                exact = sensitive_weights(source, function, options, tolerance)
             progress(f"lowering {name}")
-            lowered = lower(function, signature, options, source_names, shares_data=shared)
+            plan = Plan(function, options, shares_data=shared, exact=exact)
+            footprints[name] = footprint(function, with_default_shapes(function), plan)
+            lowered = lower(function, signature, options, source_names, plan)
             size = sum(constant.type.nbytes for constant in lowered.initializers.values())
             if storage.single_file and size > _PROTOBUF_LIMIT:
                 problem = f"{name} has {size:,} bytes of tensors, and one ONNX file holds at most 2 GiB"
@@ -142,9 +171,18 @@ def write_models(
             data.flush()
             fingerprint = take_fingerprint(model, folder)
             record = Record(
-                signature, options, function.name, program.random_weights, lowered.transposed, repairs, fingerprint
+                signature,
+                options,
+                function.name,
+                program.random_weights,
+                lowered.transposed,
+                repairs,
+                fingerprint,
+                tolerance,
+                in_place=tuple(lowered.in_place),
             )
-            stamp(model, replace(record, tolerance=tolerance), program.metadata)
+            records[name] = record
+            stamp(model, record, program.metadata)
             (folder / name).write_bytes(model.SerializeToString(deterministic=True))
             nodes[name] = sum(1 for _ in walk(lowered.nodes))
-    return Written(nodes, signatures, data.names)
+    return Written(nodes, records, footprints, data.names)

@@ -5,12 +5,12 @@ from typing import Literal, TypeAlias, get_args
 
 from .errors import UsageError
 
-Weights: TypeAlias = Literal["compact", "dense", "qdq", "int8"]
+Weights: TypeAlias = Literal["compact", "packed", "dense", "qdq", "int8"]
 Precision: TypeAlias = Literal["fp32", "fp16"]
 IO: TypeAlias = Literal["source", "fp32"]
 ImageIO: TypeAlias = Literal["float", "uint8"]
 Fit: TypeAlias = Literal["stretch", "crop", "pad"]
-Target: TypeAlias = Literal["portable", "cpu", "avx2"]
+Target: TypeAlias = Literal["portable", "ort", "cpu", "avx2"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class WeightMode:
     summary: str
     # The file stores each weight in the source's encoding, with nodes that expand it.
     keeps_encoding: bool = True
+    # A weight may become fp32 when the model loads, where no exact kernel is as fast.
+    expands_at_load: bool = True
     # Integer weights become DequantizeLinear nodes, which providers may fuse into kernels that round activations.
     uses_qdq: bool = False
     # Every linear layer multiplies integers, whatever its encoding.
@@ -32,25 +34,31 @@ class WeightMode:
 
 WEIGHT_MODES: dict[Weights, WeightMode] = {
     "compact": WeightMode("exact, and as small on disk as the source"),
+    "packed": WeightMode("exact, and as small in memory too, even where that is slower", expands_at_load=False),
     "dense": WeightMode("exact, with plain fp32 initializers", keeps_encoding=False),
     "qdq": WeightMode("integer weights as DequantizeLinear, for providers to fuse; lossy", uses_qdq=True),
-    "int8": WeightMode("integer products in every linear layer, for the least memory; lossy", multiplies_integers=True),
+    "int8": WeightMode("integer products in every linear layer, for single tokens; lossy", multiplies_integers=True),
 }
 
 
 @dataclass(frozen=True)
 class TargetRuntime:
     summary: str
-    # How a mode that multiplies integers does it. `lower/ops/projection.py` has each kernel.
+    # How a mode that multiplies integers does it. `lower/weights/products.py` has each kernel.
     integer_kernel: Literal["dequantize_linear", "blocks", "rows"]
+    # Exact modes may use ONNX Runtime's own kernels.
+    has_block_kernels: bool = True
     # Otherwise the model is for the CPU, and goes without the workarounds that cost time there.
-    is_for_every_provider: bool
+    is_for_every_provider: bool = True
 
 
 TARGETS: dict[Target, TargetRuntime] = {
-    "portable": TargetRuntime("standard ONNX ops alone", "dequantize_linear", is_for_every_provider=True),
-    "cpu": TargetRuntime("int8 uses ONNX Runtime's block kernel", "blocks", is_for_every_provider=False),
-    "avx2": TargetRuntime("int8 uses a coarser kernel, for x86 without VNNI", "rows", is_for_every_provider=False),
+    "portable": TargetRuntime("standard ONNX ops alone", "dequantize_linear", has_block_kernels=False),
+    "ort": TargetRuntime("also ONNX Runtime's own kernels, which keep more weights compressed in memory", "blocks"),
+    "cpu": TargetRuntime("another name for ort", "blocks"),
+    "avx2": TargetRuntime(
+        "as ort, with a coarser int8 kernel for x86 without VNNI", "rows", is_for_every_provider=False
+    ),
 }
 
 CHOICES: dict[str, tuple[str, ...]] = {

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..mil.ir import Function
-from ..mil.signature import Signature
 from ..mil.types import Array
 from ..runtime.providers import CPU
+from ..runtime.record import Record
 from ..runtime.session import Placement, Session
 
 
@@ -45,15 +45,19 @@ class ReferenceEngine:
 
 
 class RuntimeEngine:
-    def __init__(self, session: Session, signature: Signature) -> None:
+    def __init__(self, session: Session, record: Record) -> None:
+        signature = record.signature
         self._session, self._states = session, signature.states
+        # Another provider may compile the graph whole, and write in an order of its own.
+        shared = record.in_place if session.provider.name == CPU else ()
+        self._in_place = {port.name: port.result for port in signature.states if port.name in shared}
         # Buffers cannot be bound for strings.
         has_strings = any(port.type.dtype == "string" for port in signature.inputs + signature.outputs)
         self._keeps_buffers = bool(signature.states) and not has_strings
 
     def run(self, feeds: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, Any]]:
         if self._keeps_buffers:
-            outputs = self._session.step(feeds, [port.result for port in self._states])
+            outputs = self._session.step(feeds, [port.result for port in self._states], self._in_place)
         else:
             outputs = self._session.run(_as_arrays(feeds))
         states = {port.name: outputs.pop(port.result) for port in self._states}

@@ -1,4 +1,4 @@
-"""`inspect`: what a model is, without reading its weights."""
+"""`inspect`: what a model is, with or without its weights."""
 
 import collections
 from dataclasses import asdict
@@ -9,6 +9,8 @@ from ..mil.check import unsupported
 from ..mil.cost import compression, multiplications
 from ..mil.ir import Function, Op
 from ..mil.signature import Signature
+from ..options import Target
+from ..random_weights import fill_missing_weights
 from ..report.repairs import repairs_json
 from ..report.summary import Summary, UnsupportedOp
 from ..runtime.record import KEY, model_files, open_model
@@ -18,7 +20,9 @@ from .memory import count_parameters, estimate_memory
 from .outputs import total_bytes
 
 
-def inspect(path: PathLike, *, function: str | None = None, shape: Shapes | None = None) -> Summary:
+def inspect(
+    path: PathLike, *, function: str | None = None, shape: Shapes | None = None, target: Target = "portable"
+) -> Summary:
     """Describe a source or a converted model. No weight file is needed.
 
     A source that cannot be converted is not an error: see the summary's `unsupported`.
@@ -26,7 +30,8 @@ def inspect(path: PathLike, *, function: str | None = None, shape: Shapes | None
     Args:
         path: A source, in any form that `convert` takes, or a converted model.
         function: One function of a multifunction source. Otherwise its default.
-        shape: Fixes flexible inputs for the count of FLOPs, such as {"audio": (1, 80, 3000)}.
+        shape: Fixes flexible inputs for the FLOPs and the memory, such as {"audio": (1, 80, 3000)}.
+        target: The runtime that the memory is estimated for, as `convert` takes it.
 
     Raises:
         Error: The file or an argument cannot be used.
@@ -36,8 +41,8 @@ def inspect(path: PathLike, *, function: str | None = None, shape: Shapes | None
         return _inspect_converted(path)
     sources = read.find_sources(path)
     if len(sources) == 1:
-        return _inspect_source(path, sources[0], function, shape)
-    summaries = [_inspect_source(source.path, source, function, shape) for source in sources]
+        return _inspect_source(path, sources[0], function, shape, target)
+    summaries = [_inspect_source(source.path, source, function, shape, target) for source in sources]
     return Summary(
         path=str(path),
         models=[summary.to_json() for summary in summaries],
@@ -45,8 +50,11 @@ def inspect(path: PathLike, *, function: str | None = None, shape: Shapes | None
     )
 
 
-def _inspect_source(path: Path, source: read.Source, function_name: str | None, shapes: Shapes | None) -> Summary:
-    program = read.load(source, check_weights=False)
+def _inspect_source(
+    path: Path, source: read.Source, function_name: str | None, shapes: Shapes | None, target: Target
+) -> Summary:
+    program = read.load(source, allow_missing_weights=True, check_weights=False)
+    fill_missing_weights(program)  # the passes read small constants
     function = compiler.find_function(program, function_name)
     unsupported_ops = _unsupported_ops(function)
     sized = function
@@ -68,7 +76,7 @@ def _inspect_source(path: Path, source: read.Source, function_name: str | None, 
         bytes=sum(bytes_by_scheme.values()),
         flops=2 * sum(map(multiplications, sized.body.walk())),
         static=all(value.tensor.is_static for value in sized.body.inputs),
-        memory=estimate_memory(function),
+        memory=estimate_memory(sized, target),
         repairs=repairs_json(function.repairs),
         unsupported=unsupported_ops,
     )

@@ -76,7 +76,7 @@ def load(
         if refusal := foreign_data(path, proto, record.data):
             raise refusal
         session = Session(path, runtime, threads=threads)
-        return Model(record.signature, RuntimeEngine(session, record.signature), model_files(path, proto))
+        return Model(record.signature, RuntimeEngine(session, record), model_files(path, proto))
 
     program = Loader(weights_file, random_weights).load_only(path)
     selected = compiler.select(program, function, shape, options)
@@ -97,8 +97,8 @@ def _convert_and_load(
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    signature = written.signatures[name]
-    model = Model(signature, RuntimeEngine(session, signature), program.files)
+    record = written.records[name]
+    model = Model(record.signature, RuntimeEngine(session, record), program.files)
     weakref.finalize(model, _discard, session, folder)
     return model
 

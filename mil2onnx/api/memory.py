@@ -1,53 +1,37 @@
-"""How many weights a function has, and an estimate of what they take once loaded."""
+"""How many weights a function has, and the memory that it would take in each weight mode."""
 
+import contextlib
+
+from .. import compiler
+from ..errors import Error
+from ..lower.memory import peak_memory
+from ..lower.weights.plan import Plan
+from ..mil.check import unsupported
 from ..mil.cost import elements
-from ..mil.ir import Function, Op, Value
+from ..mil.ir import Function, Value
 from ..mil.traits import Trait
-from ..mil.types import BITS, is_float
-from ..options import WEIGHT_MODES, WeightMode
-
-_FP32_BYTES = 4
+from ..mil.types import is_float
+from ..options import WEIGHT_MODES, Options, Target
+from ..passes import optimize
 
 
 def count_parameters(function: Function) -> int:
-    return sum(elements(weight.shape) for weight in _float_weights(function))
+    """The elements of its float constants, after decompression."""
+    computing = (op for op in function.body.walk() if not op.has(Trait.DECOMPRESSES))
+    return sum(elements(value.shape) for value in {v for op in computing for v in op.operands() if _is_weight(v)})
 
 
-def estimate_memory(function: Function) -> dict[str, int]:
-    """Bytes of weights on the CPU, for each weight mode."""
-    weights = _float_weights(function)
-    return {
-        name: sum(_loaded_bytes(weight, readers, mode) for weight, readers in weights.items())
-        for name, mode in WEIGHT_MODES.items()
-    }
+def _is_weight(value: Value) -> bool:
+    is_decompressed = value.op is not None and value.op.has(Trait.DECOMPRESSES)
+    return (value.constant is not None or is_decompressed) and is_float(value.dtype)
 
 
-def _float_weights(function: Function) -> dict[Value, list[Op]]:
-    """Each float constant after decompression, and the ops that read it."""
-    weights: dict[Value, list[Op]] = {}
-    for op in function.body.walk():
-        if op.has(Trait.DECOMPRESSES):
-            continue
-        for value in op.operands():
-            is_decompressed = value.op is not None and value.op.has(Trait.DECOMPRESSES)
-            if (value.constant is not None or is_decompressed) and is_float(value.dtype):
-                weights.setdefault(value, []).append(op)
-    return weights
-
-
-def _loaded_bytes(weight: Value, readers: list[Op], mode: WeightMode) -> int:
-    count = elements(weight.shape)
-    if mode.multiplies_integers and weight.rank > 1 and all(_is_matrix_product(op, weight) for op in readers):
-        return count
-    if mode.uses_qdq and weight.op and (integers := weight.op.get("data") or weight.op.get("quantized_data")):
-        return count * BITS[integers.dtype] // 8
-    return count * _FP32_BYTES
-
-
-def _is_matrix_product(op: Op, weight: Value) -> bool:
-    match op.kind:
-        case "linear" | "matmul":
-            return True
-        case "conv":
-            return bool(op.settings["groups"] == 1) and elements(weight.shape[2:]) == 1
-    return False
+def estimate_memory(function: Function, target: Target) -> dict[str, int]:
+    """The passes run once, since the modes differ little in what they do."""
+    sized = function
+    # A source that cannot be converted, or whose weights are damaged, is estimated as it is written.
+    if not unsupported(function):
+        with contextlib.suppress(Error):
+            function = optimize(function, Options(target=target))
+            sized = compiler.with_default_shapes(function)
+    return {name: peak_memory(sized, Plan(function, Options(name, target=target))) for name in WEIGHT_MODES}

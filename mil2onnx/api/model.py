@@ -51,7 +51,7 @@ class State:
             name: The state's name in the source.
             value: An array of the state's shape. It is copied, and cast to the state's type.
         """
-        self._values[name] = np.array(as_input(self._port(name), value))
+        self._values[name] = np.array(as_input(self._port(name), value), order="C")
 
     def _port(self, name: str) -> Port:
         if name not in self._ports:

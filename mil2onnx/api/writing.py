@@ -10,6 +10,7 @@ from ..compiler import Progress, Storage
 from ..mil.ir import Function, Program
 from ..options import Options
 from ..report.conversion import Report
+from ..report.footprint import notes
 from ..write.staging import staged
 from . import outputs
 from .checking import Check, Conversion
@@ -83,9 +84,11 @@ class Writer:
             verdict = self.check.run(conversion, stage_folder / name, outputs.reproducer_path(model, inputs))
         return replace(
             conversion.report(model),
-            signature=written.signatures[name],
+            signature=written.records[name].signature,
             nodes=written.nodes[name],
             model_bytes=outputs.total_bytes(stage_folder / file for file in (name, *written.data)),
+            memory=written.footprints[name].memory,
+            notes=notes(written.footprints[name], self.options),
             verdict=verdict,
             tolerance=self.tolerance,
         )

@@ -131,9 +131,10 @@ def parser() -> argparse.ArgumentParser:
     _add_conversion_flags(add)
     _add_source_flags(add)
 
-    add = command(commands.inspect, "show the signature, ops, compression, size, FLOPs and what cannot convert")
+    add = command(commands.inspect, "show the signature, ops, compression, size, FLOPs, memory and what cannot convert")
     add("path", metavar="PATH", help=_PATH)
     _add_selection_flags(add)
+    add("--target", choices=CHOICES["target"], help="the runtime to estimate the memory for")
 
     add = command(commands.bench, "measure load time, latency and memory on each provider")
     add("path", metavar="PATH", help=_PATH)

@@ -92,7 +92,9 @@ def _with_flags(report: Report) -> Report:
     verdict = report.verdict
     if verdict is not None:
         verdict = replace(verdict, summary=as_flags(verdict.summary), notes=list(map(as_flags, verdict.notes)))
-    return replace(report, verdict=verdict, models=list(map(_with_flags, report.models)))
+    return replace(
+        report, verdict=verdict, notes=list(map(as_flags, report.notes)), models=list(map(_with_flags, report.models))
+    )
 
 
 def _write_page(report: Report, path: Path) -> None:

@@ -11,6 +11,7 @@ from ..mil.types import BITS, ListType, is_integer
 from .graph import Graph, Tensor, carrier
 from .registry import lowerings
 from .weights.encodings import encode
+from .weights.plan import Form
 
 
 class Driver:
@@ -22,7 +23,8 @@ class Driver:
 
             def make() -> str:
                 outer, g.model.scope = g.model.scope, name
-                tensor_name = encode(g.root, constant, name).name
+                with g.model.expanding_on_each_run(g.model.plan.form(constant) is Form.ON_EACH_RUN):
+                    tensor_name = encode(g.root, g.model.plan.stored(constant), name).name
                 g.model.scope = outer
                 return tensor_name
 

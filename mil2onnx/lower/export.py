@@ -8,13 +8,14 @@ from onnx import helper
 
 from ..mil.constants import Constant
 from ..mil.signature import Port
+from ..mil.types import Shape
 from ..version import VERSION
 from ..weights.storage import chunks
 from ..write.data import DataFiles
 from . import workarounds
 from .graph import ELEMENT_TYPES, Node, Subgraph, Tensor
 from .nesting import outline_deep_nodes
-from .nodes import Lowered, walk
+from .nodes import Lowered, subgraphs, walk
 
 # The lowest that have 4-bit tensors. ONNX Runtime rejects the newest that onnx would write by default.
 OPSET, IR_VERSION = 21, 10
@@ -54,9 +55,13 @@ def _fill(tensor: onnx.TensorProto, constant: Constant, data: DataFiles | None =
     return tensor
 
 
-def _port(port: Port) -> onnx.ValueInfoProto:
+def _named_sizes(name: str, shape: Shape) -> list[int | str]:
     # Each unknown size has its own name: ONNX Runtime takes equal names as a promise of equal sizes.
-    shape = [f"{port.name}_dim{axis}" if size is None else size for axis, size in enumerate(port.type.shape)]
+    return [f"{name}_dim{axis}" if size is None else size for axis, size in enumerate(shape)]
+
+
+def _port(port: Port) -> onnx.ValueInfoProto:
+    shape = _named_sizes(port.name, port.type.shape)
     return helper.make_tensor_value_info(port.name, ELEMENT_TYPES[port.type.dtype], shape, port.feature.description)
 
 
@@ -66,7 +71,14 @@ def _variable(tensor: Tensor) -> onnx.ValueInfoProto:
 
 def _add_nodes(graph: onnx.GraphProto, nodes: list[Node]) -> None:
     ports = {port.name for port in graph.output}
+    undeclared: set[str] = set()
     for node in nodes:
+        if node.operand_shape is not None and (operand := node.inputs[0]) in undeclared:
+            undeclared.remove(operand)
+            shape = _named_sizes(operand, node.operand_shape)
+            graph.value_info.append(helper.make_tensor_value_info(operand, ELEMENT_TYPES["fp32"], shape))
+        if not subgraphs(node):
+            undeclared.update(name for name in node.outputs if name not in ports)
         proto = graph.node.add(op_type=node.op_type, name=node.name, input=node.inputs, output=node.outputs)
         if node.domain:
             proto.domain = node.domain

@@ -15,7 +15,7 @@ from ..mil.constants import Constant, Immediate
 from ..mil.ir import Block, Value
 from ..mil.types import NUMPY, Array, Shape, is_float
 from ..options import Options
-from ..weights.shared_indices import SharedIndices
+from .weights.plan import Plan
 
 Item = TypeVar("Item")
 
@@ -91,7 +91,10 @@ class Node:
     attributes: dict[str, Any]
     domain: str = ""
     name: str = ""
+    is_deferred: bool = False  # see `Graph.on_each_run`
     keeps_fp32: bool = False  # whatever the precision that was asked for
+    # Of a first operand in fp32. ONNX Runtime overwrites one, and spares a copy, only if all its sizes have names.
+    operand_shape: Shape | None = None
 
 
 @dataclass
@@ -117,16 +120,23 @@ class Model:
 
     options: Options
     lowerer: Lowerer
+    plan: Plan
     initializers: dict[str, Constant] = field(default_factory=dict)
     types: dict[str, str] = field(default_factory=dict)
     taken: dict[str, int] = field(default_factory=dict)
     small: dict[tuple[str, Shape, bytes], Tensor] = field(default_factory=dict)
-    stored: dict[tuple[Constant, str], Tensor] = field(default_factory=dict)
-    shared_indices: dict[Constant, tuple[SharedIndices, int]] = field(default_factory=dict)
     memo: dict[Hashable, Any] = field(default_factory=dict)
     values: dict[str, Value] = field(default_factory=dict)  # the tensors that hold a MIL value
     magnified: set[Value] = field(default_factory=set)  # MIL values whose smallest elements must be right
+    expands_on_each_run: bool = False
     scope: str = "value"  # the MIL name that new nodes are named after
+
+    @contextlib.contextmanager
+    def expanding_on_each_run(self, is_wanted: bool = True) -> Iterator[None]:
+        """The weights that are encoded meanwhile are not to be folded at load."""
+        outer, self.expands_on_each_run = self.expands_on_each_run, is_wanted
+        yield
+        self.expands_on_each_run = outer
 
     def fresh(self, wanted: str) -> str:
         name = wanted
@@ -228,6 +238,16 @@ class Graph:
     def weight(self, constant: Constant) -> Tensor:
         """A constant of any size, in its carrier type, stored as `--weights` asks."""
         return self.model.lowerer.constant(self.root, constant, f"{self.model.scope}/weight")
+
+    def on_each_run(self, constant: Tensor) -> Tensor:
+        """The same tensor, but nothing that is computed from it is folded at load. `defer_weights` sees to that."""
+        result = self.Reshape(constant, [size or 0 for size in constant.sizes])
+        self.nodes[-1].is_deferred = True
+        return result.shaped(constant.shape)
+
+    def rows_on_each_run(self, constant: Tensor, rows: range) -> Tensor:
+        start = self.on_each_run(self.const([rows.start], "int64"))
+        return self.Slice(constant, start, [rows.stop], [0]).shaped((len(rows), *constant.sizes[1:]))
 
     def once(self, key: Hashable, make: Callable[[], Item]) -> Item:
         """What `make` returned the first time that it was called for this key."""

@@ -8,14 +8,13 @@ from ..mil.signature import Port, Signature
 from ..mil.traits import Trait
 from ..mil.types import NUMPY
 from ..options import Options
-from ..weights import algebra
-from ..weights.shared_indices import share_indices
 from . import workarounds
 from .driver import Driver
 from .graph import Graph, Model, Tensor, carrier
 from .magnified import magnified_values
 from .nodes import Lowered
 from .onnx_passes import run_onnx_passes
+from .weights.plan import Plan
 
 
 def computed_names(function: Function) -> set[str]:
@@ -24,15 +23,8 @@ def computed_names(function: Function) -> set[str]:
     return {value.name for op in computing for value in op.outputs if value.origin is None}
 
 
-def lower(
-    function: Function, signature: Signature, options: Options, source_names: set[str], *, shares_data: bool = False
-) -> Lowered:
-    """With `shares_data`, weights are stored as the source has them, so that other functions find the same bytes."""
-    g = Graph(Model(options, Driver(), magnified=magnified_values(function.body)))
-    if options.mode.keeps_encoding and not options.mode.multiplies_integers and not shares_data:
-        tables = {op["x"] for op in function.body.walk() if op.kind == "embedding"}
-        expanded = (value.constant for value in function.constants() if value.constant and value not in tables)
-        g.model.shared_indices = share_indices(expanded, algebra.used_once(function.body))
+def lower(function: Function, signature: Signature, options: Options, source_names: set[str], plan: Plan) -> Lowered:
+    g = Graph(Model(options, Driver(), plan, magnified=magnified_values(function.body)))
     inputs = [*signature.inputs, *signature.states]
     outputs = [*signature.outputs, *(Port(state.result, state.type) for state in signature.states)]
     g.model.taken.update(dict.fromkeys(source_names | {port.name for port in inputs + outputs}, 0))
@@ -53,7 +45,8 @@ def lower(
             result = g.Identity(result)
         results[result.name] = port.name
 
-    lowered = Lowered(g.model, g.nodes, g.model.initializers, inputs, outputs, results)
+    states = {state.name: state.result for state in signature.states}
+    lowered = Lowered(g.model, g.nodes, g.model.initializers, inputs, outputs, results, states)
     workarounds.put_unused_inputs_last(lowered.inputs, used=lowered.prune())
     run_onnx_passes(lowered, options)
     for port in signature.inputs:

@@ -18,6 +18,10 @@ class Lowered:
     outputs: list[Port]
     # The tensor that holds each computed output, and the name that it must end up with.
     results: dict[str, str]
+    # Each state's input, and the output that has its next value.
+    states: dict[str, str]
+    # The states whose input and output may share a buffer.
+    in_place: list[str] = field(default_factory=list)
     # The tensors that hold a value of the source with its axes in another order.
     transposed: dict[str, Origin] = field(default_factory=dict)
 
@@ -31,6 +35,15 @@ class Lowered:
 
 def subgraphs(node: Node) -> list[Subgraph]:
     return [value for value in node.attributes.values() if isinstance(value, Subgraph)]
+
+
+def reads(node: Node) -> list[str]:
+    """The names that a node takes from its own graph, or that its subgraphs do."""
+    names = [name for name in node.inputs if name]
+    for subgraph in subgraphs(node):
+        own = {tensor.name for tensor in subgraph.inputs} | {name for inner in subgraph.nodes for name in inner.outputs}
+        names += [name for inner in subgraph.nodes for name in reads(inner) if name not in own]
+    return names
 
 
 def walk(nodes: list[Node]) -> Iterator[Node]:

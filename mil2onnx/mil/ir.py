@@ -15,7 +15,7 @@ from .description import Classifier, Detector, Feature, Metadata, Repair
 from .ops import SCHEMAS
 from .schema import Schema
 from .traits import Role, Trait
-from .types import Shape, TensorType, Type
+from .types import Shape, StateType, TensorType, Type
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,6 +205,10 @@ class Function:
     classifier: Classifier | None = None
     detector: Detector | None = None
     repairs: tuple[Repair, ...] = ()
+
+    @property
+    def has_states(self) -> bool:
+        return any(isinstance(value.type, StateType) for value in self.body.inputs)
 
     def copy(self) -> Function:
         return replace(self, body=self.body.copy())

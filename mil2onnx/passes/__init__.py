@@ -1,22 +1,25 @@
 """Rewrites on MIL, which keep its meaning and make it cheaper to run. The interpreter can run the result of each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from ..mil.build import Builder
 from ..mil.dataflow import remove_dead
 from ..mil.ir import Function, Value
 from ..mil.types import TensorType
 from ..options import Options
-from . import activations, cleanup, embeddings, forward_states, layout, linear, norms, shapes
-from .attention import batch_heads, flatten_batch, grouped_heads, kv_cache, masked_cache, reassociate, reassociate_late
+from . import activations, cleanup, embeddings, forward_states, layout, linear, norms, shapes, stack_layers
+from .attention import batch_heads, flatten_batch, grouped_heads, reassociate, reassociate_late, rotary
+from .caches import filled_part, kv_cache, masked_cache, row_updates
 from .recurrent import fuse_loops, fuse_steps
 
 _ORDER = (
     shapes,
     cleanup,
+    rotary,
     forward_states,
+    row_updates,
     kv_cache,
-    shapes,  # again, for the bounds that kv_cache computes
+    shapes,  # again, for the bounds that those two compute
     activations,
     norms,
     linear,
@@ -30,6 +33,8 @@ _ORDER = (
     flatten_batch,
     cleanup,
     reassociate_late,  # after the last cleanup, which would store a weight again in the shape of the other order
+    filled_part,
+    stack_layers,
     embeddings,
 )
 # A pass is a module with a function `run`. Failures and the docs call it by the module's name.
@@ -38,10 +43,10 @@ PASSES: tuple[tuple[str, Callable[[Function, Options], None]], ...] = tuple(
 )
 
 
-def optimize(function: Function, options: Options) -> Function:
-    """A new function: the one given stays as it is."""
+def optimize(function: Function, options: Options, leave_out: Container[str] = ()) -> Function:
+    """A new function: the one given stays as it is. `leave_out` has names of passes."""
     result = function.copy()
-    for _ in _run(result, options):
+    for _ in _run(result, options, leave_out):
         pass
     return _with_declared_outputs(result, function)
 
@@ -53,12 +58,13 @@ def stages(function: Function, options: Options) -> Iterator[tuple[str, Function
         yield name, _with_declared_outputs(result.copy(), function)
 
 
-def _run(function: Function, options: Options) -> Iterator[str]:
+def _run(function: Function, options: Options, leave_out: Container[str] = ()) -> Iterator[str]:
     remove_dead(function.body)
     cleanup.share_constants(function, options)
     for name, run in PASSES:
-        run(function, options)
-        yield name
+        if name not in leave_out:
+            run(function, options)
+            yield name
 
 
 def _with_declared_outputs(function: Function, original: Function) -> Function:

@@ -55,7 +55,7 @@ def run(function: Function, options: Options) -> None:
 
 def _cost(body: Block, options: Options) -> float:
     # A pointwise conv packs its weight on every run, and has no integer kernel of ours.
-    penalty = 0.15 if options.mode.is_exact else 0.6
+    penalty = 0.15 if options.mode.is_exact and not options.runtime.has_block_kernels else 0.6
     total = 0.0
     for op in body.walk():
         size = elements(op.output.shape, _UNKNOWN) if op.outputs else 0

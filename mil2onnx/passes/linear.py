@@ -92,8 +92,10 @@ def _matrix(layer: Op) -> Constant:
 
 
 def _keeps_integers(b: Rewriter, weight: Constant) -> bool:
-    """Whether a sum would lose the DequantizeLinear that `--weights qdq` asks for."""
-    return b.options.mode.uses_qdq and algebra.is_quantized(weight)
+    """Whether a sum would lose an integer kernel that the options ask for."""
+    mode = b.options.mode
+    wants_kernel = mode.uses_qdq or (b.options.runtime.has_block_kernels and mode.keeps_encoding)
+    return wants_kernel and algebra.is_quantized(weight)
 
 
 @rules("add")

@@ -118,3 +118,21 @@ def mirrored_norm(b: Rewriter, op: Op) -> Value | None:
     if slice_bounds(op) != [range(size or 0) for size in x.shape]:
         return None
     return b.op("rms_norm", x=x, axis=axis, epsilon=norm.settings["epsilon"])
+
+
+def _reduced(b: Rewriter, value: Value, kind: str, x: Value) -> tuple[int, ...] | None:
+    """The axes, if the value is that reduction of x, with its axes kept."""
+    op = b.sole(value, kind)
+    return axes_of(op) if op and op["x"] is x and op.settings["keep_dims"] else None
+
+
+@rules("real_div")
+def fuse_softmax(b: Rewriter, op: Op) -> Value | None:
+    """e / sum(e), where e = exp(x - max(x))  ->  softmax(x)"""
+    exponential = b.local(op["x"], "exp")
+    shifted = exponential and b.sole(exponential["x"], "sub")
+    axes = _reduced(b, op["y"], "reduce_sum", op["x"])
+    if not shifted or not axes or len(axes) > 1 or b.uses[op["x"]] > 2:
+        return None
+    x = shifted["x"]
+    return b.op("softmax", x=x, axis=axes[0]) if _reduced(b, shifted["y"], "reduce_max", x) == axes else None

@@ -53,6 +53,10 @@ class Report:
     """The exporter's mistakes that were repaired on reading, each with its `kind`, `name` and `where`."""
     tolerance: float | None = None
     """The user's own limit for an output. None if the mode's applies."""
+    memory: int | None = None
+    """An estimate of the peak bytes of a process that runs the model on the CPU. None from `verify`."""
+    notes: list[str] = field(default_factory=list)
+    """Which kernels are slow, and which options would take less memory."""
 
     @property
     def verified(self) -> bool | None:
@@ -85,6 +89,8 @@ class Report:
             "compression": self.compression,
             "source_weight_bytes": sum(self.compression.values()),
             "model_bytes": self.model_bytes,
+            "memory": self.memory,
+            "notes": self.notes,
             "ops": self.ops,
             "nodes": self.nodes,
             "verification": self.verdict.to_json() if self.verdict else None,
@@ -99,6 +105,9 @@ class Report:
             f"  {self.ops:,} MIL ops -> {self.nodes:,} ONNX nodes",
             f"  {size_text(sum(self.compression.values()))} of source weights -> {size_text(self.model_bytes)}",
         ]
+        if self.memory is not None:
+            lines.append(f"  about {size_text(self.memory)} of memory to run")
+        lines += [f"  note: {note}" for note in self.notes]
         lines += [f"  repaired {sentence}" for sentence in repair_sentences(repairs_json(self.repairs))]
         if self.tolerance:
             lines.append(f"  the tolerance is the user's own: {self.tolerance:g}")

@@ -48,7 +48,7 @@ class Summary:
     static: bool | None = None
     """Whether all of a source's inputs have fixed shapes."""
     memory: dict[str, int] | None = None
-    """For each weight mode, an estimate of the bytes that a source's weights take once loaded."""
+    """For each weight mode, an estimate of the peak bytes of a process that runs the converted model on the CPU."""
     files: list[str] | None = None
     """A converted model and its data files."""
     options: dict[str, Any] | None = None

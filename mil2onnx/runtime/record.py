@@ -35,6 +35,7 @@ class Record:
     repairs: tuple[Repair, ...] = ()
     data: Fingerprint | None = None  # of the external tensors
     tolerance: float | None = None  # the user's own limit for an output
+    in_place: tuple[str, ...] = ()  # the states whose input and output may share a buffer
     format: int = FORMAT
 
 
@@ -47,6 +48,7 @@ def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
         "random_weights": record.random_weights,
         **record.signature.to_json(),
         "transposed": {tensor: [origin.name, origin.order] for tensor, origin in record.transposed.items()},
+        "in_place": record.in_place,
         "repairs": [asdict(repair) for repair in record.repairs],
         "data": record.data and asdict(record.data),
         "tolerance": record.tolerance,
@@ -96,9 +98,17 @@ def _from_json(text: str, path: Path) -> Record:
     tolerance = data.get("tolerance")
     if tolerance is not None and not 0 < tolerance < math.inf:
         raise ValueError(f"a tolerance of {tolerance}")
-    function, random_weights = data["function"], data["random_weights"]
     return Record(
-        signature, options, function, random_weights, transposed, repairs, fingerprint, tolerance, data["format"]
+        signature,
+        options,
+        data["function"],
+        data["random_weights"],
+        transposed,
+        repairs,
+        fingerprint,
+        tolerance,
+        in_place=tuple(data.get("in_place", ())),
+        format=data["format"],
     )
 
 

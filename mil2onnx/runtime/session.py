@@ -71,26 +71,34 @@ class Session:
         with _explained("run the model", "check the inputs' sizes and values"):
             return dict(zip(self.outputs, self._session.run(None, dict(feeds)), strict=True))
 
-    def step(self, feeds: Mapping[str, Any], kept: Sequence[str]) -> dict[str, Any]:
-        """Like `run`, but the `kept` outputs stay in the runtime's own buffers, which later feeds may pass back."""
+    def step(self, feeds: Mapping[str, Any], kept: Sequence[str], in_place: Mapping[str, str]) -> dict[str, Any]:
+        """Like `run`, but the `kept` outputs stay in the runtime's own buffers, which later feeds may pass back.
+
+        `in_place` has, for some feeds, the kept output that is to overwrite it.
+        """
         import onnxruntime
 
         device = "cuda" if self.provider.uses_cuda else "cpu"
         with _explained("run the model", "check the inputs' sizes and values"):
-            binding = self._session.io_binding()
+            binding, buffers = self._session.io_binding(), {}
             for name, value in feeds.items():
+                if name in in_place:
+                    value = buffers[in_place[name]] = _in_main_memory(value)
                 if isinstance(value, onnxruntime.OrtValue):
                     binding.bind_ortvalue_input(name, value)
                 else:
                     binding.bind_cpu_input(name, value)
             for name in self.outputs:
-                if name in kept:
+                if name in buffers:
+                    binding.bind_ortvalue_output(name, buffers[name])
+                elif name in kept:
                     binding.bind_output(name, device, int(self.provider.options.get("device_id", 0)))
                 else:
                     binding.bind_output(name)
             self._session.run_with_iobinding(binding)
             results = zip(self.outputs, binding.get_outputs(), strict=True)
-            return {name: value if name in kept else value.numpy() for name, value in results}
+            # Those that were bound hold on to the arrays whose memory they are.
+            return {name: value if name in kept else value.numpy() for name, value in results} | buffers
 
     def close(self) -> None:
         """Lets go of the data files, which Windows cannot delete while they are mapped."""
@@ -106,6 +114,15 @@ class Session:
         on_cpu = collections.Counter(node["op_name"] for node in left if node["provider"] != CUDA)
         on_cuda = len(left) - on_cpu.total()
         return Placement(self.provider.name, len(nodes) - len(left), dict(on_cpu.most_common()), on_cuda)
+
+
+def _in_main_memory(value: Any) -> Any:
+    """An array or an OrtValue, as an OrtValue. It is copied only if it is on a device."""
+    from onnxruntime import OrtValue
+
+    if not isinstance(value, OrtValue):
+        return OrtValue.ortvalue_from_numpy(value)
+    return value if value.device_name() == "cpu" else OrtValue.ortvalue_from_numpy(value.numpy())
 
 
 def _start(model: bytes | str, name: str, options: Any, provider: Provider) -> Any:

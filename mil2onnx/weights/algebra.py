@@ -11,12 +11,14 @@ from ..mil.ir import Block
 from ..mil.types import BITS, NUMPY, Array, TensorType, is_float
 from .recipes import (
     Affine,
+    ComputedRows,
     Converted,
     Masked,
     Palette,
     Product,
     Reinterpreted,
     Reshaped,
+    RowRange,
     Selected,
     Sparse,
     Summed,
@@ -26,6 +28,7 @@ from .recipes import (
 
 SMALL = 1 << 14  # elements up to which a pass may compute with a constant
 LARGE = 1 << 20  # elements from which the memory that a weight takes at load shapes how it is stored
+_SHORTEST_CUT_ROW = 64  # a matrix with shorter rows is stored as one long row
 
 
 def parts(constant: Constant) -> list[Constant]:
@@ -41,7 +44,7 @@ def parts(constant: Constant) -> list[Constant]:
             return [constant.source, constant.mask]
         case Summed() | Product():
             return [constant.left, constant.right]
-        case Reinterpreted() | Reshaped() | Converted() | Transposed():
+        case Reinterpreted() | Reshaped() | Converted() | Transposed() | RowRange():
             return [constant.source]
     return []
 
@@ -49,6 +52,11 @@ def parts(constant: Constant) -> list[Constant]:
 def leaves(constant: Constant) -> list[Constant]:
     """The source's own tensors that a recipe draws on."""
     return [leaf for part in parts(constant) for leaf in leaves(part)] or [constant]
+
+
+def origin(constant: Constant) -> Constant:
+    """The tensor whose elements these are, in whatever shape."""
+    return constant.source if isinstance(constant, Reinterpreted | Reshaped) else constant
 
 
 def terms(constant: Constant) -> int:
@@ -83,6 +91,52 @@ def numbers(constant: Constant) -> Array:
 
 def converted(constant: Constant, dtype: str) -> Constant:
     return Converted(constant, dtype, NUMPY[dtype])
+
+
+def evaluated(constant: Constant) -> Constant:
+    """The same numbers as a tensor to store, in place of a recipe for nodes to carry out."""
+    return ComputedRows(constant.type, constant.rows)
+
+
+def in_row_ranges(matrix: Constant, most: int) -> list[Constant]:
+    """Parts of about `most` elements at most. A recipe that cannot be cut stays whole."""
+    count = matrix.type.dims[0]
+    unit = _row_unit(matrix)
+    if unit is None or matrix.type.size <= most:
+        return [matrix]
+    parts = -(-matrix.type.size // most)
+    step = -(-count // (parts * unit)) * unit
+    return [_row_range(matrix, range(start, min(start + step, count)), count) for start in range(0, count, step)]
+
+
+def _row_unit(matrix: Constant) -> int | None:
+    """The number of rows that share a table."""
+    count = matrix.type.dims[0]
+    if isinstance(matrix, Palette) and matrix.vector == 1:
+        stored, table = matrix.indices, matrix.table
+    elif isinstance(matrix, Affine):
+        stored, table = matrix.data, matrix.scale
+    else:
+        stored, table = matrix, None
+    if parts(origin(stored)) or stored.type.size < _SHORTEST_CUT_ROW * count:
+        return None
+    groups = 1 if table is None else table.type.dims[0]
+    return count // groups if groups > 1 else 1
+
+
+def _row_range(constant: Constant, rows: range, count: int) -> Constant:
+    """`rows` are of `count`. A table with fewer rows is cut in proportion."""
+    groups = constant.type.dims[0]
+    if groups == 1:
+        return constant
+    rows = range(rows.start * groups // count, rows.stop * groups // count)
+    match constant:
+        case Palette():
+            return Palette(_row_range(constant.indices, rows, groups), _row_range(constant.table, rows, groups))
+        case Affine():
+            offset = constant.offset and evaluated(_row_range(in_whole_bytes(constant.offset), rows, groups))
+            return Affine(_row_range(constant.data, rows, groups), _row_range(constant.scale, rows, groups), offset)
+    return RowRange(constant, rows)
 
 
 def _regrouped(blocks: tuple[int, ...], old: tuple[int, ...], new: tuple[int, ...]) -> tuple[int, ...] | None:

@@ -8,12 +8,23 @@ import numpy as np
 
 from ..errors import InvalidModelError
 from ..mil.constants import Constant, Immediate
-from ..mil.ir import Op
+from ..mil.ir import Block, Op, Value
+from ..mil.traits import Trait
 from ..mil.types import TensorType
 from .algebra import numbers, reshape
 from .recipes import Affine, Masked, Palette, Reinterpreted, Selected, Sparse
 
 _Maker = Callable[..., list[Constant]]
+
+
+def decoded_weights(body: Block) -> dict[Value, Constant]:
+    """The recipe for each result of the constexpr ops that no pass has replaced."""
+    decoded: dict[Value, Constant] = {}
+    for op in body.walk():
+        if op.has(Trait.DECOMPRESSES):
+            operands = {name: decoded.get(op[name]) or op[name].constant for name in op.inputs}
+            decoded.update(zip(op.outputs, recipes(op, operands), strict=True))
+    return decoded
 
 
 def recipes(op: Op, operands: Mapping[str, Constant | None]) -> list[Constant]:

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -75,6 +75,25 @@ class Recipe(Constant):
         step = max(1, math.prod(self.type.dims[1:]))
         first = start // step
         return self.rows(first, -(-stop // step)).reshape(-1)[start - first * step : stop - first * step]
+
+
+class ComputedRows(Recipe):
+    def __init__(self, type: TensorType, make: Callable[[int, int], Array]) -> None:
+        self.type, self._make = type, make
+
+    def rows(self, start: int, stop: int) -> Array:
+        return self._make(start, stop)
+
+
+class RowRange(Recipe):
+    """Some rows of a stored tensor."""
+
+    def __init__(self, source: Constant, rows: range) -> None:
+        self.source, self.range = source, rows
+        self.type = TensorType(source.type.dtype, (len(rows), *source.type.shape[1:]))
+
+    def rows(self, start: int, stop: int) -> Array:
+        return self.source.rows(self.range.start + start, self.range.start + stop)
 
 
 def _spread(blocks: Array, shape: tuple[int, ...], start: int, stop: int) -> Array:

@@ -22,6 +22,24 @@ class BitPlane(Constant):
         return self.source.flat(start, stop) >> self.shift & ((1 << self.width) - 1)
 
 
+class RowPlane(Recipe):
+    """One bit plane of a matrix, as bytes. Field k of a row's bytes holds the k-th run of that row's elements."""
+
+    def __init__(self, source: Constant, shift: int, width: int) -> None:
+        self.source, self.shift, self.width = source, shift, width
+        rows, columns = source.type.dims
+        self.type = TensorType("uint8", (rows, -(-columns * width // 8)))
+
+    def rows(self, start: int, stop: int) -> Array:
+        fields = self.source.rows(start, stop).view(np.uint8) >> self.shift & ((1 << self.width) - 1)
+        length = self.type.dims[1]
+        packed = np.zeros((stop - start, length), np.uint8)
+        for place in range(8 // self.width):
+            run = fields[:, place * length : (place + 1) * length]
+            packed[:, : run.shape[1]] |= run << (place * self.width)
+        return packed
+
+
 class Positions(ComputedWhole):
     """Where a sparse tensor's values go, as flat indices. Below one value in 32, these are smaller than the mask."""
 

@@ -30,12 +30,21 @@ def stacked_cache(w, squeeze=True, places=(0, 0, 0), layers=range(LAYERS), read_
 @pytest.mark.parametrize("at", [0, 5])
 def test_the_whole_cache_is_updated_once(w, optimised, squeeze, at):
     counts = optimised(stacked_cache(w, squeeze), at=[at])
-    assert (counts["slice_update"], counts["read_state"], counts["write_state"]) == (1, 1, 1)
+    assert (counts["put_rows"], counts["read_state"], counts["write_state"]) == (1, 1, 1)
 
 
 @pytest.mark.parametrize("difference", [{"places": (0, 1, 0)}, {"layers": (0, 2, 0)}, {"read_shift": 1}])
 def test_updates_that_differ_keep_their_meaning(w, optimised, difference):
-    assert optimised(stacked_cache(w, **difference), at=[2])["slice_update"] > 1
+    assert optimised(stacked_cache(w, **difference), at=[2])["put_rows"] > 1
+
+
+def test_layers_that_are_replaced_whole_are_written_together(w, optimised):
+    state, x = w.input("cache", (LAYERS, 2, 4), state=True), w.input("x", (2, 4))
+    for layer in range(LAYERS):
+        region = {"begin": [layer, 0, 0], "end": [layer + 1, 2, 4], "squeeze_mask": [True, False, False]}
+        x = w.tanh(w.add(x, w.slice_by_index(w.read_state(input=state), **region)))
+        w.write_state(input=state, data=w.slice_update(w.read_state(input=state), update=x, **region), results=0)
+    assert optimised(x)["slice_update"] == 1
 
 
 def test_the_whole_cache_never_becomes_fp32(w, tmp_path):

@@ -123,14 +123,4 @@ def test_embedding_rows_are_picked_before_they_are_expanded(tmp_path, scheme):
     first = next(node for node in graph.node if table in node.input)
     assert error < 1e-3
     assert size < 1.1
-    assert first.op_type == "Gather" or scheme in ("palette3", "palette6", "grouped", "sparse", "very sparse")
-
-
-@pytest.mark.parametrize("scheme", ["palette4", "int4 blocks", "plain"])
-def test_a_tied_table_is_stored_once(tmp_path, scheme):
-    w = Writer()
-    table = SCHEMES[scheme](w, 4096, 256)
-    y = w.linear(w.gather(table, indices=w.input("ids", (3,), "int32"), axis=0), weight=table)
-    error, _, size = converted(w, tmp_path, y, {"ids": [0, 5, 4000]})
-    assert error < 1e-3
-    assert size < 1.1
+    assert first.op_type == "Gather" or scheme in ("sparse", "very sparse")

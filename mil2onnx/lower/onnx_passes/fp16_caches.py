@@ -43,7 +43,7 @@ def _narrowed(nodes: list[Node], model: Model, outputs: set[str]) -> list[Node]:
         users = readers[node.outputs[0]]
         return node.outputs[0] not in outputs and all(_is_cast(user, _FP16) and id(user) in top for user in users)
 
-    stored: dict[str, str] = {}
+    stored: dict[str, Node] = {}
     for node in nodes:
         first, result = node.inputs[0] if node.inputs else "", node.outputs[0]
         if _is_cast(node, _FP32) and model.types[first] == "fp16":
@@ -58,10 +58,12 @@ def _narrowed(nodes: list[Node], model: Model, outputs: set[str]) -> list[Node]:
             continue
         elif not halves.keys().isdisjoint(node.inputs) and is_only_stored(node):
             inputs = [rounded(name) if model.types[name] == "fp32" else name for name in node.inputs]
-            stored[result] = fresh(result)
-            node = replace(node, inputs=inputs, outputs=[stored[result]])
+            node = stored[result] = replace(node, inputs=inputs, outputs=[fresh(result)])
+        elif first in stored and len(readers[first]) == 1:
+            stored[first].outputs = node.outputs
+            continue
         elif first in stored:
-            node = Node("Identity", [stored[first]], node.outputs, {})
+            node = Node("Identity", stored[first].outputs, node.outputs, {})
         rewritten.append(node)
     return rewritten
 

@@ -5,11 +5,10 @@ from typing import Any
 from ...mil.ir import Op
 from ...mil.ops import kinds_with
 from ...mil.traits import Trait
-from ...weights.constexpr import recipes
 from ..graph import Graph, Tensor
 from ..registry import lowers
 
 
 @lowers(*kinds_with(Trait.DECOMPRESSES))
-def constexpr(g: Graph, op: Op, **arguments: Any) -> list[Tensor]:
-    return [g.weight(recipe) for recipe in recipes(op, {name: arguments[name].constant for name in op.inputs})]
+def constexpr(g: Graph, op: Op, **_: Any) -> list[Tensor]:
+    return [g.weight(g.model.plan.decoded[value]) for value in op.outputs]

@@ -1,5 +1,8 @@
 """The ops that passes add."""
 
+import numpy as np
+
+from ...mil.infer.moves import is_by_position
 from ..graph import Graph, Tensor
 from ..helpers.rounding import rounded
 from ..helpers.views import along
@@ -23,3 +26,81 @@ def round_to(g: Graph, x: Tensor, dtype: str) -> Tensor:
 @lowers("embedding")
 def embedding(g: Graph, x: Tensor, indices: Tensor) -> Tensor:
     return picked_rows(g, x, indices)
+
+
+@lowers("put_rows")
+def put_rows(g: Graph, x: Tensor, rows: Tensor, positions: Tensor, axis: int, layers: tuple[int, ...]) -> Tensor:
+    places = [tuple(range(size or 0)) for size in x.sizes[:axis]]
+    if layers:
+        places[0] = layers
+
+    def indices() -> Tensor:
+        starts = np.stack(np.meshgrid(*places, [0], indexing="ij"), axis=-1).astype(np.int64)
+        return g.Add(starts, g.Mul(g.Unsqueeze(g.cast(positions, "int64"), [1]), [0] * axis + [1]))
+
+    return g.ScatterND(x, g.once((g, positions.name, *places), indices), rows)
+
+
+@lowers("pad_to")
+def pad_to(g: Graph, x: Tensor, count: Tensor, size: int) -> Tensor:
+    return g.Pad(x, g.Concat([0] * (2 * x.rank - 1), g.Sub([size], g.cast(count, "int64")), axis=0))
+
+
+@lowers("rotary")
+def rotary(g: Graph, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
+    if g.options.runtime.has_block_kernels and (turned := _rotary_kernel(g, x, cos, sin, interleaved)):
+        return turned
+    width = x.sizes[-1] or 0
+    pairs = np.arange(width) // 2 if interleaved else np.arange(width) % (width // 2)
+    is_first = np.arange(width) % 2 == 0 if interleaved else np.arange(width) < width // 2
+
+    def widened() -> tuple[Tensor, Tensor]:
+        signs = g.like(x, np.where(is_first, -1, 1))
+        return g.Gather(cos, pairs, axis=-1), g.Mul(g.Gather(sin, pairs, axis=-1), signs)
+
+    wide_cos, wide_sin = g.once((g, cos.name, sin.name, interleaved), widened)
+    if interleaved:
+        partners = g.Gather(x, np.arange(width) ^ 1, axis=-1)
+    else:
+        partners = g.Concat(*reversed(g.node("Split", [x], [x.dtype] * 2, axis=-1, num_outputs=2)), axis=-1)
+    return g.Add(g.Mul(x, wide_cos), g.Mul(partners, wide_sin))
+
+
+def _rotary_kernel(g: Graph, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor | None:
+    """For [batch, heads, positions, width], with angles that vary along the last two alone."""
+    if x.rank != 4 or not all(is_by_position(x.sizes, table.sizes) for table in (cos, sin)):
+        return None
+    tables = [_by_position(g, table) for table in (cos, sin)]
+    operands = [x, g.const([0], "int64"), *tables]
+    return g.node("RotaryEmbedding", operands, [x.dtype], "com.microsoft", interleaved=int(interleaved))[0]
+
+
+def _by_position(g: Graph, table: Tensor) -> Tensor:
+    return g.once((g, table.name, "by position"), lambda: g.Reshape(table, [-1, table.sizes[-1] or 0]))
+
+
+@lowers("cached_attention")
+def cached_attention(
+    g: Graph,
+    parts: tuple[Tensor, ...],
+    past_keys: Tensor,
+    past_values: Tensor,
+    total: Tensor,
+    cos: Tensor | None,
+    sin: Tensor | None,
+    heads: int,
+    scale: float,
+    interleaved: bool,
+) -> list[Tensor]:
+    lengths = g.once((total.name, "lengths"), lambda: [g.Sub(total, g.like(total, 1)), g.Squeeze(total, [0])])
+    return g.node(
+        "GroupQueryAttention",
+        [*(*parts, None, None)[:3], past_keys, past_values, *lengths, cos, sin],
+        ["fp32"] * 3,
+        "com.microsoft",
+        num_heads=heads,
+        kv_num_heads=past_keys.sizes[1],
+        scale=scale,
+        do_rotary=int(cos is not None),
+        rotary_interleaved=int(interleaved),
+    )

@@ -61,7 +61,10 @@ def scatter_along_axis(
     g: Graph, data: Tensor, indices: Tensor, updates: Tensor, axis: int, mode: str, validate_indices: bool
 ) -> Tensor:
     indices = _checked(g, indices, validate_indices)
-    return _combined(g, g.ScatterElements, data, indices, updates, mode, axis=axis % data.rank)
+    result = _combined(g, g.ScatterElements, data, indices, updates, mode, axis=axis % data.rank)
+    if mode == "update" and data.dtype == g.options.precision == "fp32" and None in data.sizes:
+        g.nodes[-1].operand_shape = data.sizes
+    return result
 
 
 def _are_distinct(indices: Tensor, depth: int) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from ...mil.constants import Constant, Immediate
 from ...mil.types import BITS, NUMPY, TensorType, is_float
 from ...weights import algebra
+from ...weights.blocks import has_zero_points
 from ...weights.recipes import (
     Affine,
     Masked,
@@ -18,6 +19,7 @@ from ...weights.recipes import (
     Product,
     Reinterpreted,
     Reshaped,
+    RowRange,
     Selected,
     Sparse,
     Summed,
@@ -26,6 +28,7 @@ from ...weights.recipes import (
 from ...weights.shared_indices import WORD, SharedIndices
 from ...weights.storage import BitPlane, Positions, byte_fields
 from ..graph import ELEMENT_TYPES, Graph, Tensor, carrier
+from . import planes
 
 # Below this, the nodes that expand a constant take more room than they save.
 _TINY = 64
@@ -33,14 +36,23 @@ _TINY = 64
 _WIDE = 8
 
 
-def encode(g: Graph, constant: Constant, name: str) -> Tensor:
-    """The constant in its carrier type."""
-    dtype = carrier(constant.type.dtype)
+def encode(g: Graph, constant: Constant, name: str, dtype: str | None = None) -> Tensor:
+    """The constant in its carrier type, or in another."""
+    dtype = dtype or carrier(constant.type.dtype)
     if constant.type.size <= _TINY and (not g.options.mode.uses_qdq or not algebra.parts(constant)):
         return g.const(constant.array().astype(NUMPY[dtype]), dtype)
     if not g.options.mode.keeps_encoding:
         return g.initializer(algebra.converted(constant, dtype), name)
+    if _is_in_planes(g, constant):
+        return planes.numbers(g, constant, dtype, name)
     return g.cast(expand(g, constant, name), dtype)
+
+
+def _is_in_planes(g: Graph, constant: Constant) -> bool:
+    """ONNX's 4-bit tensors cannot be kept from folding: no op takes one together with a computed operand."""
+    whole = constant.source if isinstance(constant, RowRange) else constant
+    is_stored = not algebra.parts(algebra.origin(whole))
+    return g.model.expands_on_each_run and BITS[constant.type.dtype] < 8 and is_stored
 
 
 def expand(g: Graph, constant: Constant, name: str) -> Tensor:
@@ -70,7 +82,25 @@ def expand(g: Graph, constant: Constant, name: str) -> Tensor:
             return g.Reshape(expand(g, constant.source, name), constant.type.dims)
         case Selected():
             return g.initializer(algebra.converted(constant, carrier(constant.type.dtype)), name)
-    return stored(g, constant, name)
+    if not g.model.expands_on_each_run:
+        return stored(g, constant, name)
+    if _is_in_planes(g, constant):
+        return planes.numbers(g, constant, "int32", name)
+    if isinstance(constant, RowRange):
+        return g.rows_on_each_run(stored(g, constant.source, name).shaped(constant.source.type.shape), constant.range)
+    return _stored_on_each_run(g, constant, name)
+
+
+def _stored_on_each_run(g: Graph, constant: Constant, name: str) -> Tensor:
+    first = _first_stored(g, constant, name)
+    return g.on_each_run(first.shaped(constant.type.shape))
+
+
+def _first_stored(g: Graph, constant: Constant, name: str) -> Tensor:
+    """The initializer, in the shape in which it was first asked for."""
+    dtype = constant.type.dtype
+    storable = constant if dtype in ELEMENT_TYPES else algebra.converted(constant, "fp32")
+    return g.once((algebra.origin(constant), dtype), lambda: g.initializer(storable, name))
 
 
 def stored(g: Graph, constant: Constant, name: str) -> Tensor:
@@ -78,11 +108,7 @@ def stored(g: Graph, constant: Constant, name: str) -> Tensor:
     dtype = constant.type.dtype
     if dtype not in ELEMENT_TYPES and not is_float(dtype):
         return _from_bit_planes(g, constant, name)
-    origin = constant.source if isinstance(constant, Reinterpreted | Reshaped) else constant
-    first = g.model.stored.get((origin, dtype))
-    if first is None:
-        held = constant if dtype in ELEMENT_TYPES else algebra.converted(constant, "fp32")
-        first = g.model.stored[origin, dtype] = g.initializer(held, name)
+    first = _first_stored(g, constant, name)
     if first.shape == constant.type.shape:
         return first
     return g.Reshape(_at_least_bytes(g, first), constant.type.dims)
@@ -99,10 +125,8 @@ def as_bytes(constant: Constant, shape: tuple[int, ...] | None = None) -> Consta
 def _from_bit_planes(g: Graph, constant: Constant, name: str) -> Tensor:
     """Unsigned fields of a width that ONNX has no type for, as uint8. Six bits are stored as four and two."""
     bits, shape, size = BITS[constant.type.dtype], constant.type.dims, constant.type.size
-    total, shift = None, 0
-    for width in (4, 2, 1):
-        if not bits & width:
-            continue
+    total = None
+    for shift, width in planes.plane_widths(bits):
         plane = constant if width == bits else BitPlane(constant, shift, width)
         if width == 4:
             fields = g.cast(g.initializer(plane, name), "uint8")
@@ -113,9 +137,33 @@ def _from_bit_planes(g: Graph, constant: Constant, name: str) -> Tensor:
                 fields = g.Slice(g.Reshape(fields, [-1]), [0], [size])
             fields = g.Reshape(fields, shape)
         total = fields if total is None else g.Add(total, fields)
-        shift += width
     assert total is not None
     return total
+
+
+def _tables_for_planes(g: Graph, palette: Palette, name: str) -> Tensor | None:
+    count = math.prod(palette.groups)
+    has_row_groups = palette.vector == 1 and count == palette.groups[0]
+    if not has_row_groups or not _is_in_planes(g, palette.indices) or planes.as_matrix(palette.indices)[0] % count:
+        return None
+    shape = (count, palette.entries)
+    # A single table is small, and is spread over the 256 bytes at load.
+    with g.model.expanding_on_each_run(count > 1):
+        return encode(g, algebra.reshape(palette.table, shape), f"{name}/table").shaped(shape)
+
+
+def column_runs(g: Graph, matrix: Constant, name: str) -> list[Tensor]:
+    """A matrix in fp32, made on each run, as one or two equal runs of its columns."""
+    fields = matrix.indices if isinstance(matrix, Palette) else matrix
+    with g.model.expanding_on_each_run():
+        has_halves = BITS[fields.type.dtype] == 4 and matrix.type.dims[1] % 2 == 0 and _is_in_planes(g, fields)
+        tables = None
+        if has_halves and planes.as_matrix(fields) == matrix.type.dims:
+            if isinstance(matrix, Palette):
+                tables = _tables_for_planes(g, matrix, name)
+            else:
+                tables = g.const(planes.field_values(fields.type.dtype, 0, 4)[None], "fp32")
+        return [encode(g, matrix, name, "fp32")] if tables is None else planes.halves(g, fields, tables, name)
 
 
 def _palette(g: Graph, palette: Palette, name: str) -> Tensor:
@@ -125,16 +173,21 @@ def _palette(g: Graph, palette: Palette, name: str) -> Tensor:
     def table(*dims: int) -> Tensor:
         return encode(g, algebra.reshape(palette.table, dims), f"{name}/table")
 
-    if palette.indices in g.model.shared_indices:
-        return _from_shared(g, table(palette.entries), *g.model.shared_indices[palette.indices], name)
+    has_row_groups = palette.vector == 1 and count == groups[0]
+    if (tables := _tables_for_planes(g, palette, name)) is not None:
+        return planes.looked_up(g, palette.indices, tables, f"{name}/indices")
+    if palette.indices in g.model.plan.shared_indices:
+        return _from_shared(g, table(palette.entries), *g.model.plan.shared_indices[palette.indices], name)
     indices = g.cast(expand(g, palette.indices, f"{name}/indices"), "int32")
     # GatherElements is several times as quick as Gather, but needs a copy of the table for each row.
     is_wide = len(shape) == 2 and shape[1] >= _WIDE * palette.entries and palette.type.size > algebra.SMALL
     if palette.vector == 1 and count == 1 and not is_wide:
         return g.Gather(table(palette.entries), indices)
-    if palette.vector == 1 and count == groups[0] and len(shape) > 1:
+    if has_row_groups and len(shape) > 1:
         # A table for each row needs no full-size tensor of offsets.
         rows = table(count, palette.entries)
+        if g.model.expands_on_each_run:
+            return g.Reshape(planes.gathered(g, rows.shaped((count, palette.entries)), indices, shape[0]), shape)
         if count < shape[0]:
             rows = g.Reshape(g.Tile(rows, [1, shape[0] // count]), [shape[0], palette.entries])
         if len(shape) == 2:
@@ -177,19 +230,26 @@ def _affine(g: Graph, affine: Affine, name: str) -> Tensor:
         return result
     # Not DequantizeLinear: ONNX Runtime fuses that with a MatMul into a kernel that rounds the activations.
     blocked, per_block = blocked_shapes(affine.type.dims, affine.scale.type.dims)
-    values = g.cast(expand(g, algebra.reshape(affine.data, blocked), f"{name}/data"), "fp32")
+    if g.model.expands_on_each_run:
+        values = g.Reshape(encode(g, affine.data, f"{name}/data", "fp32"), blocked)
+    else:
+        values = g.cast(expand(g, algebra.reshape(affine.data, blocked), f"{name}/data"), "fp32")
+
+    def table(constant: Constant, part: str) -> Tensor:
+        if g.model.expands_on_each_run:  # in its own shape, which an embedding may pick rows from
+            return g.Reshape(encode(g, constant, f"{name}/{part}", "fp32"), per_block)
+        return encode(g, algebra.reshape(constant, per_block), f"{name}/{part}", "fp32")
+
     if affine.offset is not None:
-        values = g.Sub(values, g.cast(encode(g, algebra.reshape(affine.offset, per_block), f"{name}/offset"), "fp32"))
-    values = g.Mul(values, encode(g, algebra.reshape(affine.scale, per_block), f"{name}/scale"))
+        values = g.Sub(values, table(affine.offset, "offset"))
+    values = g.Mul(values, table(affine.scale, "scale"))
     return values if blocked == affine.type.dims else g.Reshape(values, affine.type.dims)
 
 
 def dequantize_linear(g: Graph, affine: Affine, name: str) -> Tensor | None:
     """The weight as a DequantizeLinear node, if its blocks run along one axis and its offset is a zero point."""
     data, shape, blocks = affine.data, affine.type.dims, affine.scale.type.dims
-    if data.type.dtype not in ("int4", "uint4", "int8", "uint8") or isinstance(data, Sparse):
-        return None
-    if affine.offset is not None and affine.offset.type.dtype != data.type.dtype:
+    if not has_zero_points(affine):
         return None
     varying = [axis for axis, count in enumerate(blocks) if count > 1]
     coarse = [axis for axis, count in enumerate(blocks) if count < shape[axis]]
@@ -222,6 +282,12 @@ def _scatter(g: Graph, base: Tensor, sparse: Sparse, name: str) -> Tensor:
     if sparse.values.type.size == 0:
         return base
     shape = sparse.type.dims
+    if g.model.expands_on_each_run:  # flat positions take a quarter of the memory, and no arithmetic
+        positions, values = (
+            g.initializer(Positions(sparse), f"{name}/positions"),
+            encode(g, sparse.values, f"{name}/values"),
+        )
+        return g.Reshape(g.ScatterElements(g.Reshape(base, [-1]), positions, values, reduction="add"), shape)
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     positions = g.cast(g.initializer(Positions(sparse), f"{name}/positions"), "int64")
     indices = g.Mod(g.Div(g.Unsqueeze(positions, [1]), strides), shape)
@@ -232,14 +298,17 @@ def _sparse(g: Graph, sparse: Sparse, name: str) -> Tensor:
     dtype, count, size = carrier(sparse.type.dtype), sparse.values.type.size, sparse.type.size
 
     def zeros(*shape: int) -> Tensor:
-        return g.ConstantOfShape(shape, value=Immediate(np.zeros(1, NUMPY[dtype])), dtype=dtype)
+        sizes = g.const(shape, "int64")
+        if g.model.expands_on_each_run:
+            sizes = g.on_each_run(sizes)
+        return g.ConstantOfShape(sizes, value=Immediate(np.zeros(1, NUMPY[dtype])), dtype=dtype)
 
     if _has_few_values(sparse):
         return _scatter(g, zeros(*sparse.type.dims), sparse, name)
     # Not NonZero: ONNX Runtime cannot foresee the size of its result, and so would run it on every prediction.
     sparse.check(sparse.count(size))
     bits = g.once("bits", lambda: g.cast(g.const(byte_fields(1)), "int32"))
-    mask = g.cast(stored(g, as_bytes(sparse.mask), f"{name}/mask"), "int32")
+    mask = g.cast(expand(g, as_bytes(sparse.mask), f"{name}/mask"), "int32")
     in_each_byte = g.Gather(g.ReduceSum(bits, [1], keepdims=1), mask)
     before = g.CumSum(in_each_byte, 0, exclusive=1)
     # A set bit counts on from its byte's first value. A clear one counts back from the end, into the zeros there.

@@ -1,35 +1,39 @@
-"""The kernels of `linear`, where nearly all of a large model's time goes."""
+"""The kernels of `linear`, where nearly all of a large model's time goes. There is one for each `Form`."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from ...mil.constants import Constant
-from ...mil.types import is_float
 from ...weights import algebra, integers
 from ...weights.recipes import Affine
 from ..graph import Graph, Tensor
-from .encodings import dequantize_linear, expand
+from ..helpers.sizes import sizes_of
+from ..helpers.views import reshaped
+from .encodings import column_runs, expand
+from .kernels import Blocks, block_operands, column_operands
+from .plan import FEW_ROWS, MOST_EXPANDED_AT_ONCE, Form, row_count
+from .splitting import with_split_activations
 
-# A smaller layer costs too little to be worth any loss of accuracy.
-_LEAST_FOR_INTEGERS = 1 << 12
 _SMALLEST_SCALE = 1e-20
+# ONNX Runtime holds a weight twice while it packs it at load.
+_MOST_AT_LOAD = 1 << 24
+# MatMulNBits' accuracy levels: the type that it may round activations to.
+_FP32_ACTIVATIONS, _INT8_ACTIVATIONS = 1, 4
+# With 8 bits, the kernel for fp32 activations expands its whole weight slowly first, so it takes over much later.
+_SPLIT_UP_TO = {4: 2 * FEW_ROWS, 8: 96}
 
 
 def linear_layer(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """x times the transposed weight, plus the bias, in floats. A kernel that cannot take a weight returns None."""
-    constant, mode = weight.constant, g.options.mode
-    result = None
-    if constant is not None and is_float(constant.type.dtype):
-        if mode.multiplies_integers and constant.type.size >= _LEAST_FOR_INTEGERS:
-            result = _INTEGER_KERNELS[g.options.runtime.integer_kernel](g, x, constant, bias)
-        elif mode.uses_qdq:
-            result = _dequantized(g, x, constant, bias)
-        elif mode.is_exact and mode.keeps_encoding and g.options.precision == "fp32":
-            result = _scaled_after(g, x, constant, bias)
-    return result or _gemm(g, x, g.cast(weight, x.dtype), bias)
+    """x times the transposed weight, plus the bias, in floats."""
+    constant = weight.constant
+    if constant is None or constant not in g.model.plan.forms:
+        return _gemm(g, x, g.cast(weight, x.dtype), bias)
+    return _KERNELS[g.model.plan.form(constant)](g, x, constant, bias)
 
 
-def _biased(g: Graph, product: Tensor, bias: Tensor | None) -> Tensor:
-    return product if bias is None else g.Add(product, bias)
+def _biased(g: Graph, result: Tensor, bias: Tensor | None) -> Tensor:
+    return result if bias is None else g.Add(result, bias)
 
 
 def _gemm(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -38,93 +42,161 @@ def _gemm(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return g.Gemm(x, weight, bias, transB=1)
     outputs, inputs = weight.sizes
     assert outputs is not None and inputs is not None
-    product = g.Gemm(g.Reshape(x, [-1, inputs]), weight, bias, transB=1)
+    result = g.Gemm(g.Reshape(x, [-1, inputs]), weight, bias, transB=1)
     leading = x.sizes[:-1]
     if leading.count(None) <= 1 and 0 not in leading:
-        return g.Reshape(product, [-1 if size is None else size for size in leading] + [outputs])
-    return g.Reshape(product, g.Concat(g.Shape(x, end=-1), [outputs], axis=0), allowzero=1)
+        return g.Reshape(result, [-1 if size is None else size for size in leading] + [outputs])
+    return g.Reshape(result, g.Concat(g.Shape(x, end=-1), [outputs], axis=0), allowzero=1)
 
 
-def _scaled_after(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor | None:
-    """A scale for each row goes on the result. Applied to a large weight, it would double the memory at load."""
-    if (
-        not isinstance(weight, Affine)
-        or weight.offset
-        or weight.scale.type.dims[1] != 1
-        or weight.type.size < algebra.LARGE
-    ):
+def _row_scales(g: Graph, weight: Constant) -> np.ndarray | None:
+    """A scale for each row, if it can go on the result. That saves a pass over the weight, and a copy of it."""
+    if not isinstance(weight, Affine) or weight.offset or weight.scale.type.dims[1] != 1:
         return None
-    scale, shift = algebra.numbers(weight.scale).reshape(-1), None if bias is None else bias.values()
-    if not (np.abs(scale) > _SMALLEST_SCALE).all() or (bias is not None and shift is None):
+    options = g.options
+    if weight.type.size < algebra.LARGE or options.precision != "fp32" or not options.mode.keeps_encoding:
         return None
-    name = f"{g.model.scope}/weight"
-    data = g.once((weight.data, "fp32"), lambda: g.root.cast(expand(g.root, weight.data, f"{name}/data"), "fp32"))
-    product = _gemm(g, x, data.shaped(weight.type.shape), None if shift is None else g.const(shift / scale))
-    return g.Mul(product, g.weight(algebra.reshape(weight.scale, scale.shape)))
+    scales = algebra.numbers(weight.scale).reshape(-1)
+    return scales if scales.size in (1, weight.type.dims[0]) and (np.abs(scales) > _SMALLEST_SCALE).all() else None
 
 
-def _dequantized(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor | None:
-    """Providers fuse DequantizeLinear only when it feeds a MatMul directly, so the integers are stored transposed."""
-    if not isinstance(weight, Affine):
-        return None
+def _expanded(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
+    """The weight in fp32, whether that is made at load or on each run."""
+    plan, name = g.model.plan, f"{g.model.scope}/weight"
+    uses, is_at_load = plan.uses[weight], plan.form(weight) is Form.AT_LOAD
+    if is_at_load and (uses.is_looked_up or uses.has_others or not g.options.mode.keeps_encoding):
+        return _gemm(g, x, g.cast(g.weight(weight), x.dtype), bias)
+    scales = _row_scales(g, weight)
+    matrix = weight.data if scales is not None and isinstance(weight, Affine) else weight
+    most = _MOST_AT_LOAD if is_at_load else MOST_EXPANDED_AT_ONCE
+    parts = g.once((matrix, "parts"), lambda: algebra.in_row_ranges(matrix, most))
+    if is_at_load and scales is None and len(parts) == 1:
+        return _gemm(g, x, g.cast(g.weight(weight), x.dtype), bias)
 
-    def make() -> Tensor | None:
-        data, scale = algebra.transpose(weight.data, (1, 0)), algebra.transpose(weight.scale, (1, 0))
-        columns = Affine(data, scale, weight.offset and algebra.transpose(weight.offset, (1, 0)))
-        return dequantize_linear(g.root, columns, f"{g.model.scope}/weight")
-
-    columns = g.once((weight, "columns"), make)
-    return columns and _biased(g, g.MatMul(x, columns), bias)
-
-
-def _as_integers(g: Graph, weight: Constant) -> Constant | None:
-    return g.once((weight, "integers"), lambda: weight if integers.exact_blocks(weight) else integers.rounded(weight))
-
-
-def _for_fusing(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor | None:
-    """Standard ops, which ONNX Runtime and OpenVINO turn into their own integer kernels."""
-    whole = _as_integers(g, weight)
-    return _dequantized(g, x, whole, bias) if whole else None
-
-
-def _by_blocks(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor | None:
-    """ONNX Runtime's own kernel, which rounds the activations with a scale for each block."""
-    whole = _as_integers(g, weight)
-    blocks = integers.exact_blocks(whole) if whole else None
-    if blocks is None:
-        return None
-
-    def make() -> list[Tensor | None]:
-        parts = {"data": blocks.data, "scale": blocks.scales, "offset": blocks.zeros}
-        return [g.initializer(part, f"{g.model.scope}/weight/{name}") if part else None for name, part in parts.items()]
-
-    operands, (outputs, inputs) = g.once((weight, "blocks"), make), weight.type.dims
-    settings = {"K": inputs, "N": outputs, "bits": blocks.bits, "block_size": blocks.size, "accuracy_level": 4}
-    return g.node("MatMulNBits", [x, *operands, None, bias], [x.dtype], "com.microsoft", **settings)[0]
+    rows = x if x.rank == 2 else g.once((g, x.name, "rows"), lambda: g.Reshape(x, [-1, weight.type.dims[1]]))
+    early_bias = _before_scales(g, bias, scales) if len(parts) == 1 else None
+    results = []
+    for part in parts:
+        runs = [_at_load(g, part, name)] if is_at_load else column_runs(g.root, part, name)
+        results.append(_summed_over_runs(g, rows, runs, early_bias))
+    result = g.Concat(*results, axis=1) if len(results) > 1 else results[0]
+    if scales is not None and isinstance(weight, Affine):
+        result = g.Mul(result, g.weight(algebra.reshape(weight.scale, scales.shape)))
+    if early_bias is None:
+        result = _biased(g, result, bias)
+    return result if x.rank == 2 else reshaped(g, result, [*sizes_of(g, x, range(x.rank - 1)), weight.type.dims[0]])
 
 
-def _by_rows(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
+def _before_scales(g: Graph, bias: Tensor | None, scales: np.ndarray | None) -> Tensor | None:
+    """The bias as Gemm can add it, which saves a pass over the result."""
+    if bias is None or scales is None:
+        return bias
+    values = bias.values()
+    return None if values is None else g.const(values / scales)
+
+
+def _at_load(g: Graph, matrix: Constant, name: str) -> Tensor:
+    return g.once((matrix, "fp32"), lambda: g.root.cast(expand(g.root, matrix, name), "fp32"))
+
+
+def _summed_over_runs(g: Graph, rows: Tensor, runs: list[Tensor], total: Tensor | None) -> Tensor:
+    """`runs` are equal runs of a weight's columns."""
+    count, pieces = len(runs), [rows]
+    if count > 1:
+        pieces = g.once(
+            (g, rows.name, count), lambda: g.node("Split", [rows], [rows.dtype] * count, axis=1, num_outputs=count)
+        )
+    for piece, run in zip(pieces, runs, strict=True):
+        total = g.Gemm(piece, run, total, transB=1)
+    assert total is not None
+    return total
+
+
+def _matmul_nbits(g: Graph, x: Tensor, operands: Blocks, bias: Tensor | None, accuracy_level: int) -> Tensor:
+    outputs, count, _ = operands.data.sizes
+    assert count is not None
+    (result,) = g.node(
+        "MatMulNBits",
+        [x, operands.data, operands.scales, operands.zeros, None, bias],
+        [x.dtype],
+        "com.microsoft",
+        K=count * operands.size,
+        N=outputs,
+        bits=operands.bits,
+        block_size=operands.size,
+        accuracy_level=accuracy_level,
+    )
+    return result
+
+
+def _exact_blocks(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
+    plan, operands, rows = g.model.plan, block_operands(g, weight), row_count(x.sizes)
+
+    def for_few(inner: Graph) -> Tensor:
+        def multiply(parts: Tensor) -> Tensor:
+            return _matmul_nbits(inner, parts, operands, None, _INT8_ACTIVATIONS)
+
+        return _biased(inner, with_split_activations(inner, x, operands.size, weight.type.dims[0], multiply), bias)
+
+    def for_many(inner: Graph) -> Tensor:
+        return _matmul_nbits(inner, x, operands, bias, _FP32_ACTIVATIONS)
+
+    if not plan.splits(weight, rows):
+        return for_many(g)
+    if rows is not None or (operands.bits == 8 and not plan.has_two_kernels):
+        return for_few(g)
+    if not plan.has_two_kernels:
+        return for_many(g)
+    is_few = g.Less(g.Size(x), _SPLIT_UP_TO[operands.bits] * weight.type.dims[1] + 1)
+    few, many = g.subgraph([], lambda inner: [for_few(inner)]), g.subgraph([], lambda inner: [for_many(inner)])
+    return g.If(is_few, then_branch=few, else_branch=many, dtype=x.dtype)
+
+
+def _rounded_blocks(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
+    return _matmul_nbits(g, x, block_operands(g, weight), bias, _INT8_ACTIVATIONS)
+
+
+def _dequantized(g: Graph, weight: Constant) -> Tensor:
+    return g.once((weight, "dequantized"), lambda: column_operands(g, weight).dequantized(g.root))
+
+
+def _columns(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
+    return _biased(g, g.MatMul(x, _dequantized(g, weight)), bias)
+
+
+def _split_columns(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
+    size, columns = column_operands(g, weight).size, _dequantized(g, weight)
+    return _biased(g, with_split_activations(g, x, size, weight.type.dims[0], lambda y: g.MatMul(y, columns)), bias)
+
+
+def _rounded_rows(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
     """One scale for each row of either operand. Less accurate than blocks, but the only fast kernel without VNNI."""
 
-    def make() -> tuple[Tensor, Tensor]:
+    def store() -> tuple[Tensor, Tensor]:
         rows, name = integers.per_row(weight), f"{g.model.scope}/weight"
-        return g.root.cast(g.initializer(rows.data, f"{name}/data"), "int8"), g.initializer(
-            rows.scales, f"{name}/scale"
-        )
+        data = g.root.cast(g.initializer(rows.data, f"{name}/data"), "int8")
+        return data, g.initializer(rows.scales, f"{name}/scale")
 
     def quantize() -> tuple[Tensor | None, list[Tensor]]:
         # DynamicQuantizeLinear has one scale for the whole tensor, so the rows are first brought to one size.
-        size = None
-        if any(size != 1 for size in x.sizes[:-1]):
+        size, evened = None, x
+        if row_count(x.sizes) != 1:
             size = g.Max(g.ReduceMax(g.Abs(x), [-1], keepdims=1), g.like(x, _SMALLEST_SCALE))
-        return size, g.node(
-            "DynamicQuantizeLinear", [x if size is None else g.Div(x, size)], ["uint8", "fp32", "uint8"]
-        )
+            evened = g.Div(x, size)
+        return size, g.node("DynamicQuantizeLinear", [evened], ["uint8", "fp32", "uint8"])
 
-    data, scales = g.once((weight, "rows"), make)
+    data, scales = g.once((weight, "rows"), store)
     size, (quantized, scale, zero) = g.once((g, x.name), quantize)
-    product = g.Mul(g.cast(g.MatMulInteger(quantized, data, zero), "fp32"), g.Mul(scale, scales))
-    return _biased(g, product if size is None else g.Mul(product, size), bias)
+    result = g.Mul(g.cast(g.MatMulInteger(quantized, data, zero), "fp32"), g.Mul(scale, scales))
+    return _biased(g, result if size is None else g.Mul(result, size), bias)
 
 
-_INTEGER_KERNELS = {"dequantize_linear": _for_fusing, "blocks": _by_blocks, "rows": _by_rows}
+_KERNELS: dict[Form, Callable[[Graph, Tensor, Constant, Tensor | None], Tensor]] = {
+    Form.AT_LOAD: _expanded,
+    Form.ON_EACH_RUN: _expanded,
+    Form.BLOCKS: _exact_blocks,
+    Form.SPLIT_COLUMNS: _split_columns,
+    Form.COLUMNS: _columns,
+    Form.ROUNDED_BLOCKS: _rounded_blocks,
+    Form.ROUNDED_ROWS: _rounded_rows,
+}

@@ -24,7 +24,7 @@ from .rules import (
 )
 
 
-@infers("identity", "reverse_sequence")
+@infers("identity", "reverse_sequence", "put_rows", "rotary")
 def unchanged(op: Op) -> Shape:
     return op["x"].shape
 
@@ -245,6 +245,22 @@ def gather_nd(op: Op) -> Shape | None:
         return None
     need(0 <= batch <= min(len(x) - depth, len(picks)), f"has {depth} coordinates and {batch} batch_dims")
     return (*picks, *x[batch + depth :])
+
+
+def is_by_position(x: Shape, angles: Shape) -> bool:
+    """Whether `rotary` has one row of angles for each position on the last axis but one, and shares it otherwise."""
+    return angles[-2:-1] == x[-2:-1] and set(angles[:-2]) <= {1}
+
+
+@infers("cached_attention")
+def cached_attention(op: Op) -> list[Shape]:
+    cache = op["past_keys"].shape
+    return [(1, None, product([op.settings["heads"], cache[-1]])), cache, cache]
+
+
+@infers("pad_to")
+def pad_to(op: Op) -> Shape:
+    return (*op["x"].shape[:-1], op.settings["size"])
 
 
 @infers("embedding")

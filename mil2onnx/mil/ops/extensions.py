@@ -1,7 +1,7 @@
 """Ops of our own, which passes add. A source that names one is refused like any unknown op."""
 
-from ..schema import Family, choice, integer, number, operand, optional
-from ..traits import ELEMENTWISE, EXACT, JUMPS, MOVES, NORMALIZES, ROUNDED, Role
+from ..schema import Family, choice, flag, integer, integers, number, operand, optional, variadic
+from ..traits import ELEMENTWISE, EXACT, JUMPS, MOVES, NONE, NORMALIZES, ROUNDED, Role
 from ..types import NARROW_FLOATS
 
 op = Family("extensions", is_extension=True)
@@ -12,3 +12,36 @@ op("rms_norm", ["x", optional("gamma"), integer("axis"), number("epsilon")], NOR
 op("embedding", ["x", operand("indices", Role.INDEX)], MOVES, EXACT)
 # The nearest value of a narrow float type, where rounding decides a result.
 op("round_to", ["x", choice("dtype", " ".join(NARROW_FLOATS))], ELEMENTWISE | JUMPS, EXACT)
+# x with `rows` at these positions along an axis, which are not negative. Where one repeats, so does its row. With
+# `layers`, only those entries of the first axis change.
+op(
+    "put_rows",
+    ["x", "rows", operand("positions", Role.INDEX), integer("axis"), integers("layers")],
+    NONE,
+    EXACT,
+)
+# Zeros after the last axis, which has `count` elements, up to `size`.
+op("pad_to", ["x", operand("count", Role.SIZE), integer("size")], NONE, EXACT)
+# Turns the last axis's elements in pairs, by angles of which `cos` and `sin` have one for each pair. A pair is two
+# neighbours if `interleaved`, and otherwise one element from each half.
+op("rotary", ["x", operand("cos"), operand("sin"), flag("interleaved")], NONE, ROUNDED)
+# Causal attention, with a cache of [1, groups, positions, width] for its keys and one for its values. `parts` are the
+# query, key and value of the new tokens, each [1, tokens, heads or groups * width], or the three joined. `total` counts
+# the old tokens and the new. `cos` and `sin` have a row for each, and turn the query and the key as `rotary` does.
+# The results are the heads' outputs, joined, and both caches. Only genai's form has it, and that is never interpreted.
+op(
+    "cached_attention",
+    [
+        variadic("parts"),
+        "past_keys",
+        "past_values",
+        operand("total", Role.SIZE),
+        optional("cos"),
+        optional("sin"),
+        integer("heads"),
+        number("scale"),
+        flag("interleaved", False),
+    ],
+    NONE,
+    ROUNDED,
+)

@@ -30,16 +30,16 @@ def _unrepeated(b: Rewriter, value: Value) -> Value | None:
     """[batch, groups, rows, columns], if `value` is that with each group repeated for its heads."""
     merge = b.local(value, "reshape")
     tile = merge and b.local(merge["x"], "tile")
-    if not tile or value.rank != 4 or tile.output.rank != 5 or tile["x"].rank != 5:
+    if not tile or value.rank != 4 or tile["x"].rank not in (4, 5) or tile.output.rank != tile["x"].rank:
         return None
-    batch, groups, one, *matrix = tile["x"].shape
-    repeats = tile.output.shape[2]
+    batch, groups, one, *matrix = (1, *tile["x"].shape)[-5:]
+    repeats = tile.output.shape[-3]
     if one != 1 or not groups or not repeats or value.shape != (batch, groups * repeats, *matrix):
         return None
     # A size that is not known could be repeated, or regrouped, without the shapes showing it.
-    if not is_pinned(value.shape) or (None in value.shape and not _repeats_only(tile["reps"], 2)):
+    if not is_pinned(value.shape) or (None in value.shape and not _repeats_only(tile["reps"], tile.output.rank - 3)):
         return None
-    return b.reshape(tile["x"], (batch, groups, *matrix)) if tile.output.shape[3:] == tuple(matrix) else None
+    return b.reshape(tile["x"], (batch, groups, *matrix)) if tile.output.shape[-2:] == tuple(matrix) else None
 
 
 def _repeats_only(reps: Value, axis: int) -> bool:

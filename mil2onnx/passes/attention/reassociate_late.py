@@ -14,7 +14,7 @@ _LEAST_FOR_A_BRANCH = 1 << 22
 
 def run(function: Function, options: Options) -> None:
     # The second order needs the weight as floats, and a nested graph is always in fp32.
-    if options.mode.is_exact and options.precision == "fp32":
+    if options.mode.is_exact and options.mode.expands_at_load and options.precision == "fp32":
         rules.apply(function, options)
         branches.sink(function.body)
 

@@ -15,7 +15,7 @@ from ...mil.ir import Function, Op, Value
 from ...mil.traits import Trait
 from ...mil.types import Shape, TensorType, integer_range, is_integer
 from .axes import axes_of, is_pinned, perm_of, permuted
-from .patterns import integers, slice_bounds, slice_mask, small, whole_axes
+from .patterns import has_unit_strides, integers, slice_bounds, slice_mask, small, whole_axes
 
 LONGEST = 64  # entries: enough for any shape
 _INT32 = np.iinfo(np.int32)
@@ -96,6 +96,8 @@ class Sizes:
             start, end, step = (self.entries(op[name]) for name in ("start", "end", "step"))
             length = start and end and step == (ONE,) and _difference(end[0], start[0])
             return [length] if length and length.low >= 0 else None
+        if op.has(Trait.SCATTERS):
+            return list(self.dims(op["data"]))
         if "x" not in op.inputs:
             return None
         x: list[Size | None] = list(self.dims(op["x"]))
@@ -107,7 +109,7 @@ class Sizes:
                 width = self.dims(op["y"])[-2 if op.settings["transpose_y"] else -1]
                 batch: list[Size | None] = [None] * (op.output.rank - 2)
                 return [*batch, height, width]
-            case "softmax" | "layer_norm" | "identity":
+            case "softmax" | "layer_norm" | "rms_norm" | "rotary" | "identity":
                 return x
             case "transpose":
                 return list(permuted(x, perm_of(op)))
@@ -118,7 +120,7 @@ class Sizes:
                     x.insert(axis, ONE)
                 return x
             case "slice_by_index" | "slice_by_size":
-                return _sliced(op, self.dims(op["x"]))
+                return self._sliced(op)
             case "gather" if not op.settings["batch_dims"]:
                 (axis,) = axes_of(op)
                 return [*x[:axis], *self.dims(op["indices"]), *x[axis + 1 :]]
@@ -127,8 +129,30 @@ class Sizes:
             case "tile" if (counts := self.entries(op["reps"])) and len(counts) == len(x):
                 return [size and _product(size, count) for size, count in zip(x, counts, strict=True)]
             case "reshape" if wanted := self.entries(op["shape"]):
-                return [size if size.low > 0 else None for size in wanted]
+                has_elements = Size(None, -1) in wanted or all(size and size.low > 0 for size in x)
+                kept = x if has_elements and len(x) == len(wanted) else [None] * len(wanted)  # a zero keeps a size
+                sure = [size if size.low > 0 else None for size in wanted]
+                return [old if size == ZERO else new for size, old, new in zip(wanted, kept, sure, strict=True)]
         return None
+
+    def _sliced(self, op: Op) -> list[Size | None]:
+        sizes, whole, is_by_index = self.dims(op["x"]), whole_axes(op), op.kind == "slice_by_index"
+        result: list[Size | None] = [
+            size if at in whole else Size(Unknown(0, size.high)) for at, size in enumerate(sizes)
+        ]
+        if not is_by_index:
+            return result
+        begins, ends = self.entries(op["begin"]), self.entries(op["end"])
+        if begins and ends and len(begins) == len(ends) == len(sizes) and has_unit_strides(op):
+            for axis, (begin, end) in enumerate(zip(begins, ends, strict=True)):
+                is_from_start = slice_mask(op, "begin_mask")[axis] or begin == ZERO
+                if (
+                    is_from_start
+                    and not slice_mask(op, "end_mask")[axis]
+                    and 0 <= end.low <= end.high <= sizes[axis].low
+                ):
+                    result[axis] = end
+        return [size for size, is_gone in zip(result, slice_mask(op, "squeeze_mask"), strict=True) if not is_gone]
 
     def entries(self, value: Value) -> Entries | None:
         """The elements of a short vector of integers or booleans, or of a scalar."""
@@ -168,13 +192,6 @@ class Sizes:
             columns = zip(*(entries * (value.tensor.size // len(entries)) for entries in operands), strict=True)
             return list(itertools.starmap(_RULES[op.kind], columns))
         return None
-
-
-def _sliced(op: Op, sizes: Entries) -> list[Size | None]:
-    whole = whole_axes(op)
-    squeezed = slice_mask(op, "squeeze_mask") if op.kind == "slice_by_index" else (False,) * len(sizes)
-    kept = [(axis, size) for axis, size in enumerate(sizes) if not squeezed[axis]]
-    return [size if axis in whole else Size(Unknown(0, size.high)) for axis, size in kept]
 
 
 def _keeps_unknown(old: Shape, new: Shape) -> bool:

@@ -1,0 +1,59 @@
+"""Finds the layers that are too sensitive for integer kernels, by running the function with their rounding simulated.
+
+A trained transformer has a few very large activations, which cost the others in their block most of their 8 bits. How
+much that matters depends on the layer, and on its depth. The squares of the layers' errors add up, so each run of
+layers is measured once, and its share is divided among them by the error that each makes in its own result.
+"""
+
+import numpy as np
+
+from ..lower.weights.plan import Plan
+from ..mil.constants import Constant
+from ..mil.ir import Function
+from ..options import Options
+from ..verification import typical_inputs
+from ..verification.policy import INTEGER
+from .simulator import Simulator
+
+_SHARE_OF_LIMIT = 0.7  # the rest is for inputs that are harder than these
+_GROUPS = 4
+_MOST_ATTEMPTS = 4
+_AIM = 0.9  # of the budget, since the shares are estimates
+
+
+def sensitive_weights(source: Function, function: Function, options: Options, limit: float | None) -> set[Constant]:
+    """The weights of `function`, which is `source` optimised, to leave exact for verification's limit or another."""
+    plan = Plan(function, options)
+    layers = {
+        op: weight
+        for op in function.body.walk()
+        if op.kind == "linear" and (weight := plan.constant(op["weight"])) and plan.rounds(weight)
+    }
+    input_sets = typical_inputs(source) if layers else []
+    if not input_sets:
+        return set()
+    simulator = Simulator(function, plan, layers, input_sets)
+    weights, budget = list(dict.fromkeys(layers.values())), _SHARE_OF_LIMIT * (limit or INTEGER.limit)
+    error = simulator.error(weights)
+    if error <= budget:
+        return set()
+    shares = _shares(simulator, weights)
+    rounded = sorted(weights, key=lambda weight: shares[weight] / weight.type.size)
+    for _ in range(_MOST_ATTEMPTS):
+        totals = np.cumsum([shares[weight] for weight in rounded])
+        allowed = totals[-1] * (_AIM * budget / error) ** 2
+        rounded = rounded[: np.searchsorted(totals, allowed)]
+        if not rounded or (error := simulator.error(rounded)) <= budget:
+            break
+    return set(weights) - set(rounded)
+
+
+def _shares(simulator: Simulator, weights: list[Constant]) -> dict[Constant, float]:
+    """What each weight adds to the square of the error."""
+    shares = {}
+    for places in np.array_split(np.arange(len(weights)), min(_GROUPS, len(weights))):
+        group = [weights[place] for place in places]
+        own = [simulator.own_errors[weight] for weight in group]
+        factor = simulator.error(group) ** 2 / (sum(own) or 1)
+        shares.update({weight: error * factor for weight, error in zip(group, own, strict=True)})
+    return shares

@@ -1,0 +1,102 @@
+"""Runs a function in the interpreter, with some layers' operands rounded as integer kernels round them."""
+
+import collections
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from .. import reference
+from ..lower.weights.plan import Form, Plan
+from ..mil.constants import Constant
+from ..mil.ir import Function, Op
+from ..mil.types import Array
+from ..weights import blocks, integers
+
+_SAMPLED_ROWS = 64
+_LEVELS = 127
+
+Inputs = Mapping[str, Array]
+
+
+class Simulator:
+    def __init__(
+        self, function: Function, plan: Plan, layers: dict[Op, Constant], input_sets: Sequence[Inputs]
+    ) -> None:
+        self._function, self._plan, self._layers, self._input_sets = function, plan, layers, input_sets
+        gauge = _Gauge(plan, layers)
+        self._exact = [self._run(inputs, gauge) for inputs in input_sets]
+        self.own_errors = gauge.errors
+
+    def error(self, rounded: Collection[Constant]) -> float:
+        """Of the worst output or state."""
+        chosen = set(rounded)
+        tap = _Rounding(self._plan, {op: weight for op, weight in self._layers.items() if weight in chosen})
+        errors = [0.0]
+        for inputs, exact in zip(self._input_sets, self._exact, strict=True):
+            results = zip(self._run(inputs, tap), exact, strict=True)
+            errors += [_relative_error(result, wanted) for result, wanted in results if result.shape == wanted.shape]
+        return max(errors)
+
+    def _run(self, inputs: Inputs, tap: reference.Tap) -> list[Array]:
+        outputs, states = reference.run(self._function, inputs, tap=tap)
+        return [array for array in (*outputs.values(), *states.values()) if array.dtype.kind == "f"]
+
+
+def _relative_error(result: Array, wanted: Array) -> float:
+    counted = np.isfinite(wanted) & np.isfinite(result) & ((wanted != 0) | (result != 0))
+    result, wanted = result[counted].astype(np.float64), wanted[counted].astype(np.float64)
+    return float(np.linalg.norm(result - wanted) / (np.linalg.norm(wanted) or 1))
+
+
+class _Rounding:
+    """Rounds the operands of these layers as their kernels would."""
+
+    def __init__(self, plan: Plan, layers: dict[Op, Constant]) -> None:
+        self._plan, self._layers = plan, layers
+
+    def operand(self, op: Op, parameter: str, array: Array) -> Array:
+        weight = self._layers.get(op)
+        if weight is None or parameter == "bias":
+            return array
+        width, by_rows = weight.type.dims[1], self._plan.form(weight) is Form.ROUNDED_ROWS
+        if parameter == "weight":
+            return integers.after_rounding(weight, array, by_rows=by_rows)
+        size = width if by_rows else blocks.exact_block_size(weight) or blocks.block_size(width)
+        values = array.reshape(-1, size or width)
+        steps = np.abs(values).max(axis=1, keepdims=True) / _LEVELS
+        return np.asarray(np.rint(values / np.where(steps > 0, steps, 1)) * steps).reshape(array.shape)
+
+    def result(self, op: Op, array: Array) -> Array:
+        return array
+
+
+class _Gauge:
+    """Changes nothing. It measures the square of the error that rounding would make in each layer's own result."""
+
+    def __init__(self, plan: Plan, layers: dict[Op, Constant]) -> None:
+        self._layers, self._rounding = layers, _Rounding(plan, layers)
+        self.errors: dict[Constant, float] = collections.defaultdict(float)
+        self._rows: Array | None = None
+        self._weight_parts: list[Array] = []
+        self._differences: list[Array] = []
+
+    def operand(self, op: Op, parameter: str, array: Array) -> Array:
+        if op in self._layers and parameter == "x":
+            rows = array.reshape(-1, array.shape[-1])
+            self._rows = rows[:: len(rows) // _SAMPLED_ROWS + 1]
+        elif op in self._layers and parameter == "weight":
+            self._weight_parts.append(array)
+        while self._rows is not None and self._weight_parts:
+            part, rounded = self._weight_parts.pop(), self._rounding.operand
+            product = rounded(op, "x", self._rows) @ rounded(op, "weight", part).T
+            self._differences.append(product - self._rows @ part.T)
+        return array
+
+    def result(self, op: Op, array: Array) -> Array:
+        if op in self._layers and array.size:
+            # Against the median, since outliers in the result would hide what the other elements lose.
+            typical = np.median(np.abs(array)) or np.abs(array).max() or 1
+            error = np.mean(np.square(np.concatenate(self._differences, axis=1) / typical))
+            self.errors[self._layers[op]] += float(np.nan_to_num(error, posinf=0))
+        self._rows, self._differences = None, []
+        return array

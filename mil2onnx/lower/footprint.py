@@ -1,0 +1,74 @@
+"""What a converted model will cost to run, and which other options would cost less."""
+
+import collections
+import enum
+from dataclasses import dataclass, replace
+
+from ..mil.constants import Constant
+from ..mil.ir import Function
+from ..options import Options
+from .memory import peak_memory, stored_bytes
+from .weights.plan import MANY_ROWS, Form, Plan, bits, is_few
+
+_LEAST_WORTH_CUTTING = 256 << 20
+_SEVERAL = 2  # times the weights' own size
+_WORTHWHILE_SHARE = 0.75  # of the memory, that other options may take and still be worth a mention
+_LEAST_NOTICED = 1 << 22  # weights in a slow kernel
+
+
+class Slowdown(enum.Enum):
+    """A kernel that the options call for, and that is slower than fp32."""
+
+    EXPANDED_FOR_FEW_ROWS = enum.auto()
+    SPLIT_FOR_MANY_ROWS = enum.auto()
+    INTEGERS_FOR_MANY_ROWS = enum.auto()
+
+
+@dataclass(frozen=True)
+class Footprint:
+    memory: int  # bytes, at the peak
+    slowdowns: tuple[Slowdown, ...] = ()
+    leaner: tuple[tuple[Options, int], ...] = ()  # exact options that would take much less memory, and how much
+    exact_layers: int = 0  # that a lossy mode left exact
+
+
+def footprint(function: Function, sized: Function, plan: Plan) -> Footprint:
+    """`sized` is the function with its default shapes."""
+    memory = peak_memory(sized, plan)
+    is_swollen = memory > max(_LEAST_WORTH_CUTTING, _SEVERAL * sum(map(stored_bytes, plan.forms)))
+    leaner = _leaner(function, sized, plan.options, memory) if is_swollen else ()
+    return Footprint(memory, _slowdowns(plan), leaner, len(plan.exact))
+
+
+def _leaner(function: Function, sized: Function, options: Options, memory: int) -> tuple[tuple[Options, int], ...]:
+    """The first costs no speed, and the second may."""
+    worthwhile = []
+    for other in (replace(options, weights="compact", target="ort"), replace(options, weights="packed", target="ort")):
+        estimate = peak_memory(sized, Plan(function, other))
+        if estimate <= _WORTHWHILE_SHARE * memory:
+            worthwhile.append((other, estimate))
+            memory = estimate
+    return tuple(worthwhile)
+
+
+def _slowdowns(plan: Plan) -> tuple[Slowdown, ...]:
+    sizes: collections.Counter[Slowdown] = collections.Counter()
+    for weight in plan.forms:
+        if slowdown := _slowdown(weight, plan):
+            sizes[slowdown] += weight.type.size
+    return tuple(slowdown for slowdown in Slowdown if sizes[slowdown] >= _LEAST_NOTICED)
+
+
+def _slowdown(weight: Constant, plan: Plan) -> Slowdown | None:
+    rows = plan.uses[weight].rows
+    may_be_many = not all(map(is_few, rows))
+    match plan.form(weight):
+        case Form.ON_EACH_RUN if any(count is None or count < MANY_ROWS for count in rows):
+            return Slowdown.EXPANDED_FOR_FEW_ROWS
+        case Form.SPLIT_COLUMNS if may_be_many:
+            return Slowdown.SPLIT_FOR_MANY_ROWS
+        case Form.BLOCKS if may_be_many and bits(weight) == 8 and not plan.has_two_kernels:
+            return Slowdown.SPLIT_FOR_MANY_ROWS
+        case Form.ROUNDED_BLOCKS | Form.COLUMNS if may_be_many and plan.options.mode.multiplies_integers:
+            return Slowdown.INTEGERS_FOR_MANY_ROWS
+    return None

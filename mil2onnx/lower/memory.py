@@ -1,0 +1,96 @@
+"""Estimates the peak memory of a process that loads a converted model and runs it on ONNX Runtime's CPU provider.
+
+The factors were fitted to the measurements in docs/weights.md.
+"""
+
+from ..mil.constants import Constant
+from ..mil.cost import elements
+from ..mil.ir import Block, Function, Value
+from ..mil.traits import Trait
+from ..mil.types import BITS, StateType, TensorType
+from ..weights import algebra, blocks
+from ..weights.recipes import Affine
+from .weights.plan import MOST_EXPANDED_AT_ONCE, Form, Plan
+
+_FP32 = 4
+_PROCESS = 60 << 20  # Python, NumPy and ONNX Runtime
+_EACH_OP = 16 << 10  # its nodes, in the graph and in the session
+_EACH_WEIGHT_MADE_ON_EACH_RUN = 96 << 10  # likewise
+_LOST_IN_FOLDING = 0.12  # of the expanded weights: the last stages' intermediates, and the holes that they leave
+_COPIES_WHILE_EXPANDING = 3
+_COPIES_OF_ACTIVATIONS = 2  # the first run's stay in the arena when the second plans one block for them all
+_COPIES_OF_STATES = 2  # the old and the new
+_ROUNDED_BLOCK = 64
+
+
+def peak_memory(function: Function, plan: Plan) -> int:
+    """In bytes. A size that is still unknown counts as 1."""
+    weights = [weight for weight in plan.forms if plan.is_used_whole(weight)]
+    made_later = [weight for weight in weights if plan.form(weight) is Form.ON_EACH_RUN]
+    largest_made = max((weight.type.size for weight in made_later), default=0)
+    graph = _EACH_OP * sum(1 for _ in function.body.walk()) + _EACH_WEIGHT_MADE_ON_EACH_RUN * len(made_later)
+    states = sum(_bytes(value) for value in function.body.inputs if isinstance(value.type, StateType))
+    working = _live_bytes(function.body) * _COPIES_OF_ACTIVATIONS + states * _COPIES_OF_STATES
+    working += min(largest_made, MOST_EXPANDED_AT_ONCE) * _FP32 * _COPIES_WHILE_EXPANDING
+    held = sum(_held_bytes(weight, plan) for weight in weights)
+    return int(_PROCESS + graph + held + max(working, _loading_bytes(weights, plan)))
+
+
+def stored_bytes(weight: Constant) -> int:
+    return sum(leaf.type.nbytes for leaf in algebra.leaves(weight))
+
+
+def _held_bytes(weight: Constant, plan: Plan) -> float:
+    match plan.form(weight):
+        case Form.AT_LOAD:
+            is_dequantized_later = plan.options.mode.uses_qdq and blocks.has_zero_points(weight)
+            return stored_bytes(weight) if is_dequantized_later else weight.type.size * _FP32
+        case Form.ON_EACH_RUN:
+            return stored_bytes(weight)
+        case Form.ROUNDED_ROWS:
+            return weight.type.size
+        case Form.BLOCKS if plan.has_two_kernels and None in plan.uses[weight].rows and plan.splits(weight, None):
+            return 2 * _block_bytes(weight)
+        case Form.SPLIT_COLUMNS | Form.COLUMNS if plan.uses[weight].is_looked_up:
+            return _block_bytes(weight) + weight.type.size
+    return _block_bytes(weight)
+
+
+def _block_bytes(weight: Constant) -> float:
+    """The integers as a kernel packs them, with a scale and a sum for each block."""
+    size = blocks.exact_block_size(weight)
+    bits = blocks.bits(weight) if size and isinstance(weight, Affine) else 8
+    return weight.type.size * (bits / 8 + 2 * _FP32 / (size or _ROUNDED_BLOCK))
+
+
+def _loading_bytes(weights: list[Constant], plan: Plan) -> float:
+    """What loading holds beside the finished weights."""
+    at_load = [weight for weight in weights if plan.form(weight) is not Form.ON_EACH_RUN]
+    largest = max((_held_bytes(weight, plan) for weight in at_load), default=0)
+    if not plan.options.mode.keeps_encoding:
+        return largest
+    expanded = sum(_held_bytes(weight, plan) for weight in at_load if plan.form(weight) is Form.AT_LOAD)
+    return largest + expanded * _LOST_IN_FOLDING
+
+
+def _bytes(value: Value) -> int:
+    """As it is declared."""
+    return elements(value.shape) * BITS[value.dtype] // 8
+
+
+def _live_bytes(block: Block) -> int:
+    """The most that computed tensors take at one time."""
+    last_readers = {value: op for op in block.ops for value in op.reads()}
+    sizes: dict[Value, int] = {}
+    live = peak = 0
+    for op in block.ops:
+        if op.has(Trait.DECOMPRESSES | Trait.STATEFUL):
+            continue
+        tensors = [value for value in op.outputs if isinstance(value.type, TensorType)]
+        sizes.update({value: elements(value.shape) * _FP32 for value in tensors})
+        live += sum(sizes[value] for value in tensors)
+        if not op.has(Trait.RESHAPES):
+            peak = max(peak, live + max((_live_bytes(inner) for inner in op.blocks), default=0))
+        finished = {value for value in op.reads() if last_readers[value] is op and value not in block.outputs}
+        live -= sum(sizes.pop(value, 0) for value in finished)
+    return peak

@@ -1,0 +1,194 @@
+"""Chooses the form of each weight, from its encoding, the rows that it multiplies and the options."""
+
+import collections
+import enum
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from ...mil.constants import Constant
+from ...mil.cost import elements
+from ...mil.ir import Function, Op, Value
+from ...mil.traits import Trait
+from ...mil.types import BITS, is_float
+from ...options import Options
+from ...weights import algebra, blocks
+from ...weights.constexpr import decoded_weights
+from ...weights.recipes import Affine
+from ...weights.shared_indices import share_indices
+
+# The limits below were measured on two cores with AVX2. docs/weights.md has the figures.
+FEW_ROWS = 6  # up to which split activations beat fp32, though they double the arithmetic
+MANY_ROWS = 512  # from which expanding a weight on each run adds less than a sixth to its product
+# A larger weight is expanded a part at a time, since that takes up to three times its size in fp32.
+MOST_EXPANDED_AT_ONCE = 1 << 23
+_LEAST_KEPT = 1 << 12  # elements. A smaller weight costs less than the nodes that would keep it compressed
+LEAST_FOR_SPLITTING = 1 << 18  # on a smaller one, the nodes that split the activations cost more than they save
+_BEYOND_THE_CACHE = 1 << 23  # weights in a model. Fewer stay in the processor's cache, where fp32 is as fast
+_MOST_DUPLICATED_BYTES = 1 << 28  # of integers that ONNX Runtime may pack twice, for few rows and for many
+
+
+class Form(enum.Enum):
+    AT_LOAD = enum.auto()  # fp32, from constant nodes that the runtime folds
+    ON_EACH_RUN = enum.auto()  # fp32, made just before its layer and dropped after
+    BLOCKS = enum.auto()  # MatMulNBits, exact
+    SPLIT_COLUMNS = enum.auto()  # DequantizeLinear and MatMul, exact with split activations
+    COLUMNS = enum.auto()  # DequantizeLinear and MatMul, which providers fuse as they see fit
+    ROUNDED_BLOCKS = enum.auto()  # MatMulNBits with 8-bit activations
+    ROUNDED_ROWS = enum.auto()  # MatMulInteger, with a scale for each row of both operands
+
+
+_ROUNDED_FORMS = {"dequantize_linear": Form.COLUMNS, "blocks": Form.ROUNDED_BLOCKS, "rows": Form.ROUNDED_ROWS}
+
+
+@dataclass(frozen=True)
+class Uses:
+    rows: tuple[int | None, ...]  # for each linear layer that multiplies by the weight; None is flexible
+    is_looked_up: bool  # by an embedding
+    has_others: bool
+
+
+def row_count(x_shape: Iterable[int | None]) -> int | None:
+    leading = tuple(x_shape)[:-1]
+    return None if None in leading else elements(leading)
+
+
+def is_few(rows: int | None) -> bool:
+    return rows is not None and rows <= FEW_ROWS
+
+
+class Plan:
+    """With `shares_data`, other functions must find the same bytes for a weight, so rows decide nothing about them.
+
+    A mode that multiplies integers treats the weights in `exact` as the default mode would.
+    """
+
+    def __init__(
+        self, function: Function, options: Options, *, shares_data: bool = False, exact: Collection[Constant] = ()
+    ) -> None:
+        self.options, self._shares_data, self.exact = options, shares_data, exact
+        self.decoded = decoded_weights(function.body)
+        self.uses = self._find_uses(function)
+        saturating = self._may_saturate(function)
+        self._unsigned: dict[Constant, Constant] = {weight: blocks.unsigned(weight) for weight in saturating}
+        multiplied = [weight for weight, uses in self.uses.items() if uses.rows]
+        self._is_large = sum(weight.type.size for weight in multiplied) >= _BEYOND_THE_CACHE
+        # A model with a state is called once for each token or frame.
+        self._takes_steps = function.has_states
+        integer_bytes = sum(weight.data.type.nbytes for weight in multiplied if isinstance(weight, Affine))
+        # Whether a layer with flexible rows holds a kernel for few rows and one for many.
+        self.has_two_kernels = options.mode.expands_at_load and integer_bytes <= _MOST_DUPLICATED_BYTES
+        self.forms = {weight: self._choose(weight, uses) for weight, uses in self.uses.items()}
+        expanded = [
+            weight for weight, form in self.forms.items() if form is Form.AT_LOAD and self.is_used_whole(weight)
+        ]
+        may_share = options.mode.keeps_encoding and not shares_data
+        self.shared_indices = share_indices(expanded, algebra.used_once(function.body)) if may_share else {}
+
+    def constant(self, value: Value) -> Constant | None:
+        return self.decoded.get(value) or value.constant
+
+    def stored(self, weight: Constant) -> Constant:
+        """The same numbers, as the file is to hold them."""
+        return self._unsigned.get(weight, weight)
+
+    def form(self, weight: Constant) -> Form:
+        return self.forms.get(weight, Form.AT_LOAD)
+
+    def rounds(self, weight: Constant) -> bool:
+        """Whether the mode gave it a kernel that rounds its activations."""
+        return self.options.mode.multiplies_integers and self.form(weight) in _ROUNDED_FORMS.values()
+
+    def is_used_whole(self, weight: Constant) -> bool:
+        """Whether some op needs the whole weight, and not just rows of it."""
+        return weight in self.uses and (bool(self.uses[weight].rows) or self.uses[weight].has_others)
+
+    def splits(self, weight: Constant, rows: int | None) -> bool:
+        """Whether an exact block kernel is given split activations, at least for few rows."""
+        options = self.options
+        may_split = options.mode.expands_at_load and options.precision == "fp32"
+        is_worthwhile = weight.type.size >= LEAST_FOR_SPLITTING or bits(weight) == 8
+        return may_split and is_worthwhile and (rows is None or is_few(rows))
+
+    def _may_saturate(self, function: Function) -> list[Affine]:
+        """The int8 weights that a fused kernel would multiply by activations above 127.
+
+        Without VNNI, x86 adds two such products in 16 bits. Its kernel for unsigned weights is slower, but right.
+        """
+        layers = (op for op in function.body.walk() if op.has(Trait.MULTIPLIES) and "weight" in op.inputs)
+        weights = (
+            self.constant(op["weight"]) for op in layers if self.options.mode.uses_qdq and _has_all_levels(op["x"])
+        )
+        return [
+            w for w in weights if isinstance(w, Affine) and blocks.has_zero_points(w) and w.data.type.dtype == "int8"
+        ]
+
+    def _find_uses(self, function: Function) -> dict[Constant, Uses]:
+        readers: dict[Constant, list[tuple[Op | None, str]]] = collections.defaultdict(list)
+        for block in function.body.blocks():
+            for op in block.ops:
+                for name in () if op.has(Trait.DECOMPRESSES) else op.inputs:
+                    for constant in filter(None, map(self.constant, op.many(name))):
+                        readers[constant].append((op, name))
+            for constant in filter(None, map(self.constant, block.outputs)):
+                readers[constant].append((None, ""))
+        return {constant: _uses(listed) for constant, listed in readers.items() if constant.type.size >= _LEAST_KEPT}
+
+    def _choose(self, weight: Constant, uses: Uses) -> Form:
+        mode = self.options.mode
+        is_layer = bool(uses.rows) and is_float(weight.type.dtype)
+        if is_layer and mode.multiplies_integers and weight not in self.exact:
+            form = _ROUNDED_FORMS[self.options.runtime.integer_kernel]
+            if form is Form.ROUNDED_ROWS or blocks.block_size(weight.type.dims[1]):
+                return form
+        if is_layer and mode.uses_qdq and blocks.has_zero_points(weight):
+            return Form.COLUMNS
+        if is_layer and not uses.has_others and mode.keeps_encoding and not mode.uses_qdq:
+            return self._exact_layer(weight, uses.rows)
+        return self._otherwise
+
+    @property
+    def _otherwise(self) -> Form:
+        return Form.AT_LOAD if self.options.mode.expands_at_load else Form.ON_EACH_RUN
+
+    def _exact_layer(self, weight: Constant, rows: tuple[int | None, ...]) -> Form:
+        options = self.options
+        has_blocks = blocks.exact_block_size(weight) is not None
+        if not options.runtime.has_block_kernels:
+            takes_few = all(is_few(count) or (count is None and self._takes_steps) for count in rows)
+            pays = takes_few and self._is_large and weight.type.size >= LEAST_FOR_SPLITTING
+            # ONNX Runtime fuses a DequantizeLinear that has one reader.
+            is_splittable = has_blocks and len(rows) == 1 and self.splits(weight, None) and not self._shares_data
+            return Form.SPLIT_COLUMNS if pays and is_splittable else self._otherwise
+        if has_blocks:
+            # The kernel for 8 bits and fp32 activations is slower than expanding the weight first.
+            is_quick = bits(weight) == 4 or any(self.splits(weight, count) for count in rows)
+            return Form.BLOCKS if is_quick or self._shares_data or options.precision == "fp16" else Form.ON_EACH_RUN
+        has_many = all(count is not None and count >= MANY_ROWS for count in rows)
+        return Form.ON_EACH_RUN if has_many and not self._shares_data else self._otherwise
+
+
+def _has_all_levels(x: Value) -> bool:
+    """Whether activations are quantised, and not just to the 128 levels that follow a relu."""
+    while x.op is not None and x.op.has(Trait.MOVES | Trait.POOLS) and "x" in x.op.inputs:
+        x = x.op["x"]
+    if x.op is None or x.op.kind != "dequantize":
+        return False
+    quantize = x.op["input"].op
+    if quantize is None or quantize.kind != "quantize" or quantize.output.dtype != "int8":
+        return True
+    zero, source = quantize.get("zero_point"), quantize["input"].op
+    is_centred = zero is None or (
+        zero.constant is not None and zero.tensor.size == 1 and not zero.constant.array().any()
+    )
+    return not (is_centred and source is not None and source.kind == "relu")
+
+
+def bits(weight: Constant) -> int:
+    return BITS[algebra.leaves(weight)[0].type.dtype]
+
+
+def _uses(readers: list[tuple[Op | None, str]]) -> Uses:
+    layers = [op for op, name in readers if op and (op.kind, name) == ("linear", "weight") and is_float(op["x"].dtype)]
+    lookups = [op for op, name in readers if op and (op.kind, name) == ("embedding", "x")]
+    rows = tuple(row_count(op["x"].shape) for op in layers)
+    return Uses(rows, bool(lookups), len(layers) + len(lookups) < len(readers))

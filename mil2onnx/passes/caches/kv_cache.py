@@ -1,0 +1,120 @@
+"""Updates a stacked cache once, and reads each layer's part from the old one.
+
+Written naively, each layer's update copies the cache of every layer. This takes the updates that `row_updates` leaves:
+those of a whole layer, or of a fixed place in it.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...mil.ir import Op, Value
+from ...mil.types import NUMPY
+from ..core.driver import Rewriter, Rules
+from ..core.patterns import slice_mask
+from .spans import MASKS, Span, spans_of
+
+rules = Rules(needs_sizes=True)
+run = rules.apply
+
+
+@dataclass(frozen=True)
+class _LayerUpdate:
+    """A slice_update of one position along the first axis."""
+
+    op: Op
+    layer: int
+    spans: list[Span]  # of the other axes
+
+
+def _layer_update(b: Rewriter, cache: Value) -> _LayerUpdate | None:
+    op = b.local(cache, "slice_update")
+    spans = spans_of(b, op) if op and (cache.shape[0] or 0) > 1 else None
+    if not op or not spans or spans[0].index is None:
+        return None
+    return _LayerUpdate(op, spans[0].index, spans[1:])
+
+
+@dataclass(frozen=True)
+class _History:
+    """A cache as a chain of updates: what it started as, and each layer's updates in order."""
+
+    start: Value
+    by_layer: dict[int, tuple[Op, ...]]
+
+
+def _history(b: Rewriter, cache: Value) -> _History:
+    """Each is remembered, so that the next layer's read need not walk the whole chain again."""
+    updates, earlier = [], cache
+    while earlier not in b.memo and (update := _layer_update(b, earlier)) is not None:
+        updates.append(update)
+        earlier = update.op["x"]
+    known = b.memo.get(earlier) or _History(earlier, {})
+    by_layer = dict(known.by_layer)
+    for update in reversed(updates):
+        by_layer[update.layer] = (*by_layer.get(update.layer, ()), update.op)
+    b.memo[cache] = history = _History(known.start, by_layer)
+    return history
+
+
+def _on_layers(b: Rewriter, op: Op, layers: range) -> dict[str, object]:
+    """A slice's arguments, with another range of the first axis, which is not squeezed."""
+    arguments: dict[str, object] = {}
+    for name, bound in (("begin", layers.start), ("end", layers.stop)):
+        rest = b.op("slice_by_size", x=op[name], begin=[1], size=[op["x"].rank - 1])
+        arguments[name] = b.op("concat", values=[b.const(np.array([bound], NUMPY[op[name].dtype])), rest], axis=0)
+    for name in MASKS:
+        arguments[name] = (False, *slice_mask(op, name)[1:])
+    return arguments
+
+
+def _new_rows(b: Rewriter, update: Op) -> Value:
+    """What an update writes, with the axis of layers that it may have left out."""
+    return b.expand(update["update"], [0]) if slice_mask(update, "squeeze_mask")[0] else update["update"]
+
+
+@rules("slice_by_index")
+def read_one_layer(b: Rewriter, op: Op) -> Value | None:
+    """update(update(cache, 0, a), 1, b)[1]  ->  update(cache[1], b)"""
+    spans, cache = spans_of(b, op), op["x"]
+    if not spans or spans[0].index is None or cache.rank < 2 or not _layer_update(b, cache):
+        return None
+    layer, history = spans[0].index, _history(b, cache)
+    cache = history.start
+    if layer >= (cache.shape[0] or 0):
+        return None
+    others = cache.rank - 1
+    part = b.op("slice_by_size", x=cache, begin=[layer] + [0] * others, size=[1] + [-1] * others)
+    for own in history.by_layer.get(layer, ()):
+        part = b.again(own, part.shape, x=part, update=_new_rows(b, own), **_on_layers(b, own, range(1)))
+    arguments = _on_layers(b, op, range(1)) | {"squeeze_mask": op.settings["squeeze_mask"]}
+    return b.again(op, x=part, **arguments)
+
+
+def _consecutive(numbers: Iterable[int]) -> list[range]:
+    runs: list[range] = []
+    for number in sorted(numbers):
+        start = runs.pop().start if runs and runs[-1].stop == number else number
+        runs.append(range(start, number + 1))
+    return runs
+
+
+@rules("write_state")
+def write_layers_together(b: Rewriter, op: Op) -> Sequence[Value] | None:
+    """A chain of updates at the same place in each layer  ->  one update for each run of layers"""
+    cache = op["data"]
+    latest = _layer_update(b, cache)
+    if latest is None:
+        return None
+    updates: dict[int, Op] = {}
+    while (update := _layer_update(b, cache)) and update.layer not in updates and update.spans == latest.spans:
+        updates[update.layer], cache = update.op, update.op["x"]
+    runs = _consecutive(updates)
+    if len(runs) == len(updates) or max(updates) >= (cache.shape[0] or 0):
+        return None
+    for layers in runs:
+        first = updates[layers.start]
+        joined = b.op("concat", values=[_new_rows(b, updates[layer]) for layer in layers], axis=0)
+        cache = b.again(first, cache.shape, x=cache, update=joined, **_on_layers(b, first, layers))
+    return b.again_all(op, [], data=cache)

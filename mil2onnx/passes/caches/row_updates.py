@@ -1,0 +1,260 @@
+"""Finds the updates that write a few rows of a state, however they are spelled, and makes each state take one.
+
+A layer then reads its part of the old state, and puts its own rows into that copy. So the state can be written last,
+and in place.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...mil.ir import Op, Value
+from ...mil.traits import Trait
+from ..core.driver import Rewriter, Rules
+from ..core.patterns import integers
+from .narrowing import Prefix, narrowed
+from .spans import WHOLE, Span, spans_of
+
+rules = Rules(needs_sizes=True)
+run = rules.apply
+
+
+def _is_cache(b: Rewriter, value: Value) -> bool:
+    """A state of a fixed shape, with any rows put into it, or one layer of that."""
+    is_layer = ("layer", value) in b.memo
+    return (
+        value.tensor.is_static and 0 not in value.shape and (is_layer or bool(b.local(value, "read_state", "put_rows")))
+    )
+
+
+def _put(b: Rewriter, cache: Value, rows: Value, positions: Value, axis: int, layers: Sequence[int] = ()) -> Value:
+    shape: list[int | None] = list(cache.shape)
+    shape[axis] = positions.shape[0]
+    if layers:
+        shape[0] = len(layers)
+    return b.op("put_rows", x=cache, rows=b.reshape(rows, shape), positions=positions, axis=axis, layers=tuple(layers))
+
+
+def _all_positions(b: Rewriter, size: int) -> Value:
+    return b.op("range_1d", start=0, end=size, step=1)
+
+
+def _entry(b: Rewriter, vector: Value, index: int) -> Value:
+    return b.op("slice_by_size", x=vector, begin=[index], size=[1])
+
+
+def _positions(b: Rewriter, update: Op, axis: int, span: Span, count: int | None) -> Value:
+    """Those that a slice_update writes. All layers that write the same ones get one value."""
+    size = update["x"].tensor.dims[axis]
+    earlier: Value | None = b.memo.get((span, size))
+    if earlier is not None and earlier.op is not None and b.is_in_block(earlier.op):
+        return earlier
+    begin, end = (_entry(b, update[name], axis) for name in ("begin", "end"))
+    if span.is_squeezed:
+        positions = b.op("gather", x=_all_positions(b, size), indices=begin)
+    else:
+        masks: dict[str, Any] = {"begin_mask": [span.begin is None], "end_mask": [span.end is None]}
+        positions = b.op(
+            "slice_by_index", x=_all_positions(b, size), begin=begin, end=end, **masks, result_shape=(count,)
+        )
+        b.memo["end", positions] = span.end
+    b.memo[span, size] = positions
+    return positions
+
+
+def _layer_and_rest(cache: Value, spans: list[Span]) -> tuple[int | None, list[Span]]:
+    """The one layer that the spans take, if they do, and the spans with that axis whole."""
+    layer, count = spans[0].index, cache.shape[0] or 0
+    if layer is None or layer >= count:
+        return None, spans
+    return (layer if count > 1 else None), [WHOLE, *spans[1:]]
+
+
+@rules("slice_update")
+def sliced_rows(b: Rewriter, op: Op) -> Value | None:
+    """cache[layer, :, a:b] = rows  ->  put_rows"""
+    cache, rows = op["x"], op["update"]
+    spans = spans_of(b, op) if _is_cache(b, cache) else None
+    if not spans:
+        return None
+    layer, rest = _layer_and_rest(cache, spans)
+    partial = [axis for axis, span in enumerate(rest) if span != WHOLE and cache.shape[axis] != 1]
+    if not partial:
+        return b.reshape(rows, cache.shape) if layer is None else _whole_layer(b, cache, layer, rows)
+    axis = partial[0]
+    if len(partial) > 1 or not rest[axis].is_computed or rows.rank != sum(not span.is_squeezed for span in spans):
+        return None
+    count = 1 if rest[axis].is_squeezed else rows.shape[sum(not span.is_squeezed for span in spans[:axis])]
+    return _put(b, cache, rows, _positions(b, op, axis, rest[axis], count), axis, [] if layer is None else [layer])
+
+
+def _whole_layer(b: Rewriter, cache: Value, layer: int, contents: Value) -> Value | None:
+    """cache[layer] = put_rows(cache[layer])  ->  put_rows"""
+    while (view := b.local(contents, Trait.RESHAPES)) is not None:
+        contents = view["x"]
+    put = b.local(contents, "put_rows")
+    history = _history(b, cache)
+    if not put or b.memo.get(("layer", put["x"])) != _Layer(history.start, layer, history.by_layer.get(layer, ())):
+        return None
+    axis = put.settings["axis"] + cache.rank - put.output.rank
+    return None if put.settings["layers"] or not axis else _put(b, cache, put["rows"], put["positions"], axis, [layer])
+
+
+@rules("scatter")
+def scattered_rows(b: Rewriter, op: Op) -> Value | None:
+    return _scatter(b, op, op["indices"]) if op["indices"].rank == 1 else None
+
+
+@rules("scatter_along_axis")
+def scattered_elements(b: Rewriter, op: Op) -> Value | None:
+    """The same, where the indices are one vector, repeated to cover the other axes."""
+    cache, indices, axis = op["data"], op["indices"], op.settings["axis"] % op["data"].rank
+    tile = b.local(indices, "tile")
+    column = tile["x"] if tile else indices
+    if column.rank != cache.rank or b.sizes.dims(column)[axis] != b.sizes.dims(indices)[axis]:
+        return None
+    others = [other for other in range(cache.rank) if other != axis]
+    if any(column.shape[other] != 1 or indices.shape[other] != cache.shape[other] for other in others):
+        return None
+    return _scatter(b, op, b.reshape(column, (column.shape[axis],)))
+
+
+def _scatter(b: Rewriter, op: Op, indices: Value) -> Value | None:
+    cache, axis = op["data"], op.settings["axis"] % op["data"].rank
+    is_plain = op.settings["mode"] == "update" and not op.settings["validate_indices"]
+    if not is_plain or not _is_cache(b, cache) or integers(indices) is not None or indices.shape == (0,):
+        return None
+    positions = b.op("gather", x=_all_positions(b, cache.tensor.dims[axis]), indices=indices)
+    rows = op["updates"]
+    if positions.shape != (1,):
+        # Threads would race to write a position that is given twice, so both get the later row.
+        order = b.op("range_1d", start=0, end=b.op("squeeze", x=b.size_of(positions, 0)), step=1)
+        is_same = b.binary("equal", b.expand(positions, [1]), positions)
+        last = b.op("reduce_max", x=b.op("select", cond=is_same, a=order, b=0), axes=[1])
+        rows = b.op("gather", x=rows, indices=last, axis=axis, result_shape=rows.shape)
+    return _put(b, cache, rows, positions, axis)
+
+
+@dataclass(frozen=True)
+class _History:
+    """A stacked cache as it started, and the put_rows of each layer since then."""
+
+    start: Value
+    by_layer: dict[int, tuple[Op, ...]]
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """What one layer of a stacked cache holds."""
+
+    start: Value
+    index: int
+    updates: tuple[Op, ...]
+
+
+def _layer_put(b: Rewriter, cache: Value) -> Op | None:
+    op = b.local(cache, "put_rows")
+    return op if op and len(op.settings["layers"]) == 1 else None
+
+
+def _history(b: Rewriter, cache: Value) -> _History:
+    """Each is remembered, so that the next layer's read need not walk the whole chain again."""
+    updates, earlier = [], cache
+    while ("history", earlier) not in b.memo and (op := _layer_put(b, earlier)) is not None:
+        updates.append(op)
+        earlier = op["x"]
+    known = b.memo.get(("history", earlier)) or _History(earlier, {})
+    by_layer = dict(known.by_layer)
+    for op in reversed(updates):
+        (layer,) = op.settings["layers"]
+        by_layer[layer] = (*by_layer.get(layer, ()), op)
+    b.memo["history", cache] = history = _History(known.start, by_layer)
+    return history
+
+
+@rules("slice_by_index")
+def read_one_layer(b: Rewriter, op: Op) -> Value | None:
+    """put_rows(cache, layer)[layer]  ->  put_rows(cache[layer])"""
+    cache = op["x"]
+    spans = spans_of(b, op) if cache.rank > 1 and _is_cache(b, cache) and ("layer", cache) not in b.memo else None
+    layer = _layer_and_rest(cache, spans)[0] if spans else None
+    if not spans or layer is None:
+        return None
+    history, is_squeezed = _history(b, cache), spans[0].is_squeezed
+    updates = history.by_layer.get(layer, ())
+    if history.start is cache:
+        if set(spans[1:]) == {WHOLE}:
+            b.memo["layer", op.output] = _Layer(cache, layer, ())
+        return None
+    others = [False] * (cache.rank - 1)
+    part = b.op(
+        "slice_by_index",
+        x=history.start,
+        begin=[layer] + [0] * len(others),
+        end=[layer + 1, *cache.tensor.dims[1:]],
+        squeeze_mask=[is_squeezed, *others],
+    )
+    for update in updates:
+        part = _put(b, part, update["rows"], update["positions"], update.settings["axis"] - is_squeezed)
+    b.memo["layer", part] = _Layer(history.start, layer, updates)
+    return part if set(spans[1:]) == {WHOLE} else _rest_of_slice(b, op, part, spans)
+
+
+def _rest_of_slice(b: Rewriter, op: Op, layer: Value, spans: list[Span]) -> Value:
+    """The slice that `op` takes from the other axes, out of one layer."""
+    rest = spans[1:] if spans[0].is_squeezed else [WHOLE, *spans[1:]]
+    first = len(spans) - len(rest)
+    bounds: dict[str, Any] = {
+        name: b.op("slice_by_size", x=op[name], begin=[first], size=[len(rest)]) for name in ("begin", "end")
+    }
+    return b.op(
+        "slice_by_index",
+        x=layer,
+        **bounds,
+        begin_mask=[span.begin is None for span in rest],
+        end_mask=[span.end is None for span in rest],
+        squeeze_mask=[span.is_squeezed for span in rest],
+        result_shape=op.output.shape,
+    )
+
+
+@rules("slice_by_index")
+def read_up_to_update(b: Rewriter, op: Op) -> Value | None:
+    """put_rows(cache, a:b)[:b]  ->  put_rows(cache[:b], a:b)"""
+    source = op["x"]
+    while (view := b.local(source, Trait.RESHAPES)) is not None:
+        source = view["x"]
+    put = b.local(source, "put_rows")
+    spans = put and spans_of(b, op)
+    partial = [axis for axis, span in enumerate(spans or ()) if span != WHOLE]
+    if not put or not spans or len(partial) != 1:
+        return None
+    axis, end = partial[0], b.memo.get(("end", put["positions"]))
+    if end is None or spans[axis] != Span(None, end) or op["x"].shape[axis] != source.shape[put.settings["axis"]]:
+        return None
+    return narrowed(b, op["x"], axis, Prefix(_entry(b, op["end"], axis), frozenset({put["positions"]})))
+
+
+@rules("write_state")
+def write_layers_together(b: Rewriter, op: Op) -> Sequence[Value] | None:
+    """A chain of put_rows at the same positions of different layers  ->  one"""
+    cache = op["data"]
+    latest = _layer_put(b, cache)
+    rows: dict[int, Value] = {}
+    while latest and (put := _layer_put(b, cache)) and put.settings["layers"][0] not in rows:
+        if put["positions"] is not latest["positions"] or put.settings["axis"] != latest.settings["axis"]:
+            break
+        rows[put.settings["layers"][0]], cache = put["rows"], put["x"]
+    if not latest or len(rows) < 2:
+        return None
+    layers = sorted(rows)
+    joined = b.op("concat", values=_unviewed(b, [rows[layer] for layer in layers]), axis=0)
+    return b.again_all(op, [], data=_put(b, cache, joined, latest["positions"], latest.settings["axis"], layers))
+
+
+def _unviewed(b: Rewriter, parts: list[Value]) -> list[Value]:
+    """Joined on the first axis, the layers' rows come in the same order whether or not they have an axis for it."""
+    views = [b.local(part, Trait.RESHAPES) for part in parts]
+    sources = [view["x"] for view in views if view]
+    is_alike = len(sources) == len(parts) and len({source.shape for source in sources}) == 1
+    return sources if is_alike and sources[0].shape == parts[0].shape[1:] else parts

@@ -1,0 +1,32 @@
+"""A converted model's memory and slow kernels, in words."""
+
+from ..lower.footprint import Footprint, Slowdown
+from ..options import Options
+from .formatting import size_text
+
+_SLOWDOWNS = {
+    Slowdown.EXPANDED_FOR_FEW_ROWS: (
+        "some weights are expanded on every call, which is slow for a few rows, such as one token. "
+        '`weights="compact"` is faster and larger; `weights="int8"` with `target="ort"` is faster and lossy'
+    ),
+    Slowdown.SPLIT_FOR_MANY_ROWS: (
+        "the kernels suit a few rows, such as one token, and take up to twice as long as fp32 for a long prompt. "
+        '`weights="dense"` suits long inputs, and `target="ort"` suits both where the weights have 4 bits'
+    ),
+    Slowdown.INTEGERS_FOR_MANY_ROWS: (
+        "for many rows, these integer kernels can be slower than fp32 on x86 without VNNI. "
+        '`target="avx2"` has one that is faster there, and coarser'
+    ),
+}
+
+
+def notes(footprint: Footprint, options: Options) -> list[str]:
+    lines = [f"{_changes(options, other)} would take about {size_text(size)}" for other, size in footprint.leaner]
+    if footprint.exact_layers:
+        lines.append(f"layers that are too sensitive for 8 bits, and stay exact: {footprint.exact_layers}")
+    return lines + [_SLOWDOWNS[slowdown] for slowdown in footprint.slowdowns]
+
+
+def _changes(options: Options, other: Options) -> str:
+    changed = [name for name in ("weights", "target") if getattr(options, name) != getattr(other, name)]
+    return " with ".join(f'`{name}="{getattr(other, name)}"`' for name in changed)

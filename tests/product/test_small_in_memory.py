@@ -1,0 +1,184 @@
+"""The forms that keep weights compressed once the model is loaded."""
+
+import collections
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import mil2onnx
+from mil2onnx.lower.weights import plan, products
+from samples.writer import Typed, Writer
+from tests.support import relative_error
+
+from .test_weights import SCHEMES
+
+INTEGERS = [name for name in SCHEMES if "int" in name]
+
+
+def _vectors(w, *shape):
+    indices = Typed(w.random.integers(0, 16, (shape[0] // 2, shape[1])), "uint4")
+    return w.constexpr_lut_to_dense(indices=indices, lut=w.normal(1, 1, 16, 2, scale=0.05), vector_axis=0, result=shape)
+
+
+def _column_groups(w, *shape):
+    indices = Typed(w.random.integers(0, 16, shape), "uint4")
+    return w.constexpr_lut_to_dense(indices=indices, lut=w.normal(1, 4, 16, 1, scale=0.05), result=shape)
+
+
+ENCODINGS = SCHEMES | {
+    "grouped palette6": lambda w, *s: w.palette(*s, bits=6, groups=8),
+    "vectors": _vectors,
+    "column groups": _column_groups,
+}
+
+
+class Loaded:
+    """A converted model, and its graph as ONNX Runtime has it after folding and fusing."""
+
+    def __init__(self, w, folder, output, **options):
+        self.source, self.output = w.save(folder / "source", output), output.name
+        report = mil2onnx.convert(self.source, folder / "out.onnx", verify=False, **options)
+        onnx.checker.check_model(folder / "out.onnx", full_check=True)
+        self.size = report.model_bytes / len(w.blob)
+        self.model, self.written = mil2onnx.load(folder / "out.onnx"), onnx.load(folder / "out.onnx").graph
+        settings = onnxruntime.SessionOptions()
+        settings.optimized_model_filepath, settings.log_severity_level = str(folder / "loaded.onnx"), 3
+        onnxruntime.InferenceSession(folder / "out.onnx", settings)
+        graph = onnx.load(folder / "loaded.onnx").graph
+        self.kinds = collections.Counter(node.op_type for node in graph.node)
+        self.held = sum(len(tensor.raw_data) for tensor in graph.initializer) / len(w.blob)
+
+    def error(self, **inputs):
+        want = mil2onnx.load(self.source, provider="reference").predict(inputs)[self.output]
+        return relative_error(self.model.predict(inputs)[self.output], want)
+
+
+def with_outliers(w, *shape):
+    x = w.random.standard_normal(shape)
+    x[..., ::97] *= 30
+    return x
+
+
+def layer(w, weight, rows):
+    result = w.linear(w.input("x", (1, rows, weight.shape[1])), weight=weight, bias=w.normal(weight.shape[0]))
+    return w.cast(result, dtype="fp32")
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("target", ["portable", "ort"])
+def test_packed_expands_nothing_at_load(tmp_path, encoding, target):
+    w = Writer()
+    loaded = Loaded(w, tmp_path, layer(w, ENCODINGS[encoding](w, 2048, 1024), None), weights="packed", target=target)
+    assert max(loaded.error(x=with_outliers(w, 1, rows, 1024)) for rows in (0, 1, 9)) < 1e-5
+    assert loaded.size < 1.2
+    assert loaded.held < (2.3 if encoding == "sparse" else 1.4)  # in fp32 it would be from 2 to 32
+    assert target == "ort" or not any(node.domain for node in loaded.written.node)
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_large_weight_is_expanded_in_parts(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr(products, "_MOST_EXPANDED_AT_ONCE", 1 << 15)
+    w = Writer()
+    loaded = Loaded(w, tmp_path, layer(w, ENCODINGS[encoding](w, 400, 256), 3), weights="packed")
+    assert loaded.error(x=with_outliers(w, 1, 3, 256)) < 1e-5
+    assert (loaded.kinds["Gemm"] >= 4) == (encoding not in ("sparse", "very sparse", "vectors"))
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_packed_adapters_outliers_convolutions_and_odd_sizes(tmp_path, optimize):
+    w = Writer()
+    x = w.conv(w.input("x", (1, 67, 9)), weight=w.palette(515, 67, 3, bits=3))
+    x = w.transpose(x, perm=[0, 2, 1])
+    base = w.add(w.linear(x, weight=w.palette(1027, 515)), w.linear(x, weight=w.sparse(1027, 515, density=0.01)))
+    y = w.add(base, w.linear(w.linear(x, weight=w.normal(4, 515)), weight=w.normal(1027, 4)))
+    loaded = Loaded(w, tmp_path, w.cast(y, dtype="fp32"), weights="packed", optimize=optimize)
+    assert loaded.error(x=w.random.standard_normal((1, 67, 9))) < 1e-5
+    assert loaded.held < 1.2
+
+
+@pytest.mark.parametrize("encoding", INTEGERS)
+@pytest.mark.parametrize("rows", [1, 40, None])
+def test_ort_keeps_integers_and_is_exact_with_outliers(tmp_path, encoding, rows):
+    w = Writer()
+    loaded = Loaded(w, tmp_path, layer(w, SCHEMES[encoding](w, 256, 1024), rows), target="ort")
+    counts = [rows] if rows else [1, 120]
+    assert max(loaded.error(x=with_outliers(w, 1, count, 1024)) for count in counts) < 1e-4
+    assert loaded.size < 1.2
+    assert loaded.held < 1.4
+    assert loaded.kinds["If"] == (rows is None)
+    assert (loaded.kinds["Round"] == 1) == (rows == 1)
+
+
+@pytest.mark.parametrize(("rows", "is_kept"), [(600, True), (128, False), (None, False)])
+def test_ort_expands_a_palette_on_each_run_only_for_many_rows(tmp_path, rows, is_kept):
+    w = Writer()
+    loaded = Loaded(w, tmp_path, layer(w, w.palette(256, 512), rows), target="ort")
+    assert loaded.error(x=with_outliers(w, 1, rows or 2, 512)) < 1e-5
+    assert (loaded.held < 2) == is_kept
+
+
+@pytest.mark.parametrize("encoding", INTEGERS)
+@pytest.mark.parametrize(("rows", "is_kept"), [(1, True), (40, False), (None, False)])
+def test_the_default_splits_activations_for_few_rows(tmp_path, monkeypatch, encoding, rows, is_kept):
+    monkeypatch.setattr(plan, "_BEYOND_THE_CACHE", 1)
+    w = Writer()
+    loaded = Loaded(w, tmp_path, layer(w, SCHEMES[encoding](w, 256, 1024), rows))
+    assert loaded.error(x=with_outliers(w, 1, rows or 2, 1024)) < 1e-4
+    assert loaded.size < 1.2
+    assert not any(node.domain for node in loaded.written.node)
+    assert any(node.op_type == "DequantizeLinear" for node in loaded.written.node) == is_kept
+
+
+def test_without_the_split_the_same_kernel_is_not_exact(tmp_path):
+    w = Writer()
+    loaded = Loaded(w, tmp_path, layer(w, SCHEMES["int4 blocks"](w, 256, 1024), 1), weights="qdq")
+    assert loaded.error(x=with_outliers(w, 1, 1, 1024)) > 2e-3
+
+
+_TIED = {
+    "default": {},
+    "packed": {"weights": "packed"},
+    "ort": {"target": "ort"},
+    "qdq": {"weights": "qdq"},
+}
+
+
+@pytest.mark.parametrize("encoding", ["palette4", "grouped palette6", "plain", *INTEGERS])
+@pytest.mark.parametrize("mode", _TIED)
+def test_a_tied_table_is_stored_once(tmp_path, monkeypatch, encoding, mode):
+    monkeypatch.setattr(plan, "_BEYOND_THE_CACHE", 1)
+    monkeypatch.setattr(products, "_MOST_EXPANDED_AT_ONCE", 1 << 19)
+    w = Writer()
+    table = ENCODINGS[encoding](w, 4096, 256)
+    y = w.linear(w.gather(table, indices=w.input("ids", (3,), "int32"), axis=0), weight=table)
+    loaded = Loaded(w, tmp_path, w.cast(y, dtype="fp32"), **_TIED[mode])
+    assert loaded.error(ids=[0, -5, 4000]) < (2e-2 if mode == "qdq" else 1e-4)
+    assert loaded.size < 1.15
+    assert not loaded.kinds["DequantizeLinear"]  # which would expand the whole table for each token
+
+
+@pytest.mark.parametrize(("weights", "target"), [("packed", "portable"), ("compact", "ort")])
+@pytest.mark.parametrize("encoding", ["palette4", "int4 blocks", "int8", "plain"])
+def test_with_fp16_precision(tmp_path, encoding, weights, target):
+    w = Writer()
+    y = layer(w, SCHEMES[encoding](w, 256, 1024), 2)
+    loaded = Loaded(w, tmp_path, y, weights=weights, target=target, precision="fp16")
+    assert 1e-5 < loaded.error(x=w.random.standard_normal((1, 2, 1024))) < 3e-3
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [("int8", None), ("int8", -20), ("uint8", 0), ("uint8", 100)])
+def test_quantised_activations_become_integer_convolutions(tmp_path, dtype, zero):
+    w = Writer(dtype="fp32")
+
+    def quantised(x):
+        levels = {"scale": 0.03, "zero_point": None if zero is None else Typed(np.array(zero), dtype)}
+        return w.dequantize(input=w.quantize(input=x, output_dtype=dtype, like=dtype, **levels), like="fp32", **levels)
+
+    x = quantised(w.input("x", (1, 16, 8, 8)))
+    for _ in range(2):
+        x = quantised(w.relu(w.conv(x, weight=w.quantized(16, 16, 3, 3), bias=w.normal(16), pad_type="same")))
+    loaded = Loaded(w, tmp_path, x, weights="qdq")
+    assert (loaded.kinds["QLinearConv"], loaded.kinds["Conv"]) == (2, 0)
+    assert loaded.error(x=w.random.standard_normal((1, 16, 8, 8))) < 2e-2
