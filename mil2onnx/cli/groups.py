@@ -7,7 +7,7 @@ _GROUPS = {
     "reading the source": "--function --shape --weights-file --random-weights",
     "size, speed and runtime": "--weights --precision --target --no-optimize",
     "the model's inputs and outputs": "--io --image-io",
-    "the model's files": "--single-file --split-data",
+    "the model's files": "--single-file --split-data --format --tokenizer",
     "data to run on": "--inputs --fit",
     "where it runs": "--provider --provider-option --threads --runs",
     "verification": "--no-verify --expected --against --seed --tolerance",
@@ -19,13 +19,13 @@ class GroupedFlags:
     """Adds each of a command's arguments under its heading. A heading with no flag is not shown."""
 
     def __init__(self, parser: argparse.ArgumentParser) -> None:
-        self._parser = parser
+        self.parser = parser
         parser.usage = "%(prog)s [options]"  # argparse would list every flag there too
-        self._by_flag: dict[str, Any] = {}
+        self.by_flag: dict[str, Any] = {}
         for title, flags in _GROUPS.items():
-            self._by_flag |= dict.fromkeys(flags.split(), parser.add_argument_group(title))
+            self.by_flag |= dict.fromkeys(flags.split(), parser.add_argument_group(title))
 
     def add(self, name: str, **keywords: Any) -> None:
         if not name.startswith("-"):
-            self._parser.usage = f"{self._parser.usage} {keywords['metavar']}"
-        self._by_flag.get(name, self._parser).add_argument(name, **keywords)
+            self.parser.usage = f"{self.parser.usage} {keywords['metavar']}"
+        self.by_flag.get(name, self.parser).add_argument(name, **keywords)

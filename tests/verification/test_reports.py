@@ -137,5 +137,6 @@ def test_a_stand_in_for_core_ml_gets_a_picture_and_returns_a_dictionary(tmp_path
 
 
 def test_the_manual_explains_every_cause():
-    listed = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "verification.md").read_text("utf-8"), flags=re.M)
+    section = (ROOT / "docs" / "verification.md").read_text("utf-8").split("## When it fails")[1].split("\n## ")[0]
+    listed = re.findall(r"^\| `(\w+)` \|", section, flags=re.M)
     assert set(listed) - {"cause"} == {cause.code for cause in Cause} == set(get_args(CauseCode))

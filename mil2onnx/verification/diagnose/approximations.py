@@ -21,12 +21,17 @@ def magnified_op(subject: Subject, comparison: Comparison) -> Op | None:
     """The first whose result, given to the reference, makes that agree with the model's outputs."""
     trial, observed, limit = comparison.run.trial, comparison.observed, subject.tolerance.limit
 
-    def is_suspect(value: Value) -> bool:
-        assert value.op is not None
-        if value.op.schema.accuracy not in (Accuracy.APPROXIMATED, Accuracy.EXPONENTIAL) or value not in observed:
+    def differs(value: Value) -> bool:
+        """In some element, for that element's own size."""
+        if value not in observed or value not in trial.inner:
             return False
         got, want = observed[value], trial.inner[value]
         return got.shape == want.shape and bool((gaps(got, want) > limit * np.abs(want)).any())
+
+    def is_suspect(value: Value) -> bool:
+        assert value.op is not None
+        is_approximate = value.op.schema.accuracy in (Accuracy.APPROXIMATED, Accuracy.EXPONENTIAL)
+        return is_approximate and differs(value) and not any(map(differs, value.op.operands()))
 
     for value in itertools.islice(filter(is_suspect, trial.inner), policy.MOST_SUSPECTS):
         with contextlib.suppress(RunError):

@@ -57,7 +57,8 @@ def trace(start: Value, readers: Readers) -> Iterator[tuple[Op, str, Path]]:
 
 def passes_on(op: Op, parameter: str) -> bool:
     """Whether the results have about the values of this operand."""
-    return op.has(Trait.MOVES | Trait.KEEPS_RANGE) and op.schema.parameters[parameter].role is Role.DATA
+    keeps_values = op.has(Trait.MOVES | Trait.KEEPS_RANGE) or op.kind == "round_to"
+    return keeps_values and op.schema.parameters[parameter].role is Role.DATA
 
 
 def other_operand(op: Op, parameter: str) -> Value:

@@ -76,7 +76,7 @@ def _after_reader(use: Use, op: Op, parameter: str, path: Path, is_float_input: 
     """`use`, and what one more op that reads the input says about it."""
     if is_float_input and not path.is_certain:
         # A sum of two activations says nothing about either, unless it is a score.
-        return use.adding(Purpose.BIAS) if op.kind == "softmax" and path.scale == 1 else use
+        return use.adding(Purpose.BIAS) if _starts_softmax(op) and path.scale == 1 else use
     described = op.schema.parameters[parameter]
     if described.role is Role.INDEX:
         return use.adding(Purpose.INDEX).below(_index_bound(op, parameter), path)
@@ -98,6 +98,16 @@ def _after_reader(use: Use, op: Op, parameter: str, path: Path, is_float_input: 
     if path.scale > 0 and _needs_positive(op, parameter):
         return use.adding(Purpose.POSITIVE)
     return use
+
+
+def _starts_softmax(op: Op) -> bool:
+    """It may be spelled out, from exp(x - max(x)) on."""
+    if op.kind != "exp":
+        return op.kind == "softmax"
+    shift = op["x"].op
+    return (
+        shift is not None and shift.kind == "sub" and shift["y"].op is not None and shift["y"].op.kind == "reduce_max"
+    )
 
 
 def _index_bound(op: Op, parameter: str) -> int | None:
