@@ -1,13 +1,13 @@
 """From a source to files on disk: select the function, optimise, lower, write."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .adapt import adapt
 from .adapt.images import shape_for
-from .errors import UnsupportedError, UsageError
+from .errors import InvalidModelError, UnsupportedError, UsageError
 from .lower.footprint import Footprint, footprint
 from .lower.weights.plan import Plan
 from .mil.check import unsupported
@@ -99,7 +99,10 @@ def with_default_shapes(function: Function) -> Function:
 
     signature = Signature.of(function)
     flexible = [port for port in (*signature.inputs, *signature.states) if not port.type.is_static]
-    return propagated(_fixed(function, [(port, port.default_shape) for port in flexible])) if flexible else function
+    if flexible:
+        with contextlib.suppress(InvalidModelError):  # a default may be too small for the function to run
+            return propagated(_fixed(function, [(port, port.default_shape) for port in flexible]))
+    return function
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,34 @@ class Written:
     records: dict[str, Record]
     footprints: dict[str, Footprint]
     data: list[str]
+    side_files: Sequence[str] = ()  # what a format needs beside the model
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A function that is ready to be lowered."""
+
+    source: Function
+    function: Function
+    exact: Set[Constant] = frozenset()  # the weights that a lossy mode leaves exact
+
+
+def prepare(
+    source: Function, options: Options, progress: Progress, tolerance: float | None, leave_out: Container[str] = ()
+) -> Prepared:
+    """`leave_out` has names of passes."""
+    from .passes import optimize
+
+    function = source
+    if options.optimize:
+        progress(f"optimising {source.name}")
+        function = optimize(source, options, leave_out)
+    if not options.mode.multiplies_integers:
+        return Prepared(source, function)
+    from .calibration import sensitive_weights
+
+    progress(f"finding the sensitive layers of {source.name}")
+    return Prepared(source, function, sensitive_weights(source, function, options, tolerance))
 
 
 def write_models(
@@ -134,33 +165,37 @@ def write_models(
     tolerance: float | None = None,
 ) -> Written:
     """Write each function under its file name. They share their data files, and record the `tolerance`."""
+    # Functions share a weight only if all of them stack it, or none.
+    leave_out = () if all(function.has_states for function in functions.values()) else ("stack_layers",)
+    prepared = {name: prepare(source, options, progress, tolerance, leave_out) for name, source in functions.items()}
+    return write_prepared(program, prepared, options, folder, data_name, storage, progress, tolerance)
+
+
+def write_prepared(
+    program: Program,
+    functions: Mapping[str, Prepared],
+    options: Options,
+    folder: Path,
+    data_name: str,
+    storage: Storage,
+    progress: Progress,
+    tolerance: float | None,
+) -> Written:
     from .lower.export import export
     from .lower.interface import computed_names, lower
     from .lower.nodes import walk
-    from .passes import optimize
 
     nodes, records, footprints = {}, {}, {}
     shared = len(functions) > 1
-    # Functions share a weight only if all of them stack it, or none.
-    leave_out = () if all(function.has_states for function in functions.values()) else ("stack_layers",)
     with contextlib.closing(DataFiles(folder, data_name, storage.part_size, shared)) as data:
-        for name, source in functions.items():
-            function, source_names, repairs = source, computed_names(source), source.repairs
-            if options.optimize:
-                progress(f"optimising {name}")
-                function = optimize(function, options, leave_out)
+        for name, prepared in functions.items():
+            function = prepared.function
             signature = Signature.of(function)
             signature = signature.widened() if options.io == "fp32" else signature
-            exact: set[Constant] = set()
-            if options.mode.multiplies_integers:
-                from .calibration import sensitive_weights
-
-                progress(f"finding the sensitive layers of {name}")
-                exact = sensitive_weights(source, function, options, tolerance)
             progress(f"lowering {name}")
-            plan = Plan(function, options, shares_data=shared, exact=exact)
+            plan = Plan(function, options, shares_data=shared, exact=prepared.exact)
             footprints[name] = footprint(function, with_default_shapes(function), plan)
-            lowered = lower(function, signature, options, source_names, plan)
+            lowered = lower(function, signature, options, computed_names(prepared.source), plan)
             size = sum(constant.type.nbytes for constant in lowered.initializers.values())
             if storage.single_file and size > _PROTOBUF_LIMIT:
                 problem = f"{name} has {size:,} bytes of tensors, and one ONNX file holds at most 2 GiB"
@@ -169,20 +204,19 @@ def write_models(
             progress(f"writing {name}")
             model = export(lowered, function.name, None if inline else data)
             data.flush()
-            fingerprint = take_fingerprint(model, folder)
-            record = Record(
+            records[name] = Record(
                 signature,
                 options,
                 function.name,
                 program.random_weights,
                 lowered.transposed,
-                repairs,
-                fingerprint,
+                prepared.source.repairs,
+                take_fingerprint(model, folder),
                 tolerance,
                 in_place=tuple(lowered.in_place),
+                splits_activations=plan.splits_activations,
             )
-            records[name] = record
-            stamp(model, record, program.metadata)
+            stamp(model, records[name], program.metadata)
             (folder / name).write_bytes(model.SerializeToString(deterministic=True))
             nodes[name] = sum(1 for _ in walk(lowered.nodes))
     return Written(nodes, records, footprints, data.names)

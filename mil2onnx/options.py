@@ -10,6 +10,7 @@ Precision: TypeAlias = Literal["fp32", "fp16"]
 IO: TypeAlias = Literal["source", "fp32"]
 ImageIO: TypeAlias = Literal["float", "uint8"]
 Fit: TypeAlias = Literal["stretch", "crop", "pad"]
+Format: TypeAlias = Literal["source", "genai"]
 Target: TypeAlias = Literal["portable", "ort", "cpu", "avx2"]
 
 
@@ -67,6 +68,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "io": get_args(IO),
     "image_io": get_args(ImageIO),
     "target": get_args(Target),
+    "format": get_args(Format),
 }
 
 
@@ -80,6 +82,7 @@ class Options:
     image_io: ImageIO = "float"
     # An 8-bit image output is held to 0..255. False only for a model of format 1, or from another tool.
     clip_images: bool = True
+    format: Format = "source"
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():

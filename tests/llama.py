@@ -33,7 +33,7 @@ class Llama:
 
     def save(self, folder):
         w = Writer()
-        return w.save(folder / "llama.mlmodelc", _Network(self, w).logits())
+        return w.save(folder / "llama.mlmodelc", Network(self, w).logits())
 
     def inputs(self, tokens, start=0):
         positions = np.arange(start, start + len(tokens), dtype=np.int32)
@@ -85,7 +85,7 @@ _ROTARIES = {"negated half": _negated_half, "halves": _halves, "neighbours": _ne
 ROTARIES = list(_ROTARIES)
 
 
-class _Network:
+class Network:
     def __init__(self, llama, w):
         self.llama, self.w = llama, w
         count, context, is_fixed = llama.count, llama.context, llama.window == "fixed"

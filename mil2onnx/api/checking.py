@@ -15,6 +15,7 @@ from ..options import Options
 from ..report.conversion import Report
 from ..report.verdict import Verdict
 from ..runtime.providers import Provider
+from ..runtime.record import open_model
 from .arguments import Arrays, by_name, files_in
 from .examples import Example, examples
 
@@ -77,6 +78,8 @@ class Check:
         from ..report.wording import verdict_of
         from ..verification import CoreMLSource, policy, verify
 
+        if conversion.options.format == "genai":
+            return self._run_genai(conversion, model)
         signature = Signature.of(conversion.function)
         first, *others = _thinned(examples(self.inputs, signature.inputs), policy.MOST_OF_A_SERIES)
         if others and self.expected is not None:
@@ -97,6 +100,19 @@ class Check:
             reproducer=reproducer,
         )
         return verdict_of(result)
+
+    def _run_genai(self, conversion: Conversion, model: Path) -> Verdict:
+        from ..genai.checking import compare
+        from ..report.genai import genai_verdict
+        from ..verification import policy
+
+        if self.inputs is not None or self.expected is not None or self.against:
+            problem = "a model for genai has other inputs than its source, and is verified on a text of its own"
+            raise UsageError(problem, hint="leave out `inputs`, `expected` and `against`")
+        _, record = open_model(model)
+        tolerance = policy.tolerance(conversion.options, self.provider, self.tolerance or record.tolerance)
+        comparison = compare(conversion.function, model, record.signature, self.provider, self.seed, self.progress)
+        return genai_verdict(comparison, tolerance, self.provider.name)
 
 
 def _thinned(series: list[Example], most: int) -> list[Example]:

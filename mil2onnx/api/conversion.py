@@ -5,11 +5,12 @@ from pathlib import Path
 
 from ..compiler import Progress, Storage, silent
 from ..errors import UsageError
-from ..options import IO, ImageIO, Options, Precision, Target, Weights
+from ..options import IO, Format, ImageIO, Options, Precision, Target, Weights
 from ..report.conversion import Report, verification_error
 from ..runtime import providers
 from .arguments import Arrays, PathLike, Shapes, checked_tolerance
 from .checking import Check
+from .outputs import refuse_test_data
 from .planning import Job
 from .sources import Loader, source_path
 from .writing import Writer
@@ -24,6 +25,8 @@ def convert(
     io: IO = "source",
     image_io: ImageIO = "float",
     target: Target = "portable",
+    format: Format = "source",
+    tokenizer: PathLike | None = None,
     optimize: bool = True,
     verify: bool = True,
     inputs: Arrays | None = None,
@@ -51,6 +54,8 @@ def convert(
         io: "fp32" turns fp16 inputs, outputs and states into fp32.
         image_io: "uint8" makes each image input and output [batch, height, width, channels] bytes, in RGB order.
         target: The runtime whose kernels may be used. The default keeps to standard ONNX ops.
+        format: "genai" writes a stateful language model as a folder that onnxruntime-genai loads.
+        tokenizer: For that format: the checkpoint's folder, with its tokeniser's files and special tokens.
         optimize: False converts one MIL op at a time, with no pass.
         verify: False skips verification.
         inputs: What to verify with: arrays by name, or an .npz file. Any that are left out are made up.
@@ -72,7 +77,14 @@ def convert(
         VerificationError: The model disagrees with the source, or nothing could be proved. It has the `report`.
         Error: Any other refusal.
     """
-    options = Options(weights, precision, io, target, optimize, image_io)
+    options = Options(weights, precision, io, target, optimize, image_io, format=format)
+    if (format == "genai") != (tokenizer is not None):
+        raise UsageError('`format="genai"` and `tokenizer` go together', hint="give both, or neither")
+    if format == "genai":
+        from ..genai.writing import genai_options
+
+        options = genai_options(options)
+    refuse_test_data(test_data, options)
     storage = Storage(single_file, split_data)
     progress = progress or silent
     tolerance = checked_tolerance(tolerance)
@@ -82,7 +94,8 @@ def convert(
     if not verify and (expected is not None or test_data is not None):
         raise UsageError("expected outputs and test data need verification", hint="leave out `verify=False`")
     test_data_folder = None if test_data is None else Path(test_data)
-    writer = Writer(options, storage, check if verify else None, test_data_folder, progress, tolerance)
+    checkpoint = None if tokenizer is None else Path(tokenizer)
+    writer = Writer(options, storage, check if verify else None, test_data_folder, progress, tolerance, checkpoint)
     job = Job(Loader(weights_file, random_weights, progress), writer, function, shape)
 
     report = job.run(source_path(source), output)

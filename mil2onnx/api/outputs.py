@@ -1,13 +1,17 @@
 """Which files a command writes, and that none of them is something it reads."""
 
+import contextlib
+import filecmp
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..errors import UsageError
+from ..errors import Error, UsageError
+from ..options import Options
 from ..read.containers import files
 from ..runtime.arrays import is_npz
+from ..runtime.record import open_model
 from ..runtime.sniff import is_onnx
 from .arguments import PathLike
 
@@ -63,6 +67,22 @@ def refuse_replacing_with_model(path: Path) -> None:
 def refuse_replacing_with_arrays(path: Path) -> None:
     if _head(path) and path.suffix.lower() != ".npz" and not is_npz(path):
         raise _would_overwrite(path, "an .npz file")
+
+
+def refuse_replacing_side_files(model: Path, new_files: Iterable[Path]) -> None:
+    """Files beside a model are replaced only by their equals, or along with an earlier model of ours for genai."""
+    with contextlib.suppress(Error):
+        if open_model(model)[1].options.format == "genai":
+            return
+    for new in new_files:
+        old = model.parent / new.name
+        if old.exists() and not filecmp.cmp(old, new, shallow=False):
+            raise _would_overwrite(old, "from an earlier conversion")
+
+
+def refuse_test_data(test_data: PathLike | None, options: Options) -> None:
+    if test_data is not None and options.format == "genai":
+        raise UsageError("there is no test data for a model in genai's format", hint="leave out `test_data`")
 
 
 def _head(path: Path) -> bytes:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .. import compiler, read
 from ..errors import Error, UsageError
+from ..genai import MODEL
 from ..mil.ir import Program
 from ..report.conversion import Report
 from . import outputs
@@ -26,6 +27,10 @@ class Job:
     def run(self, path: Path, output: PathLike) -> Report:
         started = time.perf_counter()
         sources = read.find_sources(path)
+        if self.writer.options.format == "genai":
+            program = self.loader.load(path, read.only_source(sources, path))
+            (report,) = self.writer.write(self._file_plan(path, program, Path(output) / MODEL), started)
+            return report
         if len(sources) > 1 and outputs.is_folder(output, for_several=True):
             return self._convert_each(path, sources, Path(output))
         program = self.loader.load(path, read.only_source(sources, path))

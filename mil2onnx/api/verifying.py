@@ -8,6 +8,7 @@ from typing import Literal
 
 from .. import compiler
 from ..compiler import Progress, silent
+from ..genai import MODEL
 from ..mil.ir import Function, Program
 from ..report.conversion import Report
 from ..runtime import providers
@@ -43,7 +44,7 @@ def verify(
 
     Args:
         source: The Core ML model, in any form that `convert` takes.
-        model: The .onnx file.
+        model: The .onnx file, or a folder for onnxruntime-genai.
         inputs: What to verify with: arrays by name, or an .npz file. Any that are left out are made up.
         expected: Outputs for those inputs that were recorded elsewhere, in the same form, to compare with too.
         against: "coreml" also compares with Core ML itself. It needs macOS and coremltools.
@@ -63,6 +64,7 @@ def verify(
     """
     started = time.perf_counter()
     source, model, progress = source_path(source), Path(model), progress or silent
+    model = model / MODEL if model.is_dir() else model
     tolerance = checked_tolerance(tolerance)
     check = Check(providers.find(provider, provider_options), progress, inputs, expected, against, seed, tolerance)
     proto, record = open_model(model)
@@ -70,6 +72,7 @@ def verify(
     program = Loader(weights_file, random_weights or record.random_weights, progress).load_only(source)
     conversion = Conversion(source, program, _select_as_recorded(program, record, function, shape), record.options)
 
+    outputs.refuse_test_data(test_data, record.options)
     verdict = check.run(conversion, model, outputs.reproducer_path(model, program.files + check.files))
     if foreign:  # even if the trials pass: they may not have read the bytes that differ
         summary = f"{model.name} cannot be trusted, as {foreign.message}. To mend it, {foreign.hint}."

@@ -35,6 +35,7 @@ class Writer:
     test_data: Path | None
     progress: Progress
     tolerance: float | None = None
+    tokenizer: Path | None = None  # given for genai's format
 
     def write(self, plan: Plan, started: float) -> list[Report]:
         """A report for each file. The first one's time counts from `started`."""
@@ -45,18 +46,12 @@ class Writer:
             outputs.refuse_replacing_with_model(folder / name)
         self._check_test_data_folders(model_names)
         with staged(folder, plan.data_name, self._say_waiting) as stage:
-            data_name = stage.free_data_name(model_names)
-            written = compiler.write_models(
-                plan.program,
-                plan.functions,
-                self.options,
-                stage.folder,
-                data_name,
-                self.storage,
-                self.progress,
-                self.tolerance,
-            )
-            outputs.refuse_overwriting((folder / name for name in written.data), inputs)
+            written = self._write_files(plan, stage.folder, stage.free_data_name(model_names))
+            companions = [*written.data, *written.side_files]
+            outputs.refuse_overwriting((folder / name for name in companions), inputs)
+            if written.side_files:
+                new_files = [stage.folder / name for name in written.side_files]
+                outputs.refuse_replacing_side_files(folder / model_names[0], new_files)
             reports = []
             for name in model_names:
                 report = self._verified_report(plan, name, stage.folder, written, inputs)
@@ -66,11 +61,20 @@ class Writer:
             if any(report.verified is False for report in reports):
                 return reports
             self.progress("putting the files in place")
-            stage.commit(model_names, written.data, keep=lambda path: outputs.is_one_of(path, inputs))
+            stage.commit(model_names, companions, keep=lambda path: outputs.is_one_of(path, inputs))
 
-        data_files = [str(folder / name) for name in written.data]
+        other_files = [str(folder / name) for name in companions]
         self._write_test_data(reports)
-        return [replace(report, files=[report.model, *data_files]) for report in reports]
+        return [replace(report, files=[report.model, *other_files]) for report in reports]
+
+    def _write_files(self, plan: Plan, folder: Path, data_name: str) -> compiler.Written:
+        settings = (self.options, folder, data_name, self.storage, self.progress, self.tolerance)
+        if self.tokenizer is None:
+            return compiler.write_models(plan.program, plan.functions, *settings)
+        from ..genai.writing import write_folder
+
+        (function,) = plan.functions.values()
+        return write_folder(plan.program, function, self.tokenizer, *settings)
 
     def _say_waiting(self) -> None:
         self.progress("waiting for another conversion to the same name")

@@ -11,13 +11,14 @@ from ..lower.weights.plan import Plan
 from ..mil.constants import Constant
 from ..mil.ir import Function
 from ..options import Options
-from ..verification import typical_inputs
+from ..verification import recognised_decoder, typical_inputs
 from ..verification.policy import INTEGER
 from .simulator import Simulator
 
 _SHARE_OF_LIMIT = 0.7  # the rest is for inputs that are harder than these
+_SEED = 1000  # not verification's, whose inputs are to be new to the model
 _GROUPS = 4
-_MOST_ATTEMPTS = 4
+_MOST_ATTEMPTS = 5
 _AIM = 0.9  # of the budget, since the shares are estimates
 
 
@@ -29,12 +30,12 @@ def sensitive_weights(source: Function, function: Function, options: Options, li
         for op in function.body.walk()
         if op.kind == "linear" and (weight := plan.constant(op["weight"])) and plan.rounds(weight)
     }
-    input_sets = typical_inputs(source) if layers else []
+    input_sets = typical_inputs(source, _SEED) if layers else []
     if not input_sets:
         return set()
-    simulator = Simulator(function, plan, layers, input_sets)
+    simulator = Simulator(function, plan, layers, input_sets, recognised_decoder(source))
     weights, budget = list(dict.fromkeys(layers.values())), _SHARE_OF_LIMIT * (limit or INTEGER.limit)
-    error = simulator.error(weights)
+    error = simulator.errors(weights).max()
     if error <= budget:
         return set()
     shares = _shares(simulator, weights)
@@ -43,9 +44,9 @@ def sensitive_weights(source: Function, function: Function, options: Options, li
         totals = np.cumsum([shares[weight] for weight in rounded])
         allowed = totals[-1] * (_AIM * budget / error) ** 2
         rounded = rounded[: np.searchsorted(totals, allowed)]
-        if not rounded or (error := simulator.error(rounded)) <= budget:
-            break
-    return set(weights) - set(rounded)
+        if not rounded or (error := simulator.errors(rounded).max()) <= budget:
+            return set(weights) - set(rounded)
+    return set(weights)
 
 
 def _shares(simulator: Simulator, weights: list[Constant]) -> dict[Constant, float]:
@@ -54,6 +55,6 @@ def _shares(simulator: Simulator, weights: list[Constant]) -> dict[Constant, flo
     for places in np.array_split(np.arange(len(weights)), min(_GROUPS, len(weights))):
         group = [weights[place] for place in places]
         own = [simulator.own_errors[weight] for weight in group]
-        factor = simulator.error(group) ** 2 / (sum(own) or 1)
+        factor = np.square(simulator.errors(group)).mean() / (sum(own) or 1)
         shares.update({weight: error * factor for weight, error in zip(group, own, strict=True)})
     return shares

@@ -10,6 +10,7 @@ from ..lower.weights.plan import Form, Plan
 from ..mil.constants import Constant
 from ..mil.ir import Function, Op
 from ..mil.types import Array
+from ..verification import Decoder
 from ..weights import blocks, integers
 
 _SAMPLED_ROWS = 64
@@ -19,27 +20,36 @@ Inputs = Mapping[str, Array]
 
 
 class Simulator:
+    """A language model's `decoder` has its logits judged a position at a time, since a call may give only one."""
+
     def __init__(
-        self, function: Function, plan: Plan, layers: dict[Op, Constant], input_sets: Sequence[Inputs]
+        self,
+        function: Function,
+        plan: Plan,
+        layers: dict[Op, Constant],
+        input_sets: Sequence[Inputs],
+        decoder: Decoder | None,
     ) -> None:
         self._function, self._plan, self._layers, self._input_sets = function, plan, layers, input_sets
+        self._decoder = decoder
         gauge = _Gauge(plan, layers)
         self._exact = [self._run(inputs, gauge) for inputs in input_sets]
         self.own_errors = gauge.errors
 
-    def error(self, rounded: Collection[Constant]) -> float:
-        """Of the worst output or state."""
+    def errors(self, rounded: Collection[Constant]) -> Array:
+        """Of each output and state, for each set of inputs."""
         chosen = set(rounded)
         tap = _Rounding(self._plan, {op: weight for op, weight in self._layers.items() if weight in chosen})
         errors = [0.0]
         for inputs, exact in zip(self._input_sets, self._exact, strict=True):
             results = zip(self._run(inputs, tap), exact, strict=True)
             errors += [_relative_error(result, wanted) for result, wanted in results if result.shape == wanted.shape]
-        return max(errors)
+        return np.array(errors)
 
     def _run(self, inputs: Inputs, tap: reference.Tap) -> list[Array]:
         outputs, states = reference.run(self._function, inputs, tap=tap)
-        return [array for array in (*outputs.values(), *states.values()) if array.dtype.kind == "f"]
+        results = [array for array in (*outputs.values(), *states.values()) if array.dtype.kind == "f"]
+        return [*results, *self._decoder.rows(outputs)] if self._decoder and self._decoder.remembers else results
 
 
 def _relative_error(result: Array, wanted: Array) -> float:

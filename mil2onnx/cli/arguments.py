@@ -102,6 +102,8 @@ def parser() -> argparse.ArgumentParser:
     add("source", metavar="SOURCE", help=_SOURCE)
     add("output", metavar="OUT", help="the .onnx file, or a folder for every model and function")
     _add_conversion_flags(add)
+    add("--format", choices=CHOICES["format"], help="genai writes a language model as a folder for onnxruntime-genai")
+    add("--tokenizer", metavar="PATH", help="for --format genai: the checkpoint's folder, with its tokeniser's files")
     add("--single-file", action="store_true", help="keep all tensors in the .onnx file (up to 2 GiB)")
     add(
         "--split-data",

@@ -1,6 +1,6 @@
 """Estimates the peak memory of a process that loads a converted model and runs it on ONNX Runtime's CPU provider.
 
-The factors were fitted to the measurements in docs/weights.md.
+The factors were fitted to the measurements in docs/performance.md.
 """
 
 from ..mil.constants import Constant

@@ -23,7 +23,8 @@ _SLOWDOWNS = {
 def notes(footprint: Footprint, options: Options) -> list[str]:
     lines = [f"{_changes(options, other)} would take about {size_text(size)}" for other, size in footprint.leaner]
     if footprint.exact_layers:
-        lines.append(f"layers that are too sensitive for 8 bits, and stay exact: {footprint.exact_layers}")
+        counted = f"layers that are too sensitive for 8 bits, and stay exact: {footprint.exact_layers}"
+        lines.append(f"{counted}. A wider `tolerance` leaves fewer, and is faster")
     return lines + [_SLOWDOWNS[slowdown] for slowdown in footprint.slowdowns]
 
 

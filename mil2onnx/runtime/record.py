@@ -36,6 +36,7 @@ class Record:
     data: Fingerprint | None = None  # of the external tensors
     tolerance: float | None = None  # the user's own limit for an output
     in_place: tuple[str, ...] = ()  # the states whose input and output may share a buffer
+    splits_activations: bool = False
     format: int = FORMAT
 
 
@@ -49,6 +50,7 @@ def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
         **record.signature.to_json(),
         "transposed": {tensor: [origin.name, origin.order] for tensor, origin in record.transposed.items()},
         "in_place": record.in_place,
+        "splits_activations": record.splits_activations,
         "repairs": [asdict(repair) for repair in record.repairs],
         "data": record.data and asdict(record.data),
         "tolerance": record.tolerance,
@@ -108,6 +110,7 @@ def _from_json(text: str, path: Path) -> Record:
         fingerprint,
         tolerance,
         in_place=tuple(data.get("in_place", ())),
+        splits_activations=bool(data.get("splits_activations")),
         format=data["format"],
     )
 

@@ -16,19 +16,39 @@ from ..mil.ir import Function
 from ..mil.signature import Signature
 from ..runtime.providers import Provider
 from .compare.coreml import CoreML, CoreMLSource
+from .compare.measure import Difference, unmasked_difference
 from .compare.recorded import check_recording, with_recording
+from .compare.scores import Score, combined, score
 from .compare.signatures import signature_mismatch
 from .conclusion import conclude, find_failure
 from .diagnose.blame import Converter
 from .examination import examine
+from .inputs.decoder import Decoder, Part
 from .inputs.evidence import Evidence
 from .inputs.trials import TrialMaker
-from .inputs.typical import typical_inputs
+from .inputs.typical import recognised_decoder, typical_inputs
 from .result import Baseline, Result
 from .series import examine_series
 from .subject import Subject
+from .tasks import Task, Vectors
 
-__all__ = ["Converter", "CoreMLSource", "Result", "typical_inputs", "verify"]
+__all__ = [
+    "Converter",
+    "CoreMLSource",
+    "Decoder",
+    "Difference",
+    "Part",
+    "Result",
+    "Score",
+    "Task",
+    "Vectors",
+    "combined",
+    "recognised_decoder",
+    "score",
+    "typical_inputs",
+    "unmasked_difference",
+    "verify",
+]
 
 
 def verify(

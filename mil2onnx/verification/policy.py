@@ -21,6 +21,7 @@ class Tolerance:
     is_lossy: bool
     near_zero: float = NEAR_ZERO
     is_users: bool = False  # the user chose `limit`
+    product_limit: float = 0.0  # for one layer with weights, where that is more than `op_limit`
     other_ops: "Tolerance | None" = None  # for the ops that a mode of integer products leaves as they are
 
     @property
@@ -37,6 +38,8 @@ EXACT_ELSEWHERE = Tolerance(limit=2e-3, op_limit=2e-3, rounding=1e-4, is_lossy=F
 FP16 = Tolerance(limit=2e-2, op_limit=2e-2, rounding=1e-3, is_lossy=True)
 # Activations are rounded to 8 bits of their range, so one outlier makes a single layer much worse than the whole.
 INTEGER = Tolerance(limit=3e-2, op_limit=0.2, rounding=1e-2, is_lossy=True)
+# Split activations keep 15 bits of the largest element in each block of up to 256, which the others may be far below.
+SPLIT_PRODUCT_LIMIT = 3e-4
 
 
 def tolerance(options: Options, provider: Provider, limit: float | None = None) -> Tolerance:
@@ -158,8 +161,10 @@ MOST_LOOKAHEAD = 0.1
 LEAST_VOCABULARY = 1000
 # A shorter normalised vector is more likely a direction or a rotation than an embedding.
 LEAST_EMBEDDING = 8
-# For `typical_inputs`: how many sets, and the least size that it prefers for a flexible axis.
-TYPICAL_SETS = 2
+# For `typical_inputs`: how many sets, the work after which it adds none, and the least size that it prefers for a
+# flexible axis.
+MOST_TYPICAL_SETS = 9
+TYPICAL_WORK = 5 * CHEAP_WORK
 LEAST_TYPICAL_SIZE = 16
 
 # --- Memory

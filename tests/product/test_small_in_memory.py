@@ -6,11 +6,14 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnx import numpy_helper
 
 import mil2onnx
+from mil2onnx.lower.onnx_passes import stage_folding
 from mil2onnx.lower.weights import plan, products
 from samples.writer import Typed, Writer
-from tests.support import relative_error
+from tests.support import SHARED, needs_shared, relative_error
+from tests.verification.models import edited
 
 from .test_weights import SCHEMES
 
@@ -79,7 +82,7 @@ def test_packed_expands_nothing_at_load(tmp_path, encoding, target):
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_a_large_weight_is_expanded_in_parts(tmp_path, monkeypatch, encoding):
-    monkeypatch.setattr(products, "_MOST_EXPANDED_AT_ONCE", 1 << 15)
+    monkeypatch.setattr(products, "MOST_EXPANDED_AT_ONCE", 1 << 15)
     w = Writer()
     loaded = Loaded(w, tmp_path, layer(w, ENCODINGS[encoding](w, 400, 256), 3), weights="packed")
     assert loaded.error(x=with_outliers(w, 1, 3, 256)) < 1e-5
@@ -149,7 +152,7 @@ _TIED = {
 @pytest.mark.parametrize("mode", _TIED)
 def test_a_tied_table_is_stored_once(tmp_path, monkeypatch, encoding, mode):
     monkeypatch.setattr(plan, "_BEYOND_THE_CACHE", 1)
-    monkeypatch.setattr(products, "_MOST_EXPANDED_AT_ONCE", 1 << 19)
+    monkeypatch.setattr(products, "MOST_EXPANDED_AT_ONCE", 1 << 19)
     w = Writer()
     table = ENCODINGS[encoding](w, 4096, 256)
     y = w.linear(w.gather(table, indices=w.input("ids", (3,), "int32"), axis=0), weight=table)
@@ -182,3 +185,36 @@ def test_quantised_activations_become_integer_convolutions(tmp_path, dtype, zero
     loaded = Loaded(w, tmp_path, x, weights="qdq")
     assert (loaded.kinds["QLinearConv"], loaded.kinds["Conv"]) == (2, 0)
     assert loaded.error(x=w.random.standard_normal((1, 16, 8, 8))) < 2e-2
+
+
+@needs_shared
+def test_the_shared_tied_embedding(tmp_path):
+    source = SHARED / "cases/awkward/qdq_embedding.mil"
+    report = mil2onnx.convert(source, tmp_path / "out.onnx", weights="qdq", random_weights=True)
+    assert report.model_bytes < 1.15 * sum(report.compression.values())  # the scales are in fp32
+
+
+def test_weights_are_expanded_in_stages_and_all_at_load(tmp_path, monkeypatch):
+    monkeypatch.setattr(stage_folding, "_LEAST_STAGED", 1)
+    w = Writer()
+    x = w.input("x", (1, 9, 512))
+    for number in range(12):
+        x = w.linear(x, weight=SCHEMES[("palette4", "int4 blocks")[number % 2]](w, 512, 512))
+    loaded = Loaded(w, tmp_path, w.cast(x, dtype="fp32"))
+    assert sum(node.op_type == "Dropout" for node in loaded.written.node) > 4
+    assert set(loaded.kinds) <= {"Cast", "Gemm", "Reshape"} and loaded.kinds["Gemm"] == 12
+    assert loaded.error(x=w.random.standard_normal((1, 9, 512))) < 1e-5
+
+
+@pytest.mark.parametrize(("factor", "is_verified"), [(1, True), (1.001, False)])
+def test_the_allowance_for_split_activations_hides_no_wrong_scale(tmp_path, factor, is_verified):
+    w = Writer(dtype="fp32")
+    source, model = w.save(tmp_path / "source", layer(w, SCHEMES["int4 blocks"](w, 256, 1024), 1)), tmp_path / "m.onnx"
+    mil2onnx.convert(source, model, target="ort", verify=False)
+    with edited(model) as graph:
+        (scales,) = (tensor for tensor in graph.initializer if "scale" in tensor.name)
+        scales.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(scales) * np.float32(factor), scales.name))
+    verdict = mil2onnx.verify(source, model, inputs={"x": with_outliers(w, 1, 1, 1024)}).verdict
+    assert verdict.verified is is_verified
+    assert ("Activations are split, so one product was allowed 3e-04." in verdict.notes) or not is_verified
+    assert is_verified or verdict.fault.kind == "linear"

@@ -16,7 +16,7 @@ from ...weights.constexpr import decoded_weights
 from ...weights.recipes import Affine
 from ...weights.shared_indices import share_indices
 
-# The limits below were measured on two cores with AVX2. docs/weights.md has the figures.
+# The limits below were measured on two cores with AVX2. docs/weights.md describes the forms.
 FEW_ROWS = 6  # up to which split activations beat fp32, though they double the arithmetic
 MANY_ROWS = 512  # from which expanding a weight on each run adds less than a sixth to its product
 # A larger weight is expanded a part at a time, since that takes up to three times its size in fp32.
@@ -108,6 +108,13 @@ class Plan:
         may_split = options.mode.expands_at_load and options.precision == "fp32"
         is_worthwhile = weight.type.size >= LEAST_FOR_SPLITTING or bits(weight) == 8
         return may_split and is_worthwhile and (rows is None or is_few(rows))
+
+    @property
+    def splits_activations(self) -> bool:
+        """In any layer."""
+        in_blocks = (weight for weight, form in self.forms.items() if form is Form.BLOCKS)
+        has_split_blocks = any(self.splits(weight, rows) for weight in in_blocks for rows in self.uses[weight].rows)
+        return has_split_blocks or Form.SPLIT_COLUMNS in self.forms.values()
 
     def _may_saturate(self, function: Function) -> list[Affine]:
         """The int8 weights that a fused kernel would multiply by activations above 127.

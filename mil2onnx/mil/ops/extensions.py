@@ -28,7 +28,7 @@ op("rotary", ["x", operand("cos"), operand("sin"), flag("interleaved")], NONE, R
 # Causal attention, with a cache of [1, groups, positions, width] for its keys and one for its values. `parts` are the
 # query, key and value of the new tokens, each [1, tokens, heads or groups * width], or the three joined. `total` counts
 # the old tokens and the new. `cos` and `sin` have a row for each, and turn the query and the key as `rotary` does.
-# The results are the heads' outputs, joined, and both caches. Only genai's form has it, and that is never interpreted.
+# The results are the heads' outputs, joined, and both caches. Only genai's form has it.
 op(
     "cached_attention",
     [

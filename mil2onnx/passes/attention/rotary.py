@@ -177,7 +177,8 @@ def _shared_factor(b: Rewriter, firsts: list[_Column | None], seconds: list[_Col
             return None
     places = [first.place for first, _ in pairs]
     if places != list(range(len(classes))):
-        value = b.op("gather", x=value, indices=np.array(places, np.int32), axis=value.rank - 1)
+        indices = b.memo.setdefault(tuple(places), b.const(np.array(places, np.int32)))  # so that layers share the op
+        value = b.op("gather", x=value, indices=indices, axis=value.rank - 1)
     return value if own_sign == 1 else b.binary("mul", value, -1.0)
 
 

@@ -47,3 +47,33 @@ def rotary(x: Array, cos: Array, sin: Array, interleaved: bool) -> Array:
     result[..., first] = x[..., first] * cos - x[..., second] * sin
     result[..., second] = x[..., second] * cos + x[..., first] * sin
     return result
+
+
+@evaluates("cached_attention")
+def cached_attention(
+    parts: tuple[Array, ...],
+    past_keys: Array,
+    past_values: Array,
+    total: Array,
+    cos: Array | None,
+    sin: Array | None,
+    heads: int,
+    scale: float,
+    interleaved: bool,
+) -> list[Array]:
+    _, groups, _, width = past_keys.shape
+    (joined,) = np.concatenate(parts, axis=-1)
+    stop = total.item()
+    start = stop - len(joined)
+    by_head = joined.reshape(len(joined), heads + 2 * groups, width).transpose(1, 0, 2)
+    query, key, value = np.split(by_head, [heads, heads + groups])
+    if cos is not None and sin is not None:
+        query, key = (rotary(x, cos[start:stop], sin[start:stop], interleaved) for x in (query, key))
+    keys = np.concatenate([past_keys[0, :, :start], key], axis=1)
+    values = np.concatenate([past_values[0, :, :start], value], axis=1)
+
+    scores = query @ keys.repeat(heads // groups, axis=0).transpose(0, 2, 1) * np.float32(scale)
+    scores[:, np.arange(stop) > np.arange(start, stop)[:, None]] = -np.inf
+    powers = np.exp(scores - scores.max(-1, keepdims=True))
+    mixed = powers / powers.sum(-1, keepdims=True) @ values.repeat(heads // groups, axis=0)
+    return [mixed.transpose(1, 0, 2).reshape(1, len(joined), heads * width), keys[None], values[None]]

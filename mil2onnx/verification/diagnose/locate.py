@@ -6,7 +6,7 @@ compared with what the source makes of the very operands that the model used.
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -161,6 +161,8 @@ def slice_error(
     """How far `got` is from a slice's result, or None if rounding, a tie or something undefined accounts for it."""
     if tolerance.other_ops and not any(map(_may_use_integers, part.body.ops)):
         tolerance = tolerance.other_ops
+    if any(op.has(Trait.MULTIPLIES) for op in part.body.ops):
+        tolerance = replace(tolerance, op_limit=max(tolerance.op_limit, tolerance.product_limit))
     op = computing_op(part)
     operands = {value: inputs[value.name] for value in part.body.inputs}
     if may_differ(op):

@@ -12,7 +12,7 @@ from ...mil.types import NUMPY, Array
 from .. import policy
 from ..compare.measure import holds_nan
 from ..patterns import NamedArrays
-from .decoder import Decoder, find_decoder
+from .decoder import Decoder, Part, find_decoder
 from .guard import Guard, steered_loops
 from .maker import InputMaker
 from .sizes import Shapes, longest_axis, longest_flexible, shapes_to_try
@@ -20,20 +20,34 @@ from .styles import STYLES
 from .text import Writer, affordable_calls, prompt_length, step_count
 
 
-def typical_inputs(function: Function, seed: int = 0) -> list[dict[str, Array]]:
-    """One or two sets of every input and state, of their declared types. Empty if the source refuses all that are made.
+def recognised_decoder(function: Function) -> Decoder | None:
+    signature = Signature.of(function)
+    return find_decoder(function, signature, InputMaker(function, signature, 0).uses)
 
-    A language model gets a text that it writes itself in the reference interpreter.
+
+def typical_inputs(function: Function, seed: int) -> list[dict[str, Array]]:
+    """Sets of every input and state, of their declared types. Empty if the source refuses all that are made.
+
+    The cheaper the function, the more sets. A language model gets a text that it writes itself in the reference
+    interpreter, and as many random tokens.
     """
     signature = Signature.of(function)
     maker = InputMaker(function, signature, seed)
     decoder = find_decoder(function, signature, maker.uses)
     if decoder and (text := _own_text(function, decoder, seed)):
-        return [text]
-    for shapes in _typical_shapes(maker):
-        if input_sets := list(itertools.islice(_valid_inputs(function, maker, shapes), policy.TYPICAL_SETS)):
-            return input_sets
-    return []
+        (name,) = (name for name, part in decoder.parts.items() if part is Part.TOKENS)
+        random_tokens = maker.random.integers(decoder.vocabulary, size=text[name].shape).astype(text[name].dtype)
+        return [text, text | {name: random_tokens}]
+    return list(_affordable(_valid_inputs(function, maker)))
+
+
+def _affordable(runs: Iterator[tuple[dict[str, Array], int]]) -> Iterator[dict[str, Array]]:
+    total = 0
+    for inputs, work in itertools.islice(runs, policy.MOST_TYPICAL_SETS):
+        yield inputs
+        total += work
+        if total > policy.TYPICAL_WORK:
+            return
 
 
 def _own_text(function: Function, decoder: Decoder, seed: int) -> dict[str, Array] | None:
@@ -64,14 +78,22 @@ def _typical_shapes(maker: InputMaker) -> list[Shapes]:
     )
 
 
-def _valid_inputs(function: Function, maker: InputMaker, shapes: Shapes) -> Iterator[dict[str, Array]]:
+def _valid_inputs(function: Function, maker: InputMaker) -> Iterator[tuple[dict[str, Array], int]]:
+    """Each with the work of a run. All have the first shapes that the source takes."""
     loops = steered_loops(function)
-    is_surely_valid = not (maker.has_counts or maker.flexible or loops)
-    for style in (style for style in STYLES if not style.is_extreme):
-        ordinary = replace(style, has_history=False)
-        inputs = dict(NamedArrays(maker.make(maker.ports.values(), shapes, ordinary, fixed={})))
-        if is_surely_valid or _runs(function, inputs, Guard(loops, policy.MOST_TRIPS + longest_axis(shapes))):
-            yield inputs
+    styles = [replace(style, has_history=False) for style in STYLES if not style.is_extreme]
+    for shapes in _typical_shapes(maker):
+        has_run = False
+        for number, style in enumerate(itertools.islice(itertools.cycle(styles), policy.MOST_TYPICAL_SETS)):
+            if number == len(styles) and not has_run:
+                break
+            inputs = dict(NamedArrays(maker.make(maker.ports.values(), shapes, style, fixed={})))
+            guard = Guard(loops, policy.MOST_TRIPS + longest_axis(shapes))
+            if _runs(function, inputs, guard):
+                has_run = True
+                yield inputs, guard.work
+        if has_run:
+            return
 
 
 def _runs(function: Function, inputs: Mapping[str, Array], guard: Guard) -> bool:

@@ -1,0 +1,8 @@
+"""Language models in the form that onnxruntime-genai loads.
+
+`matching` finds the decoder's attention layers and their caches, and `rewriting` gives the function genai's inputs and
+kernels. The rest of the source stays as it is, so its norms, biases and angles need no support of their own.
+`files` has what goes beside the model, `writing` takes these steps, and `checking` compares the result with the source.
+"""
+
+MODEL, CONFIG = "model.onnx", "genai_config.json"

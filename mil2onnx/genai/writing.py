@@ -1,0 +1,48 @@
+"""From a source to the files of a folder."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from .. import compiler
+from ..compiler import Progress, Storage, Written
+from ..errors import UsageError
+from ..mil.ir import Function, Program
+from ..options import Options
+from . import MODEL
+from .files import Tokenizer, check_fits, write_beside_model
+from .matching import LEFT_OUT, find_decoder, match
+from .rewriting import in_genai_form
+
+# The options that say how weights are held. genai decides the rest.
+_FREE_OPTIONS = ("weights", "target", "format", "io")
+
+
+def genai_options(options: Options) -> Options:
+    """genai runs on ONNX Runtime, so that runtime's own kernels are always allowed."""
+    for name, default in vars(Options()).items():
+        if name not in _FREE_OPTIONS and getattr(options, name) != default:
+            option = "`optimize=False`" if name == "optimize" else f"`{name}`"
+            raise UsageError(f'`format="genai"` cannot be combined with {option}', hint="leave one of them out")
+    return options if options.runtime.has_block_kernels else replace(options, target="ort")
+
+
+def write_folder(
+    program: Program,
+    source: Function,
+    checkpoint: Path,
+    options: Options,
+    folder: Path,
+    data_name: str,
+    storage: Storage,
+    progress: Progress,
+    tolerance: float | None,
+) -> Written:
+    tokenizer, decoder = Tokenizer.read(checkpoint), find_decoder(source)
+    check_fits(tokenizer, decoder.vocabulary)
+    prepared = compiler.prepare(source, options, progress, tolerance, LEFT_OUT)
+    found = match(decoder, prepared.function)
+    prepared = replace(prepared, function=in_genai_form(prepared.function, found, options))
+    written = compiler.write_prepared(
+        program, {MODEL: prepared}, options, folder, data_name, storage, progress, tolerance
+    )
+    return replace(written, side_files=write_beside_model(folder, found, tokenizer))

@@ -1,0 +1,126 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+import mil2onnx
+from mil2onnx.cli import main
+from tests.llama import Llama
+from tests.support import SAMPLES, relative_error
+
+FAMILY = {
+    "llama": Llama(),
+    "qwen2": Llama(has_biases=True, caches="per layer"),
+    "qwen3": Llama(has_key_norms=True, rotary="halves", angles="tables"),
+    "neighbours": Llama(rotary="neighbours", groups=4, spells_out_softmax=True),
+    "partial": Llama(rotary="partial", groups=1, weights="palette"),
+    "narrow heads": Llama(head_width=8, heads=8, weights="fp16"),
+    "fixed window": Llama(window="fixed", caches="joint"),
+    "scatter": Llama(window="fixed", write="scatter"),
+}
+
+
+def _convert(llama, tmp_path, tokenizer, **options):
+    return mil2onnx.convert(llama.save(tmp_path), tmp_path / "out", format="genai", tokenizer=tokenizer, **options)
+
+
+@pytest.mark.parametrize("name", FAMILY)
+def test_genai_itself_gives_the_sources_logits(tmp_path, tokenizer, name):
+    llama = FAMILY[name]
+    report = _convert(llama, tmp_path, tokenizer)
+    assert report.verified
+    assert report.verdict.trials[-1] == "the end of the context"
+
+    genai = pytest.importorskip("onnxruntime_genai")
+    model = genai.Model(str(tmp_path / "out"))
+    generator = genai.Generator(model, genai.GeneratorParams(model))
+    source = mil2onnx.load(tmp_path / "llama.mlmodelc", provider="reference")
+    state, start = source.make_state(), 0
+    prompt = genai.Tokenizer(model).encode("Hello").tolist()
+    assert prompt == [ord(letter) - 31 for letter in "Hello"]
+    for tokens in ([*prompt, 1, 7], [9], [4, 30, 2], [11]):  # 1 is also the padding token
+        generator.append_tokens(tokens)
+        want = source.predict(llama.inputs(tokens, start), state)["logits"][0, -1]
+        assert relative_error(generator.get_logits().ravel(), want) < 3e-3
+        start += len(tokens)
+
+
+def test_the_folder(tmp_path, tokenizer):
+    (tokenizer / "generation_config.json").write_text(json.dumps({"eos_token_id": [5, 1]}))
+    report = _convert(Llama(), tmp_path, tokenizer)
+    names = {"model.onnx", "genai_config.json", "tokenizer.json", "tokenizer_config.json"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == names
+    assert sorted(report.files) == sorted(str(tmp_path / "out" / name) for name in names)
+    model = json.loads((tmp_path / "out" / "genai_config.json").read_text())["model"]
+    assert [model[f"{role}_token_id"] for role in ("bos", "eos", "pad")] == [0, [5, 1], 5]
+    assert (model["context_length"], model["vocab_size"], model["decoder"]["num_key_value_heads"]) == (256, 96, 2)
+    graph = onnx.load(tmp_path / "out" / "model.onnx").graph
+    assert [port.name for port in graph.input[:3]] == ["input_ids", "attention_mask", "past_key_values.0.key"]
+    kernels = [node for node in graph.node if node.op_type == "GroupQueryAttention"]
+    assert [bool(name) for name in kernels[0].input] == [True, False, False] + [True] * 6  # one product, turned inside
+    assert not {"Transpose", "Softmax", "ScatterND"} & {node.op_type for node in graph.node}
+
+
+@pytest.mark.parametrize(
+    ("llama", "reason"),
+    [
+        (Llama(count=1), "a fixed number of tokens"),
+        (Llama(sliding_window=100), "with 1 tokens after 255, a token does not attend alike"),
+        (Llama(score_cap=5.0), "come from a tanh that is no scale or mask"),
+        (Llama(head_width=4, heads=8), "heads are 4 wide"),
+    ],
+)
+def test_a_decoder_that_differs_is_refused(tmp_path, tokenizer, llama, reason):
+    with pytest.raises(mil2onnx.Error, match=f"not a decoder that onnxruntime-genai can run: .*{reason}"):
+        _convert(llama, tmp_path, tokenizer)
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_another_kind_of_model_is_refused(tmp_path, tokenizer):
+    with pytest.raises(mil2onnx.Error, match="does not turn tokens"):
+        mil2onnx.convert(SAMPLES / "palette.mlmodelc", tmp_path / "out", format="genai", tokenizer=tokenizer)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--format", "genai"], "--format genai and --tokenizer go together"),
+        (["--tokenizer", "checkpoint"], "--format genai and --tokenizer go together"),
+        (["--format", "genai", "--tokenizer", "."], "there is no tokenizer.json"),
+        (
+            ["--format", "genai", "--tokenizer", "checkpoint", "--precision", "fp16"],
+            "cannot be combined with --precision",
+        ),
+    ],
+)
+def test_bad_flags(tmp_path, tokenizer, monkeypatch, capsys, flags, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(["convert", str(Llama().save(tmp_path)), "out", *flags]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_another_models_tokeniser_is_refused(tmp_path, tokenizer):
+    with pytest.raises(mil2onnx.Error, match="the tokeniser has 96 tokens, and the model 64"):
+        _convert(replace(Llama(), vocabulary=64), tmp_path, tokenizer)
+
+
+@pytest.mark.parametrize("fault", [None, "scale", "rotary_interleaved", "far angles"])
+def test_verify_takes_the_folder_and_finds_faults(tmp_path, tokenizer, fault):
+    llama = Llama(angles="tables", weights="fp16")
+    _convert(llama, tmp_path, tokenizer, verify=False)
+    model = onnx.load(tmp_path / "out" / "model.onnx")
+    kernel = next(node for node in model.graph.node if node.op_type == "GroupQueryAttention")
+    for attribute in kernel.attribute:
+        if attribute.name == fault == "scale":
+            attribute.f *= 1.02
+        elif attribute.name == fault:
+            attribute.i = 1
+    if fault == "far angles":
+        table = next(tensor for tensor in model.graph.initializer if list(tensor.dims) == [256, 16])
+        values = onnx.numpy_helper.to_array(table).copy()
+        values[200:] = np.roll(values[200:], 1, axis=0)
+        table.CopyFrom(onnx.numpy_helper.from_array(values, table.name))
+    onnx.save(model, tmp_path / "out" / "model.onnx")
+    assert mil2onnx.verify(tmp_path / "llama.mlmodelc", tmp_path / "out").verified is (fault is None)
