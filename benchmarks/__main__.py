@@ -5,10 +5,10 @@ import functools
 import tempfile
 from pathlib import Path
 
-from . import memory, page, peers, programs, scaling
+from . import language, memory, page, peers, programs, scaling
 
 ROOT = Path(__file__).resolve().parent.parent
-SECTIONS = ("programs", "peers", "memory", "conversion", "scaling")
+SECTIONS = ("programs", "peers", "memory", "language", "conversion", "scaling")
 
 
 def jobs(section, shared, zoo):
@@ -17,6 +17,11 @@ def jobs(section, shared, zoo):
         return {case[0]: functools.partial(peers.measure, case=case) for case in peers.cases(shared, zoo)}
     if section == "memory":
         return {case[0]: functools.partial(memory.measure, case=case) for case in peers.zoo_cases(zoo)}
+    if section == "language":
+        built = [name for name in language.WEIGHTS if (zoo / f"language/{name}.mlpackage").exists()]
+        if not built:
+            print("The language models are left out: build them with `tox -e language`.")
+        return {name: functools.partial(language.measure, shared, zoo / "language", name) for name in built}
     if section == "scaling":
         return {"scaling": scaling.measure}
     measure = programs.measure if section == "programs" else programs.conversion

@@ -36,6 +36,18 @@ _COLUMNS = {
         _times("Speed", "speed"),
         _times("File", "size"),
     ],
+    "language": [
+        _text("Weights", "weights"),
+        _text("Mode", "mode"),
+        _TIME,
+        _times("Token at 13", "short_ms"),
+        _times("Token at 1,500", "long_ms"),
+        _times("Long prompt", "prefill_s"),
+        _times("Loading", "load_s"),
+        _times("Peak memory", "memory"),
+        ("Top token", lambda row: f"{row['top_agreement']:.0%}"),
+        ("Error", lambda row: f"{row['error']:.1e}" + ("" if row["verified"] else ", refused")),
+    ],
     "conversion": [_text("Program", "program"), _TIME, _times("`convert`", "convert"), _times("`inspect`", "inspect")],
     "scaling": [
         _text("Grown", "grown"),

@@ -10,15 +10,20 @@ import pytest
 import mil2onnx
 from tests.support import SHARED, needs_shared, node_counts, printed, sampled
 
+from . import seven_billion
+
 pytestmark = needs_shared
 
 NAMES = ["conformer_int4", "tinyllama", "whisper_encoder_heads", "whisper_encoder_sparse", "whisper_decoder_lora"]
 # Flags, and the largest error against PyTorch.
 MODES = {
     "compact": ([], 2e-3),
+    "ort": (["--target", "ort"], 2e-3),
+    "packed": (["--weights", "packed"], 2e-3),
+    "packed ort": (["--weights", "packed", "--target", "ort"], 2e-3),
     "dense": (["--weights", "dense"], 2e-3),
     "unoptimised": (["--no-optimize"], 2e-3),
-    "int8": (["--weights", "int8", "--target", "cpu"], 3e-2),
+    "int8": (["--weights", "int8", "--target", "ort"], 3e-2),
     "fp16": (["--precision", "fp16"], 2e-2),
 }
 # Converts in a process of its own, and reports that process's peak memory.
@@ -26,6 +31,15 @@ MEASURED = """
 import sys, mil2onnx
 from mil2onnx.api.timing import peak_memory
 mil2onnx.convert(sys.argv[1], sys.argv[2], weights=sys.argv[3], verify=False)
+print(peak_memory())
+"""
+CONVERTS_AND_RUNS = """
+import sys, mil2onnx
+from mil2onnx.api.timing import peak_memory
+from tests.product.seven_billion import LLAMA
+assert mil2onnx.convert(sys.argv[1], sys.argv[2], target="ort").verified
+model = mil2onnx.load(sys.argv[2])
+model.predict(LLAMA.inputs([5, 6, 7]), state=model.make_state())
 print(peak_memory())
 """
 
@@ -101,3 +115,13 @@ def test_random_weights(build, tmp_path, name):
     report = mil2onnx.convert(SHARED / "programs" / f"{name}.mil", tmp_path / "out.onnx", random_weights=True)
     assert report.verified is True
     assert mil2onnx.inspect(tmp_path / "out.onnx").random_weights is True
+
+
+@pytest.mark.programs
+def test_seven_billion_weights_fit_in_8_gb(tmp_path):
+    source = seven_billion.save(tmp_path / "llama.mlmodelc")
+    assert mil2onnx.inspect(source).parameters > 7e9
+    peak = int(python("-c", CONVERTS_AND_RUNS, source, tmp_path / "out.onnx"))
+    shutil.rmtree(tmp_path)
+    print(f"\nthe peak is {peak / 1e9:.2f} GB")
+    assert peak <= 8e9

@@ -98,15 +98,20 @@ def is_as_expected(result, fault):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.runtimes", description=__doc__)
     parser.add_argument("runtime", choices=COMMANDS)
-    parser.add_argument("--suites", nargs="+", choices=table.COLUMNS[2:], default=["ops", "corpus"])
+    parser.add_argument("--suites", nargs="+", choices=[*table.COLUMNS[2:], "forms"], default=["ops", "corpus"])
     parser.add_argument("--only", default="", metavar="REGEX", help="only the names that start with this")
     parser.add_argument("--built", type=Path, metavar="FOLDER", help="where the programs are already built")
     parser.add_argument("--write", action="store_true", help="update the runtime's row in docs/providers.md")
+    parser.add_argument("--weights", default="compact", help="as for `mil2onnx convert`")
+    parser.add_argument("--target", default="portable", help="likewise")
     arguments = parser.parse_args()
+    options = {"weights": arguments.weights, "target": arguments.target}
+    if arguments.write and ("forms" in arguments.suites or options != {"weights": "compact", "target": "portable"}):
+        parser.error("the table is of the default mode, and has no column for the forms")
     runtime, unexplained, ran = arguments.runtime, 0, 0
     worker, cpu = Worker(COMMANDS[runtime]), None if runtime == "oldest" else Worker([*_PYTHON, "cpu"])
     for suite in arguments.suites:
-        jobs, results = suites(arguments.built)[suite], []
+        jobs, results = suites(arguments.built, **options)[suite], []
         for name in filter(re.compile(arguments.only).match, jobs):
             results.append(run(name, jobs[name], worker, cpu, suite == "programs"))
             fault = known.fault(runtime, name) if suite == "ops" else None

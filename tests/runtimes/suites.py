@@ -12,9 +12,11 @@ import mil2onnx
 from mil2onnx.mil.types import NUMPY
 from mil2onnx.runtime.record import open_model
 from mil2onnx.verification.compare.measure import difference
+from samples.writer import Writer
 
 from ..ops import CASES
 from ..ops.engines import assert_same
+from ..product.test_small_in_memory import ENCODINGS, layer, with_outliers
 from ..support import SHARED, relative_error, sampled
 
 LIMIT = 2e-3  # relative L2, as `verify` has it
@@ -34,10 +36,10 @@ def _as_declared(model, arrays):
     return {port.name: np.asarray(arrays[port.name]).astype(NUMPY[port.type.dtype]) for port in ports}
 
 
-def _op_case(case, model):
+def _op_case(case, options, model):
     source = case.write(model.parent)
     wanted = mil2onnx.load(source, provider="reference").predict(case.inputs)
-    mil2onnx.convert(source, model, verify=False)
+    mil2onnx.convert(source, model, verify=False, **options)
     signature = open_model(model)[1].signature
     zeros = {port.name: np.zeros(port.default_shape) for port in signature.states}
 
@@ -50,9 +52,26 @@ def _op_case(case, model):
     return Job([_as_declared(model, zeros | case.inputs)], judge)
 
 
-def _corpus_model(source, model):
+def _layer(encoding, rows, options, model):
+    """The op cases' weights are too small to be kept compressed."""
+    w = Writer()
+    source = w.save(model.parent / "source", layer(w, ENCODINGS[encoding](w, 512, 1024), rows))
+    mil2onnx.convert(source, model, verify=False, **options)
+    feeds = [_as_declared(model, {"x": with_outliers(w, 1, count, 1024)}) for count in ([rows] if rows else [1, 120])]
+    reference = mil2onnx.load(source, provider="reference")
+
+    def judge(runs):
+        for outputs, inputs in zip(runs, feeds, strict=True):
+            for name, want in reference.predict(inputs).items():
+                error = relative_error(outputs[name], want)
+                assert error <= LIMIT, f"'{name}' is off by {error:.1e}"
+
+    return Job(feeds, judge)
+
+
+def _corpus_model(source, options, model):
     """On the trials of its own verification, which hold the interpreter's outputs and are free of near ties."""
-    cases = mil2onnx.convert(source, model).verdict.cases[:3]
+    cases = mil2onnx.convert(source, model, **options).verdict.cases[:3]
 
     def judge(runs):
         for outputs, (_, wanted) in zip(runs, cases, strict=True):
@@ -63,12 +82,12 @@ def _corpus_model(source, model):
     return Job([_as_declared(model, given) for given, _ in cases], judge, timed_runs=5)
 
 
-def _program(name, built, model):
+def _program(name, built, options, model):
     """Against values recorded from PyTorch, which `tox -e programs` holds the interpreter to."""
     if built is None:
         built = model.parent
         subprocess.run([sys.executable, SHARED / "tools" / "build_programs.py", built, name], check=True)
-    mil2onnx.convert(built / f"{name}.mlmodelc", model, verify=False)
+    mil2onnx.convert(built / f"{name}.mlmodelc", model, verify=False, **options)
 
     def judge(runs):
         for key, want in np.load(SHARED / "programs" / f"{name}.expected.npz").items():
@@ -79,10 +98,16 @@ def _program(name, built, model):
     return Job([_as_declared(model, np.load(built / f"{name}.inputs.npz"))], judge, timed_runs=1)
 
 
-def suites(built=None):
+def suites(built=None, **options):
+    """`options` are for `convert`."""
     models, programs = sorted(SHARED.glob("corpus/models/*/*.ml*")), sorted(SHARED.glob("programs/*.mil"))
     return {
-        "ops": {case.name: functools.partial(_op_case, case) for case in CASES},
-        "corpus": {source.name: functools.partial(_corpus_model, source) for source in models},
-        "programs": {path.stem: functools.partial(_program, path.stem, built) for path in programs},
+        "ops": {case.name: functools.partial(_op_case, case, options) for case in CASES},
+        "forms": {
+            f"{encoding}, {rows or 'any'} rows": functools.partial(_layer, encoding, rows, options)
+            for encoding in ENCODINGS
+            for rows in (1, None)
+        },
+        "corpus": {source.name: functools.partial(_corpus_model, source, options) for source in models},
+        "programs": {path.stem: functools.partial(_program, path.stem, built, options) for path in programs},
     }
