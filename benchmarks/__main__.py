@@ -5,16 +5,18 @@ import functools
 import tempfile
 from pathlib import Path
 
-from . import language, memory, page, peers, programs, scaling
+from . import batches, language, memory, page, peers, programs, scaling
 
 ROOT = Path(__file__).resolve().parent.parent
-SECTIONS = ("programs", "peers", "memory", "language", "conversion", "scaling")
+SECTIONS = ("programs", "peers", "batches", "memory", "language", "conversion", "scaling")
 
 
 def jobs(section, shared, zoo):
     """Name -> a function of a scratch folder and the number of rounds."""
     if section == "peers":
         return {case[0]: functools.partial(peers.measure, case=case) for case in peers.cases(shared, zoo)}
+    if section == "batches":
+        return {case.name: functools.partial(batches.measure, case=case) for case in batches.cases(zoo)}
     if section == "memory":
         return {case[0]: functools.partial(memory.measure, case=case) for case in peers.zoo_cases(zoo)}
     if section == "language":
@@ -44,7 +46,7 @@ def main():
         parser.error("the real models in ../shared are not here")
     for section in args.sections or SECTIONS:
         rows = []
-        if section in ("peers", "memory") and not (args.zoo / "peers").is_dir():
+        if section in ("peers", "batches", "memory") and not (args.zoo / "peers").is_dir():
             print("The zoo's peers are left out: build them with `tox -e zoo -- --peers`.")
         for name, job in jobs(section, shared, args.zoo).items():
             if not args.only or name in args.only:

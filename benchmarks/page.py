@@ -48,6 +48,13 @@ _COLUMNS = {
         ("Top token", lambda row: f"{row['top_agreement']:.0%}"),
         ("Error", lambda row: f"{row['error']:.1e}" + ("" if row["verified"] else ", refused")),
     ],
+    "batches": [
+        _text("Model", "model"),
+        _text("Input", "input"),
+        _TIME,
+        _times("Speed / batched `torch.onnx.export`", "speed"),
+        _times("Speed / single calls", "gain"),
+    ],
     "conversion": [_text("Program", "program"), _TIME, _times("`convert`", "convert"), _times("`inspect`", "inspect")],
     "scaling": [
         _text("Grown", "grown"),

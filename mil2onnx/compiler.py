@@ -55,7 +55,12 @@ def select(
         )
     _refuse_unheld_types(function)
     function = adapt(keep_deciding_roundings(function), options)
-    return _with_shapes(function, shapes) if shapes else function
+    function = _with_shapes(function, shapes) if shapes else function
+    if options.batch is None:
+        return function
+    from .batching import batched
+
+    return batched(function, options.batch)
 
 
 def _refuse_unheld_types(function: Function) -> None:

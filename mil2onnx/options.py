@@ -9,6 +9,7 @@ Weights: TypeAlias = Literal["compact", "packed", "dense", "qdq", "int8"]
 Precision: TypeAlias = Literal["fp32", "fp16"]
 IO: TypeAlias = Literal["source", "fp32"]
 ImageIO: TypeAlias = Literal["float", "uint8"]
+Batch: TypeAlias = int | Literal["any"]
 Fit: TypeAlias = Literal["stretch", "crop", "pad"]
 Format: TypeAlias = Literal["source", "genai"]
 Target: TypeAlias = Literal["portable", "ort", "cpu", "avx2"]
@@ -83,11 +84,16 @@ class Options:
     # An 8-bit image output is held to 0..255. False only for a model of format 1, or from another tool.
     clip_images: bool = True
     format: Format = "source"
+    batch: Batch | None = None
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
             if getattr(self, name) not in allowed:
                 raise UsageError(f"{name} cannot be {getattr(self, name)!r}", hint=f"use one of {', '.join(allowed)}")
+        if self.batch not in (None, "any") and not (type(self.batch) is int and self.batch > 0):
+            raise UsageError(f"batch cannot be {self.batch!r}", hint="use a whole number above 0, or any")
+        if self.batch is not None and self.format == "genai":
+            raise UsageError("a model for genai cannot take a batch", hint="leave out `batch` or `format`")
 
     @property
     def mode(self) -> WeightMode:

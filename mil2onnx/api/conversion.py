@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..compiler import Progress, Storage, silent
 from ..errors import UsageError
-from ..options import IO, Format, ImageIO, Options, Precision, Target, Weights
+from ..options import IO, Batch, Format, ImageIO, Options, Precision, Target, Weights
 from ..report.conversion import Report, verification_error
 from ..runtime import providers
 from .arguments import Arrays, PathLike, Shapes, checked_tolerance
@@ -24,6 +24,7 @@ def convert(
     precision: Precision = "fp32",
     io: IO = "source",
     image_io: ImageIO = "float",
+    batch: Batch | None = None,
     target: Target = "portable",
     format: Format = "source",
     tokenizer: PathLike | None = None,
@@ -53,6 +54,7 @@ def convert(
         precision: The type that floats are computed in. "fp16" is for GPUs.
         io: "fp32" turns fp16 inputs, outputs and states into fp32.
         image_io: "uint8" makes each image input and output [batch, height, width, channels] bytes, in RGB order.
+        batch: Makes a model of one example take this many rows, or "any" number, on the first axis.
         target: The runtime whose kernels may be used. The default keeps to standard ONNX ops.
         format: "genai" writes a stateful language model as a folder that onnxruntime-genai loads.
         tokenizer: For that format: the checkpoint's folder, with its tokeniser's files and special tokens.
@@ -77,7 +79,7 @@ def convert(
         VerificationError: The model disagrees with the source, or nothing could be proved. It has the `report`.
         Error: Any other refusal.
     """
-    options = Options(weights, precision, io, target, optimize, image_io, format=format)
+    options = Options(weights, precision, io, target, optimize, image_io, format=format, batch=batch)
     if (format == "genai") != (tokenizer is not None):
         raise UsageError('`format="genai"` and `tokenizer` go together', hint="give both, or neither")
     if format == "genai":

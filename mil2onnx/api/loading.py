@@ -10,7 +10,7 @@ from .. import compiler
 from ..errors import UsageError
 from ..mil.ir import Function, Program
 from ..mil.signature import Signature
-from ..options import IO, ImageIO, Options, Precision, Target, Weights
+from ..options import IO, Batch, ImageIO, Options, Precision, Target, Weights
 from ..runtime import providers
 from ..runtime.fingerprint import foreign_data
 from ..runtime.providers import Provider
@@ -38,6 +38,7 @@ def load(
     precision: Precision = "fp32",
     io: IO = "source",
     image_io: ImageIO = "float",
+    batch: Batch | None = None,
     target: Target = "portable",
     optimize: bool = True,
 ) -> Model:
@@ -59,13 +60,14 @@ def load(
         precision: The type that floats are computed in. "fp16" is for GPUs.
         io: "fp32" turns fp16 inputs, outputs and states into fp32.
         image_io: "uint8" makes each image input and output [batch, height, width, channels] bytes, in RGB order.
+        batch: Makes a model of one example take this many rows, or "any" number, on the first axis.
         target: The runtime whose kernels may be used. The default keeps to standard ONNX ops.
         optimize: False converts one MIL op at a time, with no pass.
 
     Raises:
         Error: The file, the provider or an argument cannot be used.
     """
-    path, options = Path(path), Options(weights, precision, io, target, optimize, image_io)
+    path, options = Path(path), Options(weights, precision, io, target, optimize, image_io, batch=batch)
     runtime = None if provider == "reference" else providers.find(provider, provider_options)
     if is_onnx(path):
         if runtime is None:

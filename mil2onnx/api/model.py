@@ -74,6 +74,19 @@ class State:
         return {port.name: self._values[port.name] for port in ports}
 
 
+def _with_rows(signature: Signature, feeds: Mapping[str, Array], states: dict[str, Any]) -> dict[str, Any]:
+    """Every row of a batch starts from a state of one row, as a new one is."""
+    rows = max((len(feeds[port.name]) for port in signature.inputs if port.takes_any_rows), default=1)
+    for name in (port.name for port in signature.states if port.takes_any_rows):
+        count = states[name].shape[0] if isinstance(states[name], np.ndarray) else states[name].shape()[0]
+        if count not in (1, rows):
+            problem = f"the state '{name}' has {count} rows, and the inputs have {rows}"
+            raise UsageError(problem, hint="use one state for each batch, from make_state()")
+        if count != rows:
+            states[name] = np.repeat(as_array(states[name]), rows, axis=0)
+    return states
+
+
 def _is_one_step(signature: Signature, inputs: Mapping[str, Any]) -> bool:
     """Whether a NeuralNetwork is given its inputs as it declares them, with no sequence axis."""
     ports = [port for port in signature.inputs if port.name in inputs and port.feature.declared_rank is not None]
@@ -109,7 +122,7 @@ class Model:
         """The outputs by name, as arrays.
 
         A classifier gives its label as a string or an integer, and its probabilities as a dictionary where the source
-        declares one.
+        declares one. With `batch`, each is a list with an entry for each row.
 
         Args:
             inputs: Arrays or numbers by name, which are cast to the declared types. An image input also takes a PIL
@@ -130,10 +143,11 @@ class Model:
         if classifier := self.signature.classifier:
             label, probabilities = classifier.label_output, classifier.probabilities_output
             if label in outputs:
-                outputs[label] = outputs[label].item(0)
+                outputs[label] = outputs[label].tolist() if self.signature.is_batched else outputs[label].item(0)
             if probabilities is not None and probabilities in outputs:
-                numbers = outputs[probabilities].ravel().tolist()
-                outputs[probabilities] = _by_label(classifier.labels, numbers)
+                rows = outputs[probabilities] if self.signature.is_batched else [outputs[probabilities]]
+                by_row = [_by_label(classifier.labels, row.ravel().tolist()) for row in rows]
+                outputs[probabilities] = by_row if self.signature.is_batched else by_row[0]
         return outputs
 
     def predict_arrays(
@@ -148,7 +162,8 @@ class Model:
         """
         feeds = prepare(self.signature.inputs, inputs, fit)
         state = state or self.make_state()
-        outputs, next_states = self._engine.run(feeds | state._feeds(self.signature.states))
+        states = _with_rows(self.signature, feeds, state._feeds(self.signature.states))
+        outputs, next_states = self._engine.run(feeds | states)
         state._values.update(next_states)
         return outputs
 
@@ -169,4 +184,5 @@ class Model:
             inputs: As for `predict`. The model is loaded again, and run on them with profiling.
         """
         zeros = self.make_state()._feeds(self.signature.states)
-        return self._engine.placement(prepare(self.signature.inputs, inputs) | zeros)
+        feeds = prepare(self.signature.inputs, inputs)
+        return self._engine.placement(feeds | _with_rows(self.signature, feeds, zeros))

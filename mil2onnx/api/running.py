@@ -49,7 +49,8 @@ def run(
             failures.append((example.picture, error))
             continue
         files = destination.write(number, results, drawing)
-        predictions.append(Prediction.of(results, model.signature.classifier, boxes, example.picture, files))
+        classifier = None if _has_several_rows(model.signature, results) else model.signature.classifier
+        predictions.append(Prediction.of(results, classifier, boxes, example.picture, files))
         succeeded.append(example)
     if not succeeded:
         raise failures[0][1]
@@ -78,7 +79,7 @@ def _predict(
 
     results = model.predict_arrays(feeds, state, fit=fit)
     results |= {port.result: state.read_state(port.name) for port in signature.states}
-    if signature.detector is None:
+    if signature.detector is None or (_has_several_rows(signature, results) and not draws):
         return results, None, None
     if scene is None or scene.feature.image is None or scene.name not in feeds:  # the boxes stay fractions
         return results, detections(signature.detector, results, Frame.of((1, 1), (1, 1), fit)), None
@@ -90,6 +91,11 @@ def _predict(
     if picture is None:
         picture = to_picture(scene.feature.image, feeds[scene.name], scene.name)
     return results, boxes, with_boxes(in_rgb(picture), boxes)
+
+
+def _has_several_rows(signature: Signature, results: dict[str, Array]) -> bool:
+    """The likeliest labels and the boxes are shown for one example only."""
+    return signature.is_batched and any(len(array) > 1 for array in results.values())
 
 
 def _scene(signature: Signature) -> Port | None:

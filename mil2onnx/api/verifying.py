@@ -10,6 +10,8 @@ from .. import compiler
 from ..compiler import Progress, silent
 from ..genai import MODEL
 from ..mil.ir import Function, Program
+from ..mil.signature import Port
+from ..mil.types import TensorType
 from ..report.conversion import Report
 from ..runtime import providers
 from ..runtime.fingerprint import foreign_data
@@ -98,7 +100,16 @@ def _select_as_recorded(program: Program, record: Record, name: str | None, shap
     """The function that the model was made from, with the shapes that it fixed, unless the caller names others."""
     if not name and record.function in program.functions:
         name = record.function
-    flexible = {value.name for value in compiler.find_function(program, name).body.inputs if not value.tensor.is_static}
-    ports = record.signature.inputs + record.signature.states
-    recorded = {port.name: port.type.dims for port in ports if port.name in flexible and port.type.is_static}
+    inputs = compiler.find_function(program, name).body.inputs
+    ranks = {value.name: value.rank for value in inputs if not value.tensor.is_static}
+    ports = [port for port in record.signature.inputs + record.signature.states if port.name in ranks]
+    of_one_row = {port.name: _type_of_one_row(port, ranks[port.name]) for port in ports}
+    recorded = {name: type.dims for name, type in of_one_row.items() if type.is_static}
     return compiler.select(program, name, {**recorded, **(shapes or {})}, record.options)
+
+
+def _type_of_one_row(port: Port, rank: int) -> TensorType:
+    """`rank` is the source's."""
+    if port.feature.batch_axis is None:
+        return port.type
+    return TensorType(port.type.dtype, (1, *port.type.shape[1:])[-rank:])

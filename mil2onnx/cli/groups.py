@@ -6,7 +6,7 @@ from typing import Any
 _GROUPS = {
     "reading the source": "--function --shape --weights-file --random-weights",
     "size, speed and runtime": "--weights --precision --target --no-optimize",
-    "the model's inputs and outputs": "--io --image-io",
+    "the model's inputs and outputs": "--io --image-io --batch",
     "the model's files": "--single-file --split-data --format --tokenizer",
     "data to run on": "--inputs --fit",
     "where it runs": "--provider --provider-option --threads --runs",

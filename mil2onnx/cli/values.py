@@ -46,6 +46,12 @@ def positive_integer(text: str) -> int:
     return int(text)
 
 
+def batch(text: str) -> int | str:
+    if text != "any" and not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"'{text}' is neither a whole number above 0 nor any")
+    return text if text == "any" else int(text)
+
+
 class Collect(argparse.Action):
     """Gathers repeated NAME=VALUE flags into a dictionary."""
 

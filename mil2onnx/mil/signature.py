@@ -22,6 +22,22 @@ class Port:
             return self.feature.default_shape
         return tuple(1 if size is None else size for size in self.type.shape)
 
+    @property
+    def takes_any_rows(self) -> bool:
+        return self.feature.batch_axis is not None and self.type.shape[0] is None
+
+    def with_rows(self, count: int) -> "Port":
+        """One that takes any number of rows, for that many."""
+        if not self.takes_any_rows:
+            return self
+        feature = replace(
+            self.feature,
+            default_shape=(count, *self.default_shape[1:]),
+            ranges=self.feature.ranges and ((count, count), *self.feature.ranges[1:]),
+            enumerated=self.feature.enumerated and tuple((count, *shape[1:]) for shape in self.feature.enumerated),
+        )
+        return replace(self, type=TensorType(self.type.dtype, (count, *self.type.shape[1:])), feature=feature)
+
     def widened(self) -> "Port":
         """The same, with fp32 in place of any other float type."""
         return replace(self, type=TensorType("fp32", self.type.shape)) if is_float(self.type.dtype) else self
@@ -55,6 +71,15 @@ class Signature:
             for name, value in dict(zip(function.output_names, function.body.outputs, strict=True)).items()
         ]
         return Signature(tuple(inputs), tuple(outputs), tuple(states), function.classifier, function.detector)
+
+    @property
+    def is_batched(self) -> bool:
+        return any(port.feature.batch_axis is not None for port in self.inputs)
+
+    def with_rows(self, count: int) -> "Signature":
+        """One that takes any number of rows, for that many."""
+        inputs, states = (tuple(port.with_rows(count) for port in ports) for ports in (self.inputs, self.states))
+        return replace(self, inputs=inputs, states=states)
 
     def widened(self) -> "Signature":
         """The same, with fp32 in place of any other float type."""

@@ -42,6 +42,8 @@ def _reach_sentence(coverage: Coverage) -> str:
     values = [_value_text(reach) for reach in coverage.reaches if reach.largest_value is not None]
     parts = [f"{coverage.own_tokens} tokens of its own text"] if coverage.own_tokens else []
     parts += [f"{what} up to {_listed(texts)}" for what, texts in (("sizes", sizes), ("integers", values)) if texts]
+    if coverage.rows and coverage.rows.compared:
+        parts.append(f"{coverage.rows.compared} rows, each against the source on that row alone")
     return f" Covered: {'; '.join(parts)}." if parts else ""
 
 
@@ -73,6 +75,10 @@ def coverage_notes(coverage: Coverage, result: Result) -> list[str]:
         notes.append(f"Activations are split, so one product was allowed {limit_text(tolerance.product_limit)}.")
     if coverage.has_random_ops:
         notes.append("Random ops were compared by distribution, and later ops were given the same draws.")
+    if coverage.rows and coverage.rows.has_ties:
+        notes.append("A near tie went the other way in a batch than in one row, which is not counted as an error.")
+    if coverage.rows and coverage.rows.random_outputs:
+        notes.append(f"'{coverage.rows.random_outputs[0]}' is random, so its rows were not compared with single calls.")
     if coverage.hides_inner_values:
         notes.append(f"{result.provider} would not give inner values, so only outputs were compared.")
     if coverage.rarely_drawn:
@@ -110,6 +116,7 @@ def coverage_json(coverage: Coverage) -> dict[str, Any]:
         "inner_values": coverage.inner_values,
         "own_text_tokens": coverage.own_tokens,
         "inputs": [asdict(reach) for reach in coverage.reaches],
+        "rows": coverage.rows and asdict(coverage.rows),
     }
 
 

@@ -14,6 +14,7 @@ from ..verification.result import (
     Failure,
     NoEvidence,
     NoValidInputs,
+    OneRowOnly,
     OpFailure,
     OutputFailure,
     OutputResult,
@@ -21,6 +22,7 @@ from ..verification.result import (
     RangeTooSmall,
     RecordingFailure,
     Result,
+    RowFailure,
     SignatureFailure,
     TaskResult,
 )
@@ -183,6 +185,14 @@ def _failure_summary(failure: Failure, result: Result) -> str:
                 "Nothing could be proved: every output is random, and too costly to draw often. "
                 "`verify=False` accepts it."
             )
+        case RowFailure():
+            return (
+                f"Verification failed on {failure.trial}: row {failure.row} of '{failure.output}' is not the source's "
+                f"answer for that row alone ({symptom_text(failure.difference.symptom)}). "
+                "Please report this fault of mil2onnx, and convert without `batch`."
+            )
+        case OneRowOnly():
+            return "Nothing could be proved of a batch, as no trial had rows that differ. Give some with `inputs`."
     assert_never(failure)
 
 

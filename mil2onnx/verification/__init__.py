@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..errors import UsageError
 from ..mil.ir import Function
 from ..mil.signature import Signature
 from ..runtime.providers import Provider
@@ -28,6 +29,7 @@ from .inputs.evidence import Evidence
 from .inputs.trials import TrialMaker
 from .inputs.typical import recognised_decoder, typical_inputs
 from .result import Baseline, Result
+from .rows import examine_other_rows, signature_for_trials, with_rows_checked
 from .series import examine_series
 from .subject import Subject
 from .tasks import Task, Vectors
@@ -72,13 +74,15 @@ def verify(
     located fault is written to the file `reproducer`, with its inputs beside it as .npz. `tolerance` replaces the
     limit for an output.
     """
+    if against_coreml and function.unbatched:
+        raise UsageError("Core ML cannot run a batch of this model", hint="convert without `batch` to compare with it")
     coreml = CoreML(against_coreml, function) if against_coreml else None
     signature = Signature.of(function)
     subject = Subject.open(function, model, provider, progress, tolerance)
     if mismatch := signature_mismatch(signature, subject.model):
         return Result(provider.name, subject.tolerance, mismatch)
 
-    trials = TrialMaker(subject, signature, inputs or {}, seed)
+    trials = TrialMaker(subject, signature_for_trials(signature, inputs or {}), inputs or {}, seed)
     if expected is not None:
         check_recording(expected, signature, trials.has_every_input)
     evidence = Evidence(subject)
@@ -86,9 +90,13 @@ def verify(
     if not examination.outcomes:
         return Result(provider.name, subject.tolerance, trials.explain_refusals())
     examination = examine_series(subject, series or {}, seed, signature, examination)
+    if function.unbatched:
+        examination = examine_other_rows(subject, signature, seed, examination)
 
     failure = find_failure(subject, examination, evidence, converter, reproducer)
     result = conclude(subject, examination, evidence, trials.maker, failure)
+    if function.unbatched and not failure:
+        result = with_rows_checked(result, subject, function.unbatched, examination)
 
     first = examination.outcomes[0].run
     if expected is not None and first.outputs and first.trial.is_users == bool(inputs):

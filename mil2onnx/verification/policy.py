@@ -253,6 +253,15 @@ MOST_DRAW_WORK = 1e9
 # With fewer samples, even a very wrong distribution would pass, so the result says that the value was not tested.
 LEAST_DRAW_SAMPLES = 100
 
+# --- Batches
+
+# Of a model that takes any number of rows, in most trials: the fewest that can be mixed up.
+ROWS = 2
+# And in one trial each. An odd number shows a mistake in pairing, and a single row one in broadcasting.
+OTHER_ROWS = (3, 1)
+# After the first, trials are compared with the source row by row until they add up to this.
+ROW_WORK = 2 * CHEAP_WORK
+
 # --- Reproducers
 
 # They are MIL text, which spells each weight out in hexadecimal.

@@ -52,6 +52,8 @@ class Cause(enum.Enum):
     # No one trial is at fault.
     SIGNATURE = "mismatch", "the model has other inputs or outputs than the source"
     RECORDING = "expected", "the model agrees with the source, but not with recorded outputs"
+    ROWS = "mismatch", "the model agrees with the batched function, and that does not with the source"
+    ONE_ROW_ONLY = "unproved", "no trial had rows that differ"
     NO_VALID_INPUTS = "unproved", "the source refuses every input that was made for it"
     RANGE_TOO_SMALL = "unproved", "the source runs only on sizes beyond those that it declares"
     NO_EVIDENCE = "unproved", "the source's outputs are NaN or constant"
@@ -181,6 +183,22 @@ class AllRandom:
     cause: Cause = Cause.ALL_RANDOM
 
 
+@dataclass(frozen=True)
+class RowFailure:
+    """A row of a batch is not what the source gives for that row alone."""
+
+    trial: str  # its label
+    row: int
+    output: str
+    difference: Difference
+    cause: Cause = Cause.ROWS
+
+
+@dataclass(frozen=True)
+class OneRowOnly:
+    cause: Cause = Cause.ONE_ROW_ONLY
+
+
 Failure: TypeAlias = (
     OpFailure
     | CrashFailure
@@ -191,6 +209,8 @@ Failure: TypeAlias = (
     | RangeTooSmall
     | NoEvidence
     | AllRandom
+    | RowFailure
+    | OneRowOnly
 )
 
 
@@ -248,6 +268,17 @@ class TaskResult:
 
 
 @dataclass(frozen=True)
+class RowCoverage:
+    """How a batched model compares with calls of the source on one row each."""
+
+    batch_sizes: tuple[int, ...]  # of the trials that passed
+    compared: int  # rows
+    error: float  # the largest
+    has_ties: bool  # a row was past the limit only for a near tie
+    random_outputs: tuple[str, ...]  # which cannot be compared
+
+
+@dataclass(frozen=True)
 class Coverage:
     """What the agreement with the reference rests on, and what it leaves out."""
 
@@ -263,6 +294,7 @@ class Coverage:
     own_tokens: int  # of the text that the model wrote and passed on
     sensitivity: Sensitivity | None
     cases: tuple[Case, ...]  # that any device can be held to
+    rows: RowCoverage | None = None
 
 
 @dataclass(frozen=True)

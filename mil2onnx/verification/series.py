@@ -9,6 +9,7 @@ from ..mil.signature import Signature
 from . import policy
 from .examination import Examination, examine_batch
 from .inputs.trials import TrialMaker
+from .rows import signature_for_trials
 from .subject import Subject
 from .trial import Trial
 
@@ -23,7 +24,8 @@ def examine_series(
             break
         batch: list[Trial] = []
         for label in labels[start : start + policy.SERIES_BATCH]:
-            sequence = next(iter(TrialMaker(subject, signature, series[label], seed)), None)
+            rows = signature_for_trials(signature, series[label])
+            sequence = next(iter(TrialMaker(subject, rows, series[label], seed)), None)
             if sequence is None:
                 raise RunError(f"the source cannot run on {label}", hint="give its other inputs too, with `inputs`")
             batch += [replace(trial, label=label, inner={}) for trial in sequence]

@@ -35,7 +35,7 @@ class Subject:
         """`limit` is the user's own for an output. Failing that, the model may record one."""
         flow = Flow(with_output_ops(function))
         model = ProbedModel(flow.function, path)
-        drawn = [value for op in flow.function.body.ops if _draws(op) for value in op.outputs]
+        drawn = [value for op in flow.function.body.ops if draws(op) for value in op.outputs]
         random_values = tuple(flow.nearest(drawn, model.probes))
         tolerance = policy.tolerance(model.record.options, provider, limit or model.record.tolerance)
         if model.record.splits_activations:
@@ -70,5 +70,5 @@ class Subject:
         return Subgraph(self.model, wanted, known, self.provider, optimize=optimize).read(trial, known)
 
 
-def _draws(op: Op) -> bool:
+def draws(op: Op) -> bool:
     return any(inner.has(Trait.RANDOM) for inner in Block([], [op], []).walk())

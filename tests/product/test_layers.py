@@ -15,6 +15,7 @@ LAYERS = [
     "blob",
     "read random_weights reference weights write runtime",
     "adapt passes lower",
+    "batching",
     "verification",
     "calibration",
     "compiler",

@@ -73,4 +73,14 @@ def peers(folder):
     inputs, module = _tokenised(PASSAGES["soup"], max_length=128), Embedder()
     config, axes = module.network.config, {name: {1: "length"} for name in inputs}
     optimiser = {"model_type": "bert", "num_heads": config.num_attention_heads, "hidden_size": config.hidden_size}
-    yield Peer("minilm", module, inputs, ["embedding"], axes, folder / PACKAGE, _arrays(inputs), optimiser=optimiser)
+    yield Peer(
+        "minilm",
+        module,
+        inputs,
+        ["embedding"],
+        axes,
+        folder / PACKAGE,
+        _arrays(inputs),
+        optimiser=optimiser,
+        is_also_batched=True,
+    )

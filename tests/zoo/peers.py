@@ -26,6 +26,7 @@ class Peer:
     our_inputs: dict
     function: str | None = None
     optimiser: dict = field(default_factory=dict)  # for ONNX Runtime's transformer optimiser, where it applies
+    is_also_batched: bool = False  # it is exported a second time, for any number of rows
 
 
 def write(peer, cache, checks):
@@ -39,6 +40,10 @@ def write(peer, cache, checks):
         np.savez(folder / "inputs.npz", **peer.our_inputs)
         case = {"source": Path(os.path.relpath(peer.source, folder)).as_posix(), "function": peer.function}
         (folder / "case.json").write_text(json.dumps(case))
+    if peer.is_also_batched and not (folder / "batched.onnx").exists():
+        axes = {name: {0: "batch", **peer.axes.get(name, {})} for name in (*peer.inputs, *peer.outputs)}
+        _export_to(folder / "batched.partial", peer, axes)
+        (folder / "batched.partial").rename(folder / "batched.onnx")
 
     want = peer.module(*peer.inputs.values())
     want = np.concatenate([np.ravel(one) for one in (want if isinstance(want, tuple) else [want])])
@@ -47,18 +52,22 @@ def write(peer, cache, checks):
         checks.close(f"{peer.name}/{path.name}", np.concatenate([one.ravel() for one in got]), want, _LIMIT)
 
 
-def _export(peer, folder):
+def _export_to(path, peer, axes):
     # The transformer optimiser's patterns are written for the TorchScript exporter.
     torch.onnx.export(
         peer.module.eval(),
         tuple(peer.inputs.values()),
-        folder / "peer.onnx",
+        path,
         input_names=list(peer.inputs),
         output_names=peer.outputs,
-        dynamic_axes=peer.axes,
+        dynamic_axes=axes,
         opset_version=17,
         dynamo=False,
     )
+
+
+def _export(peer, folder):
+    _export_to(folder / "peer.onnx", peer, peer.axes)
     if peer.optimiser:
         optimised = optimize_model(str(folder / "peer.onnx"), **peer.optimiser)
         optimised.save_model_to_file(str(folder / "peer_optimised.onnx"))

@@ -96,4 +96,13 @@ def check(folder, work, checks):
 
 def peers(folder):
     inputs, axes = {"image": _normalised(224)}, {"image": {2: "height", 3: "width"}}
-    yield Peer("resnet", Classifier(), inputs, ["probabilities"], axes, folder / PACKAGE, {"image": _pixels(224)})
+    yield Peer(
+        "resnet",
+        Classifier(),
+        inputs,
+        ["probabilities"],
+        axes,
+        folder / PACKAGE,
+        {"image": _pixels(224)},
+        is_also_batched=True,
+    )

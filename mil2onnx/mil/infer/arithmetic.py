@@ -190,7 +190,8 @@ def write_state(op: Op) -> list[Shape]:
 
 @infers("classify")
 def classify(op: Op) -> list[Shape]:
-    return [(1,), op["probabilities"].shape]
+    shape = op["probabilities"].shape
+    return [shape[:1] if op.settings["has_rows"] else (1,), shape]
 
 
 @infers("suppress_detections")

@@ -5,10 +5,10 @@ from ..traits import EXACT, JUMPS, ROUNDED, SUPPRESSES
 
 op = Family("pipeline", is_extension=True)
 
-# The likeliest of `classes`, with shape [1], and the probabilities unchanged.
+# The likeliest of `classes`, with shape [1], and the probabilities unchanged. With `has_rows`, one for each row.
 op(
     "classify",
-    ["probabilities", Parameter("classes", form=Form.LABELS)],
+    ["probabilities", Parameter("classes", form=Form.LABELS), flag("has_rows", False)],
     JUMPS,
     EXACT,
     results=[typed_as("classes"), like("probabilities")],

@@ -52,6 +52,8 @@ ZERO, ONE = Size(None, 0), Size(None, 1)
 
 
 def _bounds(feature: Feature, axis: int) -> Unknown:
+    if axis == feature.batch_axis:
+        return Unknown(1)
     if feature.enumerated:
         sizes = [shape[axis] for shape in feature.enumerated]
         return Unknown(min(sizes), max(sizes))

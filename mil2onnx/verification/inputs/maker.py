@@ -20,7 +20,7 @@ class InputMaker:
     def __init__(self, function: Function, signature: Signature, seed: int) -> None:
         self.signature = signature
         self.ports = {port.name: port for port in signature.inputs + signature.states}
-        self.uses = find_uses(function)
+        self.uses = find_uses(function.unbatched or function)
         self.optional = {port.name for port in signature.inputs if port.feature.default_value is not None}
         self.flexible = [name for name, port in self.ports.items() if not port.type.is_static]
         # Whether the source may refuse an input for its values.

@@ -46,7 +46,8 @@ class TrialMaker:
         self._user_inputs = {name: as_input(maker.ports[name], value) for name, value in user_inputs.items()}
         self._user_shapes = {name: array.shape for name, array in self._user_inputs.items()}
         self._sequencer = Sequencer(subject, maker)
-        decoder = None if user_inputs else find_decoder(subject.flow.function, signature, maker.uses)
+        function = subject.flow.function
+        decoder = None if user_inputs or function.unbatched else find_decoder(function, signature, maker.uses)
         self._text = decoder and TextTrials(subject, decoder, maker, self._sequencer)
         self._styles = styles_in_order(subject.tolerance)
         self._reaches = policy.REACHES if maker.has_counts else policy.REACHES[:1]

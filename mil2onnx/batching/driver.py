@@ -1,0 +1,53 @@
+"""Walks the blocks, and gives each op that touches the rows to its rule or to the loop."""
+
+import collections
+from collections.abc import Sequence
+
+from ..mil.ir import Block, Op
+from ..mil.types import Dim
+from . import rules  # noqa: F401 - fills the table
+from .analysis import Analysis
+from .builder import RowBuilder, Rows
+from .groups import split_around
+from .loop import loop_over_rows
+from .registry import RULES
+
+
+class Batcher(RowBuilder):
+    """An op that all rows share is kept as it is, with its values."""
+
+    def __init__(self, opset: int, size: Dim, analysis: Analysis) -> None:
+        super().__init__(opset, size, analysis.varying)
+        self._analysis = analysis
+
+    def block(self, block: Block) -> None:
+        pending = collections.deque(block.ops)
+        while pending:
+            if self._analysis.ragged.isdisjoint(pending[0].outputs):
+                self._batch(pending.popleft())
+                continue
+            before, group, after = split_around(list(pending), self._analysis.ragged)
+            if before:
+                pending = collections.deque(before + group + after)
+            else:
+                self._loop(group, Block([], after, block.outputs))
+                pending = collections.deque(after)
+
+    def _batch(self, op: Op) -> None:
+        if not self._analysis.touches_rows(op):
+            self.ops.append(op)
+            return
+        self.start(op)
+        results = None if self._analysis.needs_loop(op) else RULES[op.kind].function(self, op)
+        if results is None:
+            self._loop([op], Block([], [], op.outputs))
+        else:
+            varying = [value for value in op.outputs if value in self.varying]
+            self.rows.update(zip(varying, [results] if isinstance(results, Rows) else results, strict=True))
+
+    def _loop(self, ops: Sequence[Op], rest: Block) -> None:
+        """`rest` is all that may read their results."""
+        needed = {value for op in rest.ops for value in op.reads()}.union(rest.outputs)
+        results = [value for op in ops for value in op.outputs if value in needed]
+        self.start(ops[0])
+        self.rows.update(zip(results, loop_over_rows(self, ops, results, self._analysis.ragged), strict=True))

@@ -1,0 +1,35 @@
+"""Ops that measure a tensor, and random draws."""
+
+import numpy as np
+
+from ...mil.ir import Op
+from ...mil.ops import SCHEMAS
+from ...mil.traits import Trait
+from ..builder import RowBuilder, Rows, every_axis
+from ..registry import batches
+from .linear import on_last_axes
+
+_DRAWS = [kind for kind, schema in SCHEMAS.items() if schema.traits & Trait.RANDOM and "shape" in schema.parameters]
+
+
+@batches("shape", "fill_like")
+def measure(b: RowBuilder, op: Op) -> list[Rows]:
+    """All rows share the result."""
+    sizes = b.sizes_of(op.operands()[0])
+    shape = b.vector(sizes) if sizes else b.const(np.zeros(0, np.int32))
+    if op.kind == "shape":
+        b.define("cast", op.outputs, x=shape, dtype=op.output.dtype)
+    else:
+        b.define("fill", op.outputs, shape=shape, **op.settings)
+    return []
+
+
+@batches(*_DRAWS, varying="")
+def draw(b: RowBuilder, op: Op) -> list[Rows]:
+    """Each row draws its own."""
+    return b.again(op, every_axis(op.output), shape=b.vector([b.count, *b.entries(op["shape"], op.output.rank)]))
+
+
+@batches("random_categorical")
+def random_categorical(b: RowBuilder, op: Op) -> list[Rows]:
+    return on_last_axes(b, op, 1)

@@ -1,0 +1,59 @@
+"""Faults that mix rows. A wrong rule misleads both engines, so only the comparison with single calls can show it."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+import mil2onnx
+from mil2onnx.batching import rules  # noqa: F401 - fills the table
+from mil2onnx.batching.registry import RULES
+
+from ..support import write_program
+from ..verification.models import converted, edited, weight
+
+_BODY = f"""
+    tensor<fp32, [1, 8]> hidden = linear(x = x, weight = {weight(8, 8)});
+    tensor<fp32, [1, 8]> shares = softmax(x = hidden);
+    tensor<int32, [1]> best = reduce_argmax(x = shares);"""
+
+
+def leaking(monkeypatch, share):
+    """The rule for softmax, but that each row gets this share of the row opposite."""
+    rule = RULES["softmax"]
+
+    def wrong(b, op):
+        (rows,) = rule.function(b, op)
+        other = b.op("sub", x=b.op("reverse", x=rows.tensor, axes=[0]), y=rows.tensor)
+        return replace(rows, tensor=b.op("add", x=rows.tensor, y=b.op("mul", x=other, y=share)))
+
+    monkeypatch.setitem(RULES, "softmax", replace(rule, function=wrong))
+
+
+@pytest.mark.parametrize(
+    ("output", "share", "options"),
+    [
+        ("shares", 1.0, {"batch": "any"}),
+        ("shares", 1.0, {"batch": 2}),
+        ("best", 1.0, {"batch": "any"}),  # it is not taken for a near tie
+        ("shares", 0.01, {"batch": "any", "precision": "fp16"}),  # nor for the rounding of a lossy mode
+        ("shares", 1.0, {"batch": "any", "inputs": {"x": np.ones((1, 8))}}),  # the user's one row cannot show it
+        ("shares", 1.0, {"batch": 2, "inputs": {"x": np.ones((2, 8))}}),  # nor can equal rows
+    ],
+)
+def test_a_rule_that_mixes_rows_is_caught(tmp_path, monkeypatch, output, share, options):
+    source = write_program(tmp_path, "tensor<fp32, [1, 8]> x", _BODY, output)
+    assert mil2onnx.convert(source, tmp_path / "right.onnx", **options).verified
+    leaking(monkeypatch, share)
+    with pytest.raises(mil2onnx.Error, match=rf"row \d of '{output}' is not the source's answer for that row alone"):
+        mil2onnx.convert(source, tmp_path / "wrong.onnx", **options)
+
+
+def test_a_file_that_mixes_rows_is_caught_at_its_op(tmp_path):
+    source = write_program(tmp_path, "tensor<fp32, [1, 8]> x", _BODY, "shares")
+    with edited(model := converted(source, batch="any")) as graph:
+        (softmax,) = (node for node in graph.node if node.op_type == "Softmax")
+        softmax.attribute[0].CopyFrom(onnx.helper.make_attribute("axis", 0))
+    verdict = mil2onnx.verify(source, model).verdict
+    assert (verdict.verified, verdict.fault.name) == (False, "shares")

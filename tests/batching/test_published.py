@@ -1,0 +1,59 @@
+"""Every published model, sample and zoo model that takes one example: three rows match three single calls."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import mil2onnx
+from mil2onnx import compiler, read
+from mil2onnx.mil.signature import Signature
+from mil2onnx.verification.inputs.maker import InputMaker
+from mil2onnx.verification.inputs.styles import STYLES
+
+from ..support import SAMPLES, SHARED, relative_error
+
+ZOO = Path.home() / ".cache" / "mil2onnx-zoo"
+SOURCES = [
+    *sorted(SAMPLES.glob("*.mlmodelc")),
+    *sorted(SHARED.glob("corpus/models/*/*.ml*")),
+    *sorted(SHARED.glob("corpus/neuralnetwork/*")),
+    *(path for name in ("minilm", "resnet", "whisper/models") for path in sorted(ZOO.glob(f"{name}/*.mlpackage"))),
+]
+
+
+def three_calls(source):
+    """Inputs for each. None if an input has no leading 1."""
+    function = compiler.select(read.load(source), None)
+    signature = Signature.of(function)
+    if any(port.type.shape[:1] not in ((), (1,), (None,)) for port in signature.inputs):
+        return None
+    ports = [port for port in signature.inputs if port.type.rank]
+    shapes = {port.name: (1, *port.default_shape[1:]) for port in ports}
+    maker = InputMaker(function, signature, seed=1)
+    return [maker.make(ports, shapes, STYLES[0], {}) for _ in range(3)]
+
+
+@pytest.mark.batching
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name)
+def test_three_rows_match_three_calls(tmp_path, source):
+    calls = three_calls(source)
+    if calls is None:
+        with pytest.raises(mil2onnx.Error, match="no leading 1"):
+            mil2onnx.convert(source, tmp_path / "m.onnx", batch="any")
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the first axis of .* is flexible")
+        assert mil2onnx.convert(source, tmp_path / "m.onnx", batch="any").verified
+    onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
+    rows = {name: np.concatenate([call[name] for call in calls]) for name in calls[0]}
+    outputs, single = mil2onnx.load(tmp_path / "m.onnx").predict_arrays(rows), mil2onnx.load(source)
+    for row, call in enumerate(calls):
+        for name, want in single.predict_arrays(call).items():
+            got = outputs[name][row] if outputs[name].ndim > want.ndim else outputs[name][row : row + 1]
+            if single.signature.detector:
+                assert not got[len(want) :].any()
+                got = got[: len(want)]
+            assert relative_error(got, want) < 1e-3 if want.dtype.kind == "f" else np.array_equal(got, want), name
