@@ -51,6 +51,14 @@ def test_shared_keys_are_not_repeated(w, optimised, queries, frames):
     assert counts["tile"] == 0
 
 
+@pytest.mark.parametrize("queries", [4, None])
+@pytest.mark.parametrize(("batch", "repeats", "tiles"), [(1, [1, 1, 3], 0), (1, [1, 3, 1], 1), (2, [1, 1, 3], 1)])
+def test_shared_values_with_no_batch_axis(w, optimised, queries, batch, repeats, tiles):
+    tiled = w.tile(w.input("v", (batch, 2, 1, 5, 8)), reps=[*repeats, 1, 1])
+    values = w.reshape(tiled, shape=[6 * batch, 5, 8])
+    assert optimised(w.matmul(w.input("p", (6 * batch, queries, 5)), values))["tile"] == tiles
+
+
 def test_keys_repeated_in_turn_are_not_groups(w, optimised):
     assert optimised(w.matmul(w.input("q", (1, 6, 4, 8)), repeated(w, "k", 5, 1), transpose_y=True))["tile"] == 1
 

@@ -27,14 +27,17 @@ def as_products(b: Rewriter, op: Op) -> Value | None:
 
 
 def _unrepeated(b: Rewriter, value: Value) -> Value | None:
-    """[batch, groups, rows, columns], if `value` is that with each group repeated for its heads."""
+    """[batch, groups, rows, columns], if `value` is that with each group repeated for its heads.
+
+    A batch of one may have no axis in `value`, which is how coremltools writes an einsum.
+    """
     merge = b.local(value, "reshape")
     tile = merge and b.local(merge["x"], "tile")
-    if not tile or value.rank != 4 or tile["x"].rank not in (4, 5) or tile.output.rank != tile["x"].rank:
+    if not tile or value.rank not in (3, 4) or tile["x"].rank not in (4, 5) or tile.output.rank != tile["x"].rank:
         return None
     batch, groups, one, *matrix = (1, *tile["x"].shape)[-5:]
     repeats = tile.output.shape[-3]
-    if one != 1 or not groups or not repeats or value.shape != (batch, groups * repeats, *matrix):
+    if one != 1 or not groups or not repeats or (1, *value.shape)[-4:] != (batch, groups * repeats, *matrix):
         return None
     # A size that is not known could be repeated, or regrouped, without the shapes showing it.
     if not is_pinned(value.shape) or (None in value.shape and not _repeats_only(tile["reps"], tile.output.rank - 3)):
@@ -54,9 +57,15 @@ def share_groups(b: Rewriter, op: Op) -> Value | None:
     x, y, transpose_y = op["x"], op["y"], op.settings["transpose_y"]
     if (transpose := producer(y, "transpose")) and perm_of(transpose) == swapped_order(y.rank):
         y, transpose_y = transpose["x"], not transpose_y
-    shared = None if op.settings["transpose_x"] or x.rank != 4 else _unrepeated(b, y)
-    if shared is None or x.shape[:2] != y.shape[:2]:
+    shared = None if op.settings["transpose_x"] or x.rank != y.rank else _unrepeated(b, y)
+    if shared is None or x.shape[:-2] != y.shape[:-2]:
         return None
+    if x.rank == 3:
+        return b.op("squeeze", x=_grouped_product(b, b.expand(x, [0]), shared, transpose_y), axes=[0])
+    return _grouped_product(b, x, shared, transpose_y)
+
+
+def _grouped_product(b: Rewriter, x: Value, shared: Value, transpose_y: bool) -> Value:
     heads, groups = x.shape[1], shared.shape[1]
     assert heads and groups
     rows = b.size_of(x, 2)
