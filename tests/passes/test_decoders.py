@@ -26,10 +26,11 @@ CACHES = [
         ("fixed", "scatter", None),
     )
 ]
+CACHES += [Llama(layers=1), Llama(layers=1, window="fixed")]
 
 
 def _name(llama):
-    return f"{llama.caches}-{llama.window}-{llama.write}-{llama.count}"
+    return f"{llama.caches}-{llama.window}-{llama.write}-{llama.count}-{llama.layers}"
 
 
 def _counts(source):

@@ -200,6 +200,17 @@ def read_one_layer(b: Rewriter, op: Op) -> Value | None:
     return part if set(spans[1:]) == {WHOLE} else _rest_of_slice(b, op, part, spans)
 
 
+@rules("slice_by_index")
+def read_only_layer(b: Rewriter, op: Op) -> Value | None:
+    """put_rows(cache)[0, ...]  ->  squeeze(put_rows(cache))[...], for a stack of one layer"""
+    cache = op["x"]
+    spans = spans_of(b, op) if cache.rank > 1 and cache.shape[0] == 1 and b.local(cache, "put_rows") else None
+    if not spans or not spans[0].is_squeezed or spans[0].index != 0:
+        return None
+    layer = b.op("squeeze", x=cache, axes=[0])
+    return layer if set(spans[1:]) == {WHOLE} else _rest_of_slice(b, op, layer, spans)
+
+
 def _rest_of_slice(b: Rewriter, op: Op, layer: Value, spans: list[Span]) -> Value:
     """The slice that `op` takes from the other axes, out of one layer."""
     rest = spans[1:] if spans[0].is_squeezed else [WHOLE, *spans[1:]]
