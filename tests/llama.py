@@ -30,6 +30,7 @@ class Llama:
     head_width: int = 16
     layers: int = 2
     vocabulary: int = 96
+    input_names: tuple[str, str] = ("tokens", "mask")
 
     def save(self, folder):
         w = Writer()
@@ -40,7 +41,8 @@ class Llama:
         is_fixed = self.window == "fixed"
         is_seen = np.arange(self.context if is_fixed else start + len(tokens)) <= positions[:, None]
         mask = np.where(is_seen, 0, -np.inf).astype(np.float16)[None, None]
-        return {"tokens": np.array([tokens], np.int32), "mask": mask} | ({"positions": positions} if is_fixed else {})
+        inputs = dict(zip(self.input_names, (np.array([tokens], np.int32), mask), strict=True))
+        return inputs | ({"positions": positions} if is_fixed else {})
 
 
 def _part(w, x, begin, end, step=1):
@@ -89,12 +91,13 @@ class Network:
     def __init__(self, llama, w):
         self.llama, self.w = llama, w
         count, context, is_fixed = llama.count, llama.context, llama.window == "fixed"
-        self.tokens = w.input("tokens", (1, count), "int32")
-        self.mask = w.input("mask", (1, 1, count, context if is_fixed else None))
+        tokens_name, mask_name = llama.input_names
+        self.tokens = w.input(tokens_name, (1, count), "int32")
+        self.mask = w.input(mask_name, (1, 1, count, context if is_fixed else None))
         counts, first = [count or 1, count or context], context if is_fixed else 1
         shapes = {
-            "tokens": ([1, counts[0]], [[1, 1], counts]),
-            "mask": ([1, 1, counts[0], max(first, counts[0])], [[1, 1], [1, 1], counts, [first, context]]),
+            tokens_name: ([1, counts[0]], [[1, 1], counts]),
+            mask_name: ([1, 1, counts[0], max(first, counts[0])], [[1, 1], [1, 1], counts, [first, context]]),
         }
         new = w.slice_by_size(w.shape(self.tokens, like="int32"), begin=[1], size=[1])
         if is_fixed:

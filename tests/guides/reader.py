@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 
+from mil2onnx.cli import main
 from tests.support import ROOT
 
 
@@ -16,8 +17,8 @@ def sections(page):
     return dict(zip(parts[1::2], blocks, strict=True))
 
 
-def follow(page, folder, leave_out=()):
-    """Returns the names that the code defined."""
+def follow(page, folder, leave_out=(), in_process=False):
+    """Returns the names that the code defined. `in_process` spares each command the start of Python."""
     names, chosen = {}, sections(page)
     for heading in leave_out:
         del chosen[heading]
@@ -30,5 +31,8 @@ def follow(page, folder, leave_out=()):
                 for line in code.splitlines():
                     program, *arguments = shlex.split(line)
                     print(f"$ {line}", flush=True)
-                    subprocess.run([sys.executable, "-m", program, *arguments], check=True)
+                    if in_process:
+                        assert (program, main(arguments)) == ("mil2onnx", 0)
+                    else:
+                        subprocess.run([sys.executable, "-m", program, *arguments], check=True)
     return names

@@ -12,52 +12,6 @@ def _integers(*values):
     return b.value(values, "int32")
 
 
-def language_model():
-    """The next token is the sum of all so far, modulo the vocabulary. A mask that shows the future spoils it."""
-    cache = b.tensor("fp16", 1)
-    table = np.eye(VOCABULARY)[None]
-
-    def function(length):
-        ops = [
-            b.op("cast", {"ids": b.tensor("fp16", 1, length)}, x="inputIds", dtype=b.value("fp16", "string")),
-            b.op("reduce_sum", {"new": cache}, x="ids", axes=_integers(1)),
-            b.op("read_state", {"old": cache}, input="keyCache"),
-            b.op("add", {"total": cache}, x="old", y="new"),
-            b.op("write_state", {}, input="keyCache", data="total"),
-            # valueCache counts the tokens. A right mask shows one more than that to its first row.
-            b.op("exp", {"shown": b.tensor("fp16", 1, 1, length, None)}, x="causalMask"),
-            b.op("reduce_sum", {"rows": b.tensor("fp16", 1, length)}, x="shown", axes=_integers(1, 3)),
-            b.op("reduce_min", {"first": cache}, x="rows", axes=_integers(1)),
-            b.op("reduce_max", {"last": cache}, x="rows", axes=_integers(1)),
-            b.op("read_state", {"seen": cache}, input="valueCache"),
-            b.op("write_state", {}, input="valueCache", data="last"),
-            b.op("sub", {"gap": cache}, x="first", y="seen"),
-            b.op("mul", {"checked": cache}, x="total", y="gap"),
-            b.op("cast", {"whole": b.tensor("int32", 1)}, x="checked", dtype=b.value("int32", "string")),
-            b.op("abs", {"positive": b.tensor("int32", 1)}, x="whole"),
-            b.op("mod", {"next": b.tensor("int32", 1)}, x="positive", y=b.value(VOCABULARY, "int32")),
-            b.op(
-                "gather",
-                {"logits": b.tensor("fp32", 1, 1, VOCABULARY)},
-                x=b.value(table),
-                indices="next",
-                axis=b.value(1, "int32"),
-            ),
-        ]
-        inputs = {"inputIds": b.tensor("int32", 1, length), "causalMask": b.tensor("fp16", 1, 1, length, None)}
-        return b.function(inputs | dict.fromkeys(["keyCache", "valueCache"], b.state(cache)), ops, ["logits"])
-
-    def listed(name, longest):
-        inputs = {
-            "inputIds": b.array(1, 1, ranges=[(1, 1), (1, longest)]),
-            "causalMask": b.array(1, 1, 1, 1, ranges=[(1, 1), (1, 1), (1, longest), (1, 16)]),
-        }
-        return b.message((1, name), (2, b.features(inputs)), (3, b.features({"logits": b.array()})))
-
-    described = b.message((20, listed("prefill", 16)), (20, listed("decode", 1)), (21, "decode"))
-    return b.package(b.program(described, prefill=function(None), decode=function(1)))
-
-
 def save_speech_models(folder):
     """The encoder doubles a number, and the decoder adds it to the sum of the tokens, modulo the vocabulary."""
     w = Writer(dtype="fp32")

@@ -3,20 +3,9 @@
 import pytest
 from PIL import Image
 
-import mil2onnx
 from tests.guides import standins
 from tests.guides.reader import follow
 from tests.read.build import write
-
-
-def test_text(tmp_path):
-    write(tmp_path / "SmolLM2.mlpackage", standins.language_model())
-    guide = follow("text.md", tmp_path, leave_out=["Tokenise"])
-    assert guide["generate"]([1, 2, 3], 5) == [6, 1, 2, 4, 8]
-    assert guide["generate"]([1, 2, 3], 5, stop=2) == [6, 1, 2]
-    assert guide["next_token"]([1, 2, 3]) == 6
-    with pytest.raises(mil2onnx.Error, match=r"'causalMask' cannot have shape \[1, 1, 1, 17\]"):
-        guide["generate"]([1, 2, 3], 15)
 
 
 def test_speech(tmp_path):

@@ -9,6 +9,7 @@ import torch
 from coremltools.optimize import coreml as optimize
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+import mil2onnx
 from tests.guides.reader import follow
 
 from . import coreml
@@ -55,13 +56,15 @@ class SmolLM:
                 model = optimize.linear_quantize_weights(model, coreml.config(int4))
                 model.save(f"{scratch}/{name}.mlpackage")
                 functions.add_function(f"{scratch}/{name}.mlpackage", "main", name)
-            functions.default_function_name = "decode"
+            functions.default_function_name = "prefill"
             ct.utils.save_multifunction(functions, str(folder / PACKAGE))
         coreml.save_weights(model, folder / "weights.npz")
 
     def check(self, folder, work, checks):
         checks.stored_as(copy(folder / PACKAGE, work), "int4")
-        guide = follow("text.md", work, leave_out=["Without mil2onnx"] * self.per_layer)
+        guide = follow("text.md", work, leave_out=["A folder for onnxruntime-genai"])
+        mil2onnx.convert(work / PACKAGE, f"{work}/smollm/")
+        models = {function: mil2onnx.load(work / "smollm" / f"{function}.onnx") for function in ("prefill", "decode")}
         files = sorted(path.name for path in (work / "smollm").iterdir())
         checks.same("files", files, ["SmolLM2.onnx.data", "decode.onnx", "prefill.onnx"])
 
@@ -73,15 +76,14 @@ class SmolLM:
         checks.that("no choice is a tie in fp16", lead > _CLEAR_LEAD, f"PyTorch's narrowest lead is {lead:.3f}")
         checks.that("32 greedy tokens", guide["tokens"] == want and len(want) == 32, guide["tokens"])
         checks.same("as text", decode(guide["tokens"]), decode(want))
-        if not self.per_layer:
-            checks.same("the first token, in plain ONNX Runtime", guide["next_token"](guide["prompt"]), want[0])
+        checks.same("the first token, in plain ONNX Runtime", guide["next_token"](guide["prompt"]), want[0])
 
-        ids, state = _long_prompt(), guide["prefill"].make_state()
+        ids, state = _long_prompt(), models["prefill"].make_state()
         logits = network(ids).logits
         causal = np.triu(np.full((CONTEXT, CONTEXT), -np.inf), 1)[None, None]
         for function, begin, end in (("prefill", 0, 400), ("prefill", 400, 511), ("decode", 511, CONTEXT)):
             inputs = {"inputIds": ids[:, begin:end].numpy(), "causalMask": causal[:, :, begin:end, :end]}
-            got = guide[function].predict(inputs, state=state)["logits"]
+            got = models[function].predict(inputs, state=state)["logits"]
             checks.close(f"logits of {function}, tokens {begin} to {end}", got, logits[:, begin:end])
 
     def peers(self, folder):

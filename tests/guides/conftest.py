@@ -1,0 +1,3 @@
+from tests.genai.conftest import tokenizer
+
+__all__ = ["tokenizer"]
