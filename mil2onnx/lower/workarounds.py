@@ -9,6 +9,7 @@ from ..mil.ir import Value
 from ..mil.signature import Port
 from .graph import Graph, Node, Tensor
 from .helpers.arithmetic import scaled, shifted
+from .helpers.trigonometry import SPELLED_OUT
 from .helpers.views import flipped, padded
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,6 +36,7 @@ class Workaround:
 
 WORKAROUNDS: list[Workaround] = []
 _OPENVINO, _WEBGPU, _EVERY = "OpenVINO", "WebGPU", "Every provider"
+_MOST_GUMBEL_DRAWS = 64  # each takes a random number for every class
 
 
 @Workaround(
@@ -171,7 +173,49 @@ def with_channels_in_fours(g: Graph, x: Tensor, weight: Tensor) -> tuple[Tensor,
 
 
 @Workaround(
-    form="A Pad before a pool lists its axes",
+    form="Tan, Asin, Acos, Atan, Sinh, Cosh and Atanh are spelled out in other ops",
+    provider="CUDA",
+    versions="1.32",
+    fault="Leaves them to the CPU",
+    test="atan",
+)
+def spelled_out(g: Graph, kind: str, x: Tensor) -> Tensor:
+    with g.in_fp32():
+        return SPELLED_OUT[kind](g, x)
+
+
+@Workaround(
+    form="An L2 pool is an average of squares",
+    provider="CUDA",
+    versions="1.32",
+    fault="Leaves LpPool to the CPU",
+    test="l2_pool",
+)
+def l2_from_average(g: Graph, x: Tensor, count: int, average: Callable[[Tensor], Tensor]) -> Tensor:
+    with g.in_fp32():
+        return g.Sqrt(scaled(g, average(g.Mul(x, x).shaped(x.shape)), count))
+
+
+@Workaround(
+    form=f"Up to {_MOST_GUMBEL_DRAWS} draws of a class are each an ArgMax over Gumbel noise",
+    provider="CUDA",
+    versions="1.32",
+    fault="Leaves Multinomial to the CPU",
+    test="random_categorical-default",
+)
+def drawn_classes(g: Graph, logits: Tensor, count: int, seed: float | None) -> Tensor:
+    """[rows, count], from [rows, classes]."""
+    if count > _MOST_GUMBEL_DRAWS:
+        return g.Multinomial(logits, sample_size=count, seed=seed, dtype="int32")
+    with g.in_fp32():
+        scores = g.Expand(g.Unsqueeze(g.LogSoftmax(logits, axis=1), [1]), [1, count, 1])
+        # Neither 0 nor 1, whose noise is infinite.
+        draws = g.Clip(g.RandomUniformLike(scores, seed=seed), g.like(logits, 2**-25), g.like(logits, 1 - 2**-24))
+        return g.ArgMax(g.Sub(scores, g.Log(g.Neg(g.Log(draws)))), axis=2, keepdims=0)
+
+
+@Workaround(
+    form="A Pad before a pool lists its axes, or before opset 18 is followed by a Reshape",
     provider=_EVERY,
     versions="1.31 and later",
     fault="Folds a Pad of zeros into the pool, whose own padding differs",
@@ -211,14 +255,14 @@ def average_can_count(pads: Sequence[int]) -> bool:
 
 
 @Workaround(
-    form="A band of int32 is cut in int64",
+    form="A band of int32 or bool is cut in int64",
     provider="CPU",
     versions="1.20 and earlier",
-    fault="Has no Trilu for int32",
+    fault="Has no Trilu for int32, nor in 1.16 for bool",
     test="band_part-int32",
 )
 def for_trilu(g: Graph, x: Tensor) -> Tensor:
-    return g.cast(x, "int64") if x.dtype == "int32" else x
+    return g.cast(x, "int64") if x.dtype in ("int32", "bool") else x
 
 
 @Workaround(

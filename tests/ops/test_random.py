@@ -7,7 +7,7 @@ import pytest
 
 import mil2onnx
 
-from .case import const, op, shaped
+from .case import const, op, rand, shaped
 
 COUNT = 40_000
 
@@ -31,3 +31,11 @@ def test_moments(tmp_path, provider, kind, arguments, mean, deviation):
     (case,) = op(kind, shaped(COUNT), **arguments, **size, seed=1)
     draws = mil2onnx.load(case.write(tmp_path), provider=provider).predict({})["out0"]
     np.testing.assert_allclose([draws.mean(), draws.std()], [mean, deviation], atol=0.03 * deviation)
+
+
+def test_single_draws_from_many_rows(tmp_path):
+    (case,) = op("random_categorical", shaped(COUNT, 1), x=rand(COUNT, 4), size=1, seed=1, flexible=False)
+    logits = np.tile(np.float32([0, -np.inf, log(3), log(6)]) + 100, (COUNT, 1))
+    draws = mil2onnx.load(case.write(tmp_path)).predict({"x": logits})["out0"]
+    shares = np.bincount(draws.astype(int).ravel()) / COUNT
+    np.testing.assert_allclose(shares, [0.1, 0, 0.3, 0.6], rtol=0.05)

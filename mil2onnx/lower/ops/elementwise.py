@@ -4,11 +4,13 @@ import math
 
 from ...mil.ir import Op
 from ...mil.types import is_float
+from .. import workarounds
 from ..graph import Graph, Tensor
 from ..helpers.arithmetic import promoted, shifted
+from ..helpers.trigonometry import SPELLED_OUT
 from ..registry import lowers
 
-_SAME_NAME = "abs acos asin atan atanh ceil cos cosh erf exp floor round sign sin sinh sqrt tan tanh".split()
+_SAME_NAME = "abs ceil cos erf exp floor round sign sin sqrt tanh".split()
 _UNARY = {kind: kind.title() for kind in _SAME_NAME} | {"logical_not": "Not"}
 _BINARY = {
     "add": "Add",
@@ -41,6 +43,11 @@ def _single_number(x: Tensor) -> float | None:
 @lowers(*_UNARY)
 def unary(g: Graph, op: Op, x: Tensor) -> Tensor:
     return g.node(_UNARY[op.kind], [x], [x.dtype])[0]
+
+
+@lowers(*SPELLED_OUT)
+def trigonometric(g: Graph, op: Op, x: Tensor) -> Tensor:
+    return workarounds.spelled_out(g, op.kind, x)
 
 
 @lowers(*_BINARY)

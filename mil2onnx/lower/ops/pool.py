@@ -62,7 +62,11 @@ def max_or_l2_pool(g: Graph, op: Op, x: Tensor, **_: Any) -> Tensor:
     before, after = w.padding(g, x)
     after = _sum(after, _overhang(op, x, w))
     if op.kind == "l2_pool":
-        return pooled(g, "LpPool", x, w, before, after, 0, p=2)
+
+        def average(squares: Tensor) -> Tensor:
+            return pooled(g, "AveragePool", squares, w, before, after, 0, count_include_pad=1)
+
+        return workarounds.l2_from_average(g, x, math.prod(w.kernel), average)
     return pooled(g, "MaxPool", x, w, before, after, -math.inf)
 
 

@@ -39,4 +39,4 @@ def random_categorical(g: Graph, x: Tensor, mode: str, size: int, seed: int) -> 
     logits = g.Log(x) if mode == "probs" else x
     leading = sizes_of(g, x, range(x.rank - 1))
     rows = reshaped(g, logits, [product(leading), size_of(g, x, -1)])
-    return reshaped(g, g.Multinomial(rows, sample_size=size, seed=_seed(seed), dtype="int32"), [*leading, size])
+    return reshaped(g, workarounds.drawn_classes(g, rows, size, _seed(seed)), [*leading, size])
