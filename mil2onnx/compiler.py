@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .adapt import adapt
 from .adapt.images import shape_for
+from .adapt.outputs import kept
 from .errors import InvalidModelError, UnsupportedError, UsageError
 from .lower.footprint import Footprint, footprint
 from .lower.weights.plan import Plan
@@ -45,6 +46,8 @@ def select(
 ) -> Function:
     """One function, as both engines run it."""
     function = find_function(program, name)
+    if options.keep:  # first, since what it leaves out need not convert
+        function = kept(function, options.keep)
     refused = unsupported(function)
     if refused:
         kinds = {op.kind: op for op in reversed(refused)}

@@ -1,5 +1,6 @@
 """The settings of one conversion, and what each weight mode and target means."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
@@ -63,6 +64,11 @@ TARGETS: dict[Target, TargetRuntime] = {
     ),
 }
 
+# Each opset that can be written, with the IR version of the ONNX release that brought it.
+IR_VERSIONS = {13: 7, 14: 7, 15: 8, 16: 8, 17: 8, 18: 8, 19: 9, 20: 9, 21: 10}
+# The lowest that has 4-bit tensors. ONNX Runtime rejects the newest that onnx would write by default.
+NEWEST_OPSET = max(IR_VERSIONS)
+
 CHOICES: dict[str, tuple[str, ...]] = {
     "weights": get_args(Weights),
     "precision": get_args(Precision),
@@ -71,6 +77,16 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "target": get_args(Target),
     "format": get_args(Format),
 }
+
+
+def kept_names(keep: str | Sequence[str] | None) -> tuple[str, ...] | None:
+    """Each once, in the order given."""
+    if keep is None:
+        return None
+    names = [keep] if isinstance(keep, str) else keep
+    if not isinstance(names, Collection) or not names or not all(isinstance(name, str) for name in names):
+        raise UsageError(f"keep cannot be {keep!r}", hint="give a name or a list of names, or leave it out")
+    return tuple(dict.fromkeys(names))
 
 
 @dataclass(frozen=True)
@@ -85,6 +101,8 @@ class Options:
     clip_images: bool = True
     format: Format = "source"
     batch: Batch | None = None
+    opset: int = NEWEST_OPSET
+    keep: tuple[str, ...] | None = None  # the outputs, if not the source's own
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
@@ -94,6 +112,9 @@ class Options:
             raise UsageError(f"batch cannot be {self.batch!r}", hint="use a whole number above 0, or any")
         if self.batch is not None and self.format == "genai":
             raise UsageError("a model for genai cannot take a batch", hint="leave out `batch` or `format`")
+        if type(self.opset) is not int or self.opset not in IR_VERSIONS:
+            hint = f"use a whole number from {min(IR_VERSIONS)} to {NEWEST_OPSET}"
+            raise UsageError(f"opset cannot be {self.opset!r}", hint=hint)
 
     @property
     def mode(self) -> WeightMode:

@@ -1,11 +1,11 @@
 """`convert`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..compiler import Progress, Storage, silent
 from ..errors import UsageError
-from ..options import IO, Batch, Format, ImageIO, Options, Precision, Target, Weights
+from ..options import IO, NEWEST_OPSET, Batch, Format, ImageIO, Options, Precision, Target, Weights, kept_names
 from ..report.conversion import Report, verification_error
 from ..runtime import providers
 from .arguments import Arrays, PathLike, Shapes, checked_tolerance
@@ -25,7 +25,9 @@ def convert(
     io: IO = "source",
     image_io: ImageIO = "float",
     batch: Batch | None = None,
+    keep: str | Sequence[str] | None = None,
     target: Target = "portable",
+    opset: int = NEWEST_OPSET,
     format: Format = "source",
     tokenizer: PathLike | None = None,
     optimize: bool = True,
@@ -55,7 +57,9 @@ def convert(
         io: "fp32" turns fp16 inputs, outputs and states into fp32.
         image_io: "uint8" makes each image input and output [batch, height, width, channels] bytes, in RGB order.
         batch: Makes a model of one example take this many rows, or "any" number, on the first axis.
+        keep: Only these outputs, in this order. A name may be that of an inner value of the source.
         target: The runtime whose kernels may be used. The default keeps to standard ONNX ops.
+        opset: From 13 to 21, for older runtimes and tools. The model gets the IR version of its day.
         format: "genai" writes a stateful language model as a folder that onnxruntime-genai loads.
         tokenizer: For that format: the checkpoint's folder, with its tokeniser's files and special tokens.
         optimize: False converts one MIL op at a time, with no pass.
@@ -79,7 +83,18 @@ def convert(
         VerificationError: The model disagrees with the source, or nothing could be proved. It has the `report`.
         Error: Any other refusal.
     """
-    options = Options(weights, precision, io, target, optimize, image_io, format=format, batch=batch)
+    options = Options(
+        weights,
+        precision,
+        io,
+        target,
+        optimize,
+        image_io,
+        format=format,
+        batch=batch,
+        opset=opset,
+        keep=kept_names(keep),
+    )
     if (format == "genai") != (tokenizer is not None):
         raise UsageError('`format="genai"` and `tokenizer` go together', hint="give both, or neither")
     if format == "genai":

@@ -3,14 +3,14 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .. import compiler
 from ..errors import UsageError
 from ..mil.ir import Function, Program
 from ..mil.signature import Signature
-from ..options import IO, Batch, ImageIO, Options, Precision, Target, Weights
+from ..options import IO, NEWEST_OPSET, Batch, ImageIO, Options, Precision, Target, Weights, kept_names
 from ..runtime import providers
 from ..runtime.fingerprint import foreign_data
 from ..runtime.providers import Provider
@@ -39,7 +39,9 @@ def load(
     io: IO = "source",
     image_io: ImageIO = "float",
     batch: Batch | None = None,
+    keep: str | Sequence[str] | None = None,
     target: Target = "portable",
+    opset: int = NEWEST_OPSET,
     optimize: bool = True,
 ) -> Model:
     """Load a converted model, or a source, which is converted on the way without verification.
@@ -61,13 +63,18 @@ def load(
         io: "fp32" turns fp16 inputs, outputs and states into fp32.
         image_io: "uint8" makes each image input and output [batch, height, width, channels] bytes, in RGB order.
         batch: Makes a model of one example take this many rows, or "any" number, on the first axis.
+        keep: Only these outputs, in this order. A name may be that of an inner value of the source.
         target: The runtime whose kernels may be used. The default keeps to standard ONNX ops.
+        opset: From 13 to 21, for older runtimes and tools. The model gets the IR version of its day.
         optimize: False converts one MIL op at a time, with no pass.
 
     Raises:
         Error: The file, the provider or an argument cannot be used.
     """
-    path, options = Path(path), Options(weights, precision, io, target, optimize, image_io, batch=batch)
+    path = Path(path)
+    options = Options(
+        weights, precision, io, target, optimize, image_io, batch=batch, opset=opset, keep=kept_names(keep)
+    )
     runtime = None if provider == "reference" else providers.find(provider, provider_options)
     if is_onnx(path):
         if runtime is None:

@@ -142,7 +142,7 @@ class Model:
                     outputs[port.name] = outputs[port.name][0, 0]
         if classifier := self.signature.classifier:
             label, probabilities = classifier.label_output, classifier.probabilities_output
-            if label in outputs:
+            if label is not None and label in outputs:
                 outputs[label] = outputs[label].tolist() if self.signature.is_batched else outputs[label].item(0)
             if probabilities is not None and probabilities in outputs:
                 rows = outputs[probabilities] if self.signature.is_batched else [outputs[probabilities]]

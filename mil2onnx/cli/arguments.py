@@ -47,7 +47,9 @@ def _add_conversion_flags(add: _AddArgument) -> None:
     add("--io", choices=CHOICES["io"], help="fp32 turns fp16 and fp64 inputs, outputs and states into fp32")
     add("--image-io", choices=CHOICES["image_io"], help="uint8 makes images [batch, height, width, channels] RGB bytes")
     add("--batch", type=values.batch, metavar="N|any", help="take N rows, or any number, in place of one example")
+    add("--keep", action="append", metavar="NAME", help="only these outputs, which may be inner values; repeatable")
     add("--target", choices=CHOICES["target"], help=_choices_help(TARGETS, defaults.target))
+    add("--opset", type=int, metavar="13..21", help=f"an older one, for older runtimes (default {defaults.opset})")
     add("--no-optimize", dest="optimize", action="store_false", help="one MIL op at a time, with no pass")
 
 

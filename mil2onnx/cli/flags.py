@@ -5,9 +5,9 @@ import re
 # The keywords that have a flag. A test compares them with the parser's.
 FLAGS = {
     keyword: "--" + keyword.replace("_", "-")
-    for keyword in """against batch expected fit format function image_io inputs io optimize outputs precision provider
-    random_weights report runs seed shape single_file split_data target test_data threads tokenizer tolerance verify
-    weights weights_file""".split()
+    for keyword in """against batch expected fit format function image_io inputs io keep opset optimize outputs
+    precision provider random_weights report runs seed shape single_file split_data target test_data threads
+    tokenizer tolerance verify weights weights_file""".split()
 } | {"provider_options": "--provider-option"}
 
 _KEYWORD = re.compile(r"`(?P<keyword>\w+)(?:=(?P<value>[^`]+))?`")

@@ -5,8 +5,8 @@ from typing import Any
 
 _GROUPS = {
     "reading the source": "--function --shape --weights-file --random-weights",
-    "size, speed and runtime": "--weights --precision --target --no-optimize",
-    "the model's inputs and outputs": "--io --image-io --batch",
+    "size, speed and runtime": "--weights --precision --target --opset --no-optimize",
+    "the model's inputs and outputs": "--io --image-io --batch --keep",
     "the model's files": "--single-file --split-data --format --tokenizer",
     "data to run on": "--inputs --fit",
     "where it runs": "--provider --provider-option --threads --runs",

@@ -61,6 +61,8 @@ class Driver:
             arguments["op"] = op
         first = len(g.nodes)
         returned = lowering.function(g, **arguments)
+        for node in g.nodes[first:]:
+            node.source = op
         results = [returned] if isinstance(returned, Tensor) else list(returned or ())
         for value, result in zip(op.outputs, results, strict=True):
             if not isinstance(value.type, ListType):

@@ -9,6 +9,7 @@ from onnx import helper
 from ..mil.constants import Constant
 from ..mil.signature import Port
 from ..mil.types import Shape
+from ..options import IR_VERSIONS
 from ..version import VERSION
 from ..weights.storage import chunks
 from ..write.data import DataFiles
@@ -17,15 +18,14 @@ from .graph import ELEMENT_TYPES, Node, Subgraph, Tensor
 from .nesting import outline_deep_nodes
 from .nodes import Lowered, subgraphs, walk
 
-# The lowest that have 4-bit tensors. ONNX Runtime rejects the newest that onnx would write by default.
-OPSET, IR_VERSION = 21, 10
 _INLINE = 1 << 14  # bytes up to which a tensor stays in the model, where shape inference can read it
 
 
 def export(lowered: Lowered, name: str, data: DataFiles | None) -> onnx.ModelProto:
     """Large tensors go into `data`, if there is one."""
-    model = onnx.ModelProto(ir_version=IR_VERSION, producer_name="mil2onnx", producer_version=VERSION)
-    model.opset_import.add(domain="", version=OPSET)
+    opset = lowered.model.options.opset
+    model = onnx.ModelProto(ir_version=IR_VERSIONS[opset], producer_name="mil2onnx", producer_version=VERSION)
+    model.opset_import.add(domain="", version=opset)
     for domain in sorted({node.domain for node in walk(lowered.nodes)} - {""}):
         model.opset_import.add(domain=domain, version=1)
     graph = model.graph

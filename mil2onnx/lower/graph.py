@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from ..mil.constants import Constant, Immediate
-from ..mil.ir import Block, Value
+from ..mil.ir import Block, Op, Value
 from ..mil.types import NUMPY, Array, Shape, is_float
 from ..options import Options
 from .weights.plan import Plan
@@ -95,6 +95,7 @@ class Node:
     keeps_fp32: bool = False  # whatever the precision that was asked for
     # Of a first operand in fp32. ONNX Runtime overwrites one, and spares a copy, only if all its sizes have names.
     operand_shape: Shape | None = None
+    source: Op | None = None  # whose lowering made it
 
 
 @dataclass

@@ -2,7 +2,10 @@
 
 import onnx
 
+from ..errors import UnsupportedError
+
 _DEEPEST_GRAPH = 31  # its types take five levels more
+_FUNCTIONS_SINCE = 15  # the first opset whose IR version lets a model have functions
 _DOMAIN = "mil2onnx.nested"
 
 
@@ -14,6 +17,9 @@ def outline_deep_nodes(model: onnx.ModelProto) -> None:
         if depth == _DEEPEST_GRAPH and _graphs(node):
             node, depth = _outlined(node, model), 0
         pending += [(inner, depth + 1) for graph in _graphs(node) for inner in graph.node]
+    if model.functions and model.opset_import[0].version < _FUNCTIONS_SINCE:
+        problem = f"branches and loops that nest more than {_DEEPEST_GRAPH} deep need opset {_FUNCTIONS_SINCE}"
+        raise UnsupportedError(problem, hint=f"use `opset={_FUNCTIONS_SINCE}`")
     if model.functions:
         model.opset_import.add(domain=_DOMAIN, version=1)
         for function in model.functions:

@@ -53,7 +53,7 @@ class Classifier:
     """The function's `classify` op gives a label of shape [1] and passes the probabilities on as a tensor."""
 
     labels: tuple[str, ...] | tuple[int, ...]
-    label_output: str
+    label_output: str | None  # None if `--keep` left it out
     # The output that the source declares as a dictionary from label to probability.
     probabilities_output: str | None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from ..mil.description import Metadata, Repair
 from ..mil.ir import Origin
 from ..mil.signature import Port, Signature
 from ..mil.types import TensorType, dtype_of
-from ..options import Options
+from ..options import Options, kept_names
 from .fingerprint import Fingerprint, extents
 
 if TYPE_CHECKING:
@@ -94,6 +94,7 @@ def _from_json(text: str, path: Path) -> Record:
         problem = f"the model's metadata has format {data['format']}, and this version reads up to {FORMAT}"
         raise UnsupportedError(problem, where=str(path), hint="upgrade mil2onnx")
     signature, options = Signature.from_json(data), Options(**{"clip_images": False, **data["options"]})
+    options = replace(options, keep=kept_names(options.keep))
     transposed = {tensor: Origin(name, tuple(order)) for tensor, (name, order) in data.get("transposed", {}).items()}
     repairs = tuple(Repair(entry["kind"], entry["name"], entry["where"]) for entry in data.get("repairs", ()))
     fingerprint = Fingerprint(**data["data"]) if data.get("data") else None

@@ -120,6 +120,9 @@ KNOWN = {
         Fault(f"layer_norm-far_from_zero{_BOTH}", _VARIANCE, _VARIANCE_REASON),
     ],
     "oldest": [Fault(f"layer_norm-far_from_zero{_BOTH}", _VARIANCE, _VARIANCE_REASON)],
+    "opsets": [
+        Fault(f"maximum-nan{_BOTH}", _wrong("'out0' is wrong in 1 of 2: 1.0, not nan, at 1"), "Wrong: Max drops a NaN"),
+    ],
 }
 
 

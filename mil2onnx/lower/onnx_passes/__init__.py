@@ -2,9 +2,27 @@
 
 from ...options import Options
 from ..nodes import Lowered
-from . import defer_weights, fp16_caches, half_precision, in_place, naming, share_sizes, stage_folding
+from . import (
+    defer_weights,
+    fp16_caches,
+    half_precision,
+    in_place,
+    naming,
+    older_opset,
+    share_sizes,
+    stage_folding,
+)
 
-ONNX_PASSES = (fp16_caches, half_precision, stage_folding, defer_weights, in_place, share_sizes, naming)
+ONNX_PASSES = (
+    fp16_caches,
+    half_precision,
+    older_opset,
+    stage_folding,
+    defer_weights,
+    in_place,
+    share_sizes,
+    naming,
+)
 
 
 def run_onnx_passes(lowered: Lowered, options: Options) -> None:

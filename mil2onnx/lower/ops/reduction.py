@@ -1,9 +1,11 @@
 """Reductions over axes."""
 
 from ...mil.ir import Op
+from ...options import NEWEST_OPSET
 from .. import workarounds
 from ..graph import Graph, Tensor
-from ..helpers.views import normalized
+from ..helpers.sizes import larger, product, scalar, sizes_of
+from ..helpers.views import normalized, padded
 from ..registry import lowers
 
 # The ONNX op, and the type that integers are reduced in. ONNX Runtime saturates an int32 total where MIL wraps it.
@@ -19,6 +21,9 @@ _REDUCTIONS = {
     "reduce_sum": ("ReduceSum", "int64"),
     "reduce_sum_square": ("ReduceSumSquare", "int64"),
 }
+# Older opsets do not say what no elements reduce to, so an axis that may be empty gets one that changes nothing.
+_EMPTY_REDUCTIONS_SINCE = 18
+_NEUTRAL = {"ReduceL1": 0, "ReduceL2": 0, "ReduceLogSum": 0, "ReduceProd": 1, "ReduceSum": 0, "ReduceSumSquare": 0}
 
 
 @lowers(*_REDUCTIONS)
@@ -34,6 +39,13 @@ def reduce(g: Graph, op: Op, x: Tensor, axes: tuple[int, ...] | None, keep_dims:
         # This one runs in the blocked layout of the convolutions around it.
         pooled = g.GlobalAveragePool(x)
         return pooled if keep_dims else g.Flatten(pooled)
+    elif op_type == "ReduceMean" and x.dtype == "int64" and g.options.opset < NEWEST_OPSET:
+        # The ONNX Runtime of an older opset's day has no kernel for this.
+        count = larger(product(sizes_of(g, x, listed)), 1)
+        return g.Div(g.ReduceSum(x, listed, keepdims=int(keep_dims)), scalar(g, count))
+    elif op_type in _NEUTRAL and g.options.opset < _EMPTY_REDUCTIONS_SINCE:
+        extra = [int(axis in listed and not size) for axis, size in enumerate(x.sizes)]
+        x = padded(g, x, [0] * x.rank, extra, _NEUTRAL[op_type])
     if op_type == "ReduceLogSumExp":
         return workarounds.log_sum_exp(g, x, listed, keep_dims)
     return g.node(op_type, [x, listed], [x.dtype], keepdims=int(keep_dims))[0]

@@ -34,6 +34,7 @@ from . import planes
 _TINY = 64
 # A row this many times as long as its table makes that table cheap to repeat.
 _WIDE = 8
+SCATTER_ADDS_SINCE = 16  # the opset
 
 
 def encode(g: Graph, constant: Constant, name: str, dtype: str | None = None) -> Tensor:
@@ -287,11 +288,19 @@ def _scatter(g: Graph, base: Tensor, sparse: Sparse, name: str) -> Tensor:
             g.initializer(Positions(sparse), f"{name}/positions"),
             encode(g, sparse.values, f"{name}/values"),
         )
-        return g.Reshape(g.ScatterElements(g.Reshape(base, [-1]), positions, values, reduction="add"), shape)
+        return g.Reshape(_added(g, "Elements", g.Reshape(base, [-1]), positions, values), shape)
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     positions = g.cast(g.initializer(Positions(sparse), f"{name}/positions"), "int64")
     indices = g.Mod(g.Div(g.Unsqueeze(positions, [1]), strides), shape)
-    return g.ScatterND(base, indices, encode(g, sparse.values, f"{name}/values"), reduction="add")
+    return _added(g, "ND", base, indices, encode(g, sparse.values, f"{name}/values"))
+
+
+def _added(g: Graph, family: str, base: Tensor, places: Tensor, values: Tensor) -> Tensor:
+    """A ScatterElements or a ScatterND that adds at distinct places."""
+    if g.options.opset >= SCATTER_ADDS_SINCE:
+        return g.node(f"Scatter{family}", [base, places, values], [base.dtype], reduction="add")[0]
+    (old,) = g.node(f"Gather{family}", [base, places], [base.dtype])
+    return g.node(f"Scatter{family}", [base, places, g.Add(old, values)], [base.dtype])[0]
 
 
 def _sparse(g: Graph, sparse: Sparse, name: str) -> Tensor:

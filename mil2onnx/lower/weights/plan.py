@@ -25,6 +25,7 @@ _LEAST_KEPT = 1 << 12  # elements. A smaller weight costs less than the nodes th
 LEAST_FOR_SPLITTING = 1 << 18  # on a smaller one, the nodes that split the activations cost more than they save
 _BEYOND_THE_CACHE = 1 << 23  # weights in a model. Fewer stay in the processor's cache, where fp32 is as fast
 _MOST_DUPLICATED_BYTES = 1 << 28  # of integers that ONNX Runtime may pack twice, for few rows and for many
+BLOCKED_DEQUANTIZE_SINCE = 21  # the opset
 
 
 class Form(enum.Enum):
@@ -165,7 +166,8 @@ class Plan:
             pays = takes_few and self._is_large and weight.type.size >= LEAST_FOR_SPLITTING
             # ONNX Runtime fuses a DequantizeLinear that has one reader.
             is_splittable = has_blocks and len(rows) == 1 and self.splits(weight, None) and not self._shares_data
-            return Form.SPLIT_COLUMNS if pays and is_splittable else self._otherwise
+            has_blocked_dequantize = options.opset >= BLOCKED_DEQUANTIZE_SINCE
+            return Form.SPLIT_COLUMNS if pays and is_splittable and has_blocked_dequantize else self._otherwise
         if has_blocks:
             # The kernel for 8 bits and fp32 activations is slower than expanding the weight first.
             is_quick = bits(weight) == 4 or any(self.splits(weight, count) for count in rows)
