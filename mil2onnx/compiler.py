@@ -221,6 +221,7 @@ def write_prepared(
                 prepared.source.repairs,
                 take_fingerprint(model, folder),
                 tolerance,
+                reshaped=lowered.reshaped,
                 in_place=tuple(lowered.in_place),
                 splits_activations=plan.splits_activations,
             )

@@ -124,10 +124,12 @@ class Model:
     plan: Plan
     initializers: dict[str, Constant] = field(default_factory=dict)
     types: dict[str, str] = field(default_factory=dict)
+    shapes: dict[str, Shape] = field(default_factory=dict)  # of the operands of Reshape, where known
     taken: dict[str, int] = field(default_factory=dict)
     small: dict[tuple[str, Shape, bytes], Tensor] = field(default_factory=dict)
     memo: dict[Hashable, Any] = field(default_factory=dict)
     values: dict[str, Value] = field(default_factory=dict)  # the tensors that hold a MIL value
+    reshaped: dict[Value, Shape] = field(default_factory=dict)  # the shape of a tensor in `values`, if another
     magnified: set[Value] = field(default_factory=set)  # MIL values whose smallest elements must be right
     expands_on_each_run: bool = False
     scope: str = "value"  # the MIL name that new nodes are named after
@@ -170,6 +172,8 @@ class Graph:
 
     def _single(self, op_type: str, *operands: Operand, dtype: str | None = None, **attributes: Any) -> Tensor:
         tensors = [self._tensor(operand) for operand in operands]
+        if op_type == "Reshape" and (operand := tensors[0]) is not None and operand.shape is not None:
+            self.model.shapes[operand.name] = operand.shape
         if dtype is None:
             dtype = _RESULT_TYPES.get(op_type)
         if dtype is None:

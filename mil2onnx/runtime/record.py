@@ -13,7 +13,7 @@ from ..errors import InvalidModelError, UnsupportedError, UsageError
 from ..mil.description import Metadata, Repair
 from ..mil.ir import Origin
 from ..mil.signature import Port, Signature
-from ..mil.types import TensorType, dtype_of
+from ..mil.types import Shape, TensorType, dtype_of
 from ..options import Options, kept_names
 from .fingerprint import Fingerprint, extents
 
@@ -37,6 +37,7 @@ class Record:
     tolerance: float | None = None  # the user's own limit for an output
     in_place: tuple[str, ...] = ()  # the states whose input and output may share a buffer
     splits_activations: bool = False
+    reshaped: Mapping[str, Shape] = field(default_factory=dict)  # those of `transposed` that are then reshaped
     format: int = FORMAT
 
 
@@ -49,6 +50,7 @@ def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
         "random_weights": record.random_weights,
         **record.signature.to_json(),
         "transposed": {tensor: [origin.name, origin.order] for tensor, origin in record.transposed.items()},
+        "reshaped": record.reshaped,
         "in_place": record.in_place,
         "splits_activations": record.splits_activations,
         "repairs": [asdict(repair) for repair in record.repairs],
@@ -112,6 +114,7 @@ def _from_json(text: str, path: Path) -> Record:
         tolerance,
         in_place=tuple(data.get("in_place", ())),
         splits_activations=bool(data.get("splits_activations")),
+        reshaped={tensor: tuple(shape) for tensor, shape in data.get("reshaped", {}).items()},
         format=data["format"],
     )
 

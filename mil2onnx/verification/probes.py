@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..mil.ir import Function, Value
 from ..mil.traits import Trait
-from ..mil.types import NUMPY, Array, TensorType
+from ..mil.types import NUMPY, Array, Shape, TensorType
 from ..runtime.provenance import source_values
 from ..runtime.providers import CPU, Provider
 from ..runtime.record import open_model
@@ -26,6 +26,7 @@ class Probe:
 
     tensor: str
     order: tuple[int, ...] | None = None  # the tensor is this transpose of the value
+    shape: Shape | None = None  # and then has this shape, in which at most one size is unknown
 
 
 class ProbedModel:
@@ -63,7 +64,7 @@ class ProbedModel:
                 if value := self._returned_unrounded(graph_outputs[tensor]):
                     probes.setdefault(value, Probe(tensor))
             elif origin := origins.get(tensor):
-                probes.setdefault(by_name[origin.name], Probe(tensor, origin.order))
+                probes.setdefault(by_name[origin.name], Probe(tensor, origin.order, self.record.reshaped.get(tensor)))
         return {value: probes[value] for value in computed if value in probes and isinstance(value.type, TensorType)}
 
     def _returned_unrounded(self, output: onnx.ValueInfoProto) -> Value | None:

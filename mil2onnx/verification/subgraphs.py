@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..mil.ir import Value
-from ..mil.types import Array
+from ..mil.types import Array, Shape
 from ..runtime.providers import Provider
 from ..runtime.session import Session
 from .fp16 import round_every_result
@@ -50,12 +50,16 @@ class Subgraph:
         """Arrays go in and come out with their axes in the source's order."""
         feeds = {name: array for name, array in self._model.feeds(trial).items() if name in self._inputs}
         for tensor, value in self._fed.items():
-            feeds[tensor] = np.asarray(known[value].transpose(_stored_order(self._model, value)), order="C")
+            array = np.asarray(known[value].transpose(_stored_order(self._model, value)), order="C")
+            shape = self._model.inner[value].shape
+            feeds[tensor] = array if shape is None else _reshaped(array, shape)
         tensors = self._session.run(feeds)
         arrays = {}
         for value in self._wanted:
             probe = self._model.probes[value]
             array = np.asarray(tensors[probe.tensor])
+            if probe.shape is not None:
+                array = _reshaped(array, _transposed_shape(self._model, value))
             if probe.order and array.ndim == len(probe.order):
                 array = array.transpose(np.argsort(probe.order))
             arrays[value] = array
@@ -64,6 +68,18 @@ class Subgraph:
 
 def _stored_order(model: ProbedModel, value: Value) -> Sequence[int]:
     return model.inner[value].order or range(value.rank)
+
+
+def _transposed_shape(model: ProbedModel, value: Value) -> Shape:
+    return tuple(value.shape[axis] for axis in _stored_order(model, value))
+
+
+def _reshaped(array: Array, shape: Shape) -> Array:
+    """An array that does not fit stays as it is, for the comparison to report."""
+    try:
+        return array.reshape([-1 if size is None else size for size in shape])
+    except ValueError:
+        return array
 
 
 def _needed(model: ProbedModel, results: list[str], known: Container[str]) -> tuple[list[int], set[str]]:
@@ -105,7 +121,8 @@ def _unused_name(model: ProbedModel, tensor: str, used: set[str]) -> str:
 def _as_input(model: ProbedModel, value: Value, example: Array) -> onnx.ValueInfoProto:
     from onnx import helper
 
-    shape = [value.shape[axis] for axis in _stored_order(model, value)]
+    reshaped = model.inner[value].shape
+    shape = _transposed_shape(model, value) if reshaped is None else reshaped
     element_type = helper.np_dtype_to_tensor_dtype(example.dtype)
     return helper.make_tensor_value_info(model.inner[value].tensor, element_type, shape)
 

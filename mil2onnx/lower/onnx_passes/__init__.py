@@ -7,6 +7,7 @@ from . import (
     fp16_caches,
     half_precision,
     in_place,
+    join_reshapes,
     naming,
     older_opset,
     share_sizes,
@@ -14,6 +15,7 @@ from . import (
 )
 
 ONNX_PASSES = (
+    join_reshapes,
     fp16_caches,
     half_precision,
     older_opset,

@@ -1,5 +1,6 @@
 """Names the tensor and the node of each source value after it, and gives the outputs their names."""
 
+from ...mil.ir import Origin
 from ...options import Options
 from ..graph import Node, Tensor
 from ..nodes import Lowered, subgraphs, walk
@@ -15,7 +16,11 @@ def run(lowered: Lowered, options: Options) -> None:
         for name, value in values.items():
             if name in renamed or value.is_step:
                 continue
-            if value.origin is not None:
+            if value in model.reshaped:
+                renamed[name] = model.fresh(f"{value.source_name}/reshaped")
+                lowered.transposed[renamed[name]] = value.origin or Origin(value.name, tuple(range(value.rank)))
+                lowered.reshaped[renamed[name]] = model.reshaped[value]
+            elif value.origin is not None:
                 renamed[name] = model.fresh(f"{value.origin.name}/transposed")
                 lowered.transposed[renamed[name]] = value.origin
             elif value.name not in taken:

@@ -42,7 +42,7 @@ def _gemm(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return g.Gemm(x, weight, bias, transB=1)
     outputs, inputs = weight.sizes
     assert outputs is not None and inputs is not None
-    result = g.Gemm(g.Reshape(x, [-1, inputs]), weight, bias, transB=1)
+    result = g.Gemm(g.Reshape(x, [-1, inputs]), weight, bias, transB=1).shaped((row_count(x.sizes), outputs))
     leading = x.sizes[:-1]
     if leading.count(None) <= 1 and 0 not in leading:
         return g.Reshape(result, [-1 if size is None else size for size in leading] + [outputs])
@@ -84,6 +84,7 @@ def _expanded(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Ten
         result = g.Mul(result, g.weight(algebra.reshape(weight.scale, scales.shape)))
     if early_bias is None:
         result = _biased(g, result, bias)
+    result = result.shaped((row_count(x.sizes), weight.type.dims[0]))
     return result if x.rank == 2 else reshaped(g, result, [*sizes_of(g, x, range(x.rank - 1)), weight.type.dims[0]])
 
 

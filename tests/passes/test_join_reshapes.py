@@ -1,0 +1,62 @@
+"""The ONNX pass `join_reshapes`."""
+
+import pytest
+
+import mil2onnx
+from samples.writer import Writer
+from tests.support import node_counts
+from tests.verification.models import edited, judged, node
+
+
+def reshapes(w, folder, *outputs):
+    assert mil2onnx.convert(w.save(folder / "source", *outputs), folder / "out.onnx").verified
+    return node_counts(folder / "out.onnx")["Reshape"]
+
+
+def layer(w, x, width=12):
+    return w.linear(x, weight=w.normal(width, x.shape[-1]), bias=w.normal(width))
+
+
+def test_a_chain_becomes_one(tmp_path):
+    w = Writer(dtype="fp32")
+    heads = w.reshape(layer(w, w.input("x", (1, 6, 8))), shape=[2, 3, 3, 4])
+    assert reshapes(w, tmp_path, w.softmax(heads, axis=-1)) == 2
+
+
+@pytest.mark.parametrize("rows", [6, None])
+def test_none_is_left_between_two_layers(tmp_path, rows):
+    w = Writer(dtype="fp32")
+    assert reshapes(w, tmp_path, layer(w, layer(w, w.input("x", (1, rows, 8))), 40)) == 2
+
+
+def test_layers_share_their_operand(tmp_path):
+    w = Writer(dtype="fp32")
+    x = w.input("x", (1, 6, 8))
+    assert reshapes(w, tmp_path, w.mul(layer(w, x), y=layer(w, x))) == 3
+
+
+def test_a_view_that_is_an_output_or_has_another_reader_stays(tmp_path):
+    w = Writer(dtype="fp32")
+    first = layer(w, w.input("x", (1, 6, 8)))
+    second = layer(w, first)
+    assert reshapes(w, tmp_path, first, w.add(layer(w, second), y=second)) == 6
+
+
+def test_the_same_rank_is_not_the_same_shape(tmp_path):
+    w = Writer(dtype="fp32")
+    rows = w.reshape(layer(w, w.input("x", (1, 6, 8))), shape=[12, 6])
+    assert reshapes(w, tmp_path, w.softmax(rows, axis=-1)) == 2
+
+
+@pytest.mark.parametrize("rows", [6, None])
+def test_a_fault_is_located_at_a_value_whose_view_is_gone(tmp_path, rows):
+    w, model = Writer(dtype="fp32"), tmp_path / "out.onnx"
+    first = layer(w, w.input("x", (1, rows, 8)))
+    source = w.save(tmp_path / "source", layer(w, first, 40))
+    assert first.name in {point.name for point in mil2onnx.convert(source, model).verdict.depth}
+    with edited(model) as graph:
+        product = node(graph, f"{first.name}/reshaped")
+        assert (product.op_type, product.name) == ("Gemm", first.name)
+        del product.input[2]
+    fault = judged(source, model).fault
+    assert (fault.cause, fault.name) == ("model", first.name)
