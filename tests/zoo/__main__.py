@@ -12,7 +12,8 @@ from pathlib import Path
 
 from .checks import Checks
 
-NAMES = ("minilm", "resnet", "whisper", "smollm", "smollm_layers")
+CACHE = Path.home() / ".cache" / "mil2onnx-zoo"
+NAMES = ("minilm", "resnet", "segformer", "whisper", "smollm", "smollm_layers")
 
 
 def _models():
@@ -22,11 +23,12 @@ def _models():
     warnings.filterwarnings("ignore", module="torch|transformers|coremltools|tests.zoo")
     import torch
 
-    from . import minilm, resnet, whisper
+    from . import minilm, resnet, segformer, whisper
     from .smollm import SmolLM
 
     torch.set_grad_enabled(False)
-    return dict(zip(NAMES, (minilm, resnet, whisper, SmolLM(per_layer=False), SmolLM(per_layer=True)), strict=True))
+    models = (minilm, resnet, segformer, whisper, SmolLM(per_layer=False), SmolLM(per_layer=True))
+    return dict(zip(NAMES, models, strict=True))
 
 
 def _build(model, folder):
@@ -58,7 +60,7 @@ def main():
     parser.add_argument(
         "--cache",
         type=Path,
-        default=Path.home() / ".cache" / "mil2onnx-zoo",
+        default=CACHE,
         help="where built models are kept (%(default)s); delete a model's folder to build it again",
     )
     parser.add_argument("--peers", action="store_true", help="also write hand exports to CACHE/peers, for benchmarks")
