@@ -69,7 +69,7 @@ def _stacked(arrays, port):
     return rows if rows.ndim == port.type.rank else rows[:, 0]
 
 
-def check_case(case, folder, size, shared, *, convert):
+def check_case(case, folder, size, shared, *, convert, tolerance=2e-5):
     """The batched function. It runs in the interpreter and, with `convert`, in ONNX Runtime."""
     program = read.load(case.write(folder))
     source = compiler.select(program, None)
@@ -93,7 +93,7 @@ def check_case(case, folder, size, shared, *, convert):
         if case.is_random:
             assert _shapes(got) == _shapes(want)
         else:
-            assert_same(got, want, f"{label}, sharing {sorted(shared)}")
+            assert_same(got, want, f"{label}, sharing {sorted(shared)}", tolerance)
     return function
 
 
