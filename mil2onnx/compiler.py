@@ -63,7 +63,7 @@ def select(
         return function
     from .batching import batched
 
-    return batched(function, options.batch)
+    return batched(function, options)
 
 
 def _refuse_unheld_types(function: Function) -> None:

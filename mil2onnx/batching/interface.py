@@ -10,18 +10,32 @@ from ..mil.description import Feature
 from ..mil.ir import Block, Function, Origin, Value
 from ..mil.signature import Port, Signature
 from ..mil.types import Dim, StateType, TensorType
-from ..options import Batch
+from ..options import Options
+from ..passes import forward_states
+from ..passes.caches import kv_cache
+from ..passes.shapes import propagated
 from .analysis import Analysis
 from .builder import RowBuilder, Rows, outer_axes
 from .driver import Batcher
 from .settle import settled
 
 
-def batched(function: Function, batch: Batch) -> Function:
+def batched(function: Function, options: Options) -> Function:
     """All rows share an input that is a scalar. An output or a state with no leading 1 gains an axis."""
     function = _of_one_example(function)
     shared = [port.name for port in Signature.of(function).inputs if port.type.rank == 0]
-    return over_rows(function, None if batch == "any" else batch, shared)
+    source = _with_layers_apart(function, options) if options.optimize else function
+    return replace(over_rows(source, None if options.batch == "any" else options.batch, shared), unbatched=function)
+
+
+def _with_layers_apart(function: Function, options: Options) -> Function:
+    """`kv_cache` finds a stacked cache's layers on its first axis, so it must run before the rows go there."""
+    if not Signature.of(function).states:
+        return function
+    function = propagated(function)
+    forward_states.run(function, options)
+    kv_cache.run(function, options)
+    return function
 
 
 def over_rows(function: Function, size: Dim, shared: Collection[str]) -> Function:
@@ -49,7 +63,6 @@ def over_rows(function: Function, size: Dim, shared: Collection[str]) -> Functio
         body=result,
         input_features=source.input_features | input_features,
         output_features=output_features,
-        unbatched=function,
     )
 
 
