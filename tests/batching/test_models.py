@@ -12,6 +12,7 @@ import mil2onnx
 from mil2onnx.cli import main
 
 from ..guides import standins
+from ..llama import Llama
 from ..read.build import write
 from ..support import SAMPLES, node_counts, write_program
 from ..verification.models import ints, ranges, weight
@@ -118,6 +119,16 @@ def test_each_row_writes_its_cache_at_its_own_position(tmp_path):
             alone = one.predict({"token": token, "position": position}, states[row])["logits"]
             assert logits[row] == pytest.approx(alone[0], abs=5e-3)
     assert kinds_in_loops(mil2onnx.convert(source, tmp_path / "m.onnx", batch=2, verify=False).model) == []
+
+
+def test_a_stacked_cache_is_written_once(tmp_path):
+    source = Llama(layers=3, context=16).save(tmp_path)
+    report = mil2onnx.convert(source, tmp_path / "batched.onnx", batch="any", verify=False)
+    assert report.signature.states[0].type.shape == (None, 3, 1, 2, 16, 16)
+    graph = onnx.shape_inference.infer_shapes(onnx.load(tmp_path / "batched.onnx")).graph
+    scattered = {node.output[0] for node in graph.node if node.op_type == "ScatterND"}
+    layers = [info.type.tensor_type.shape.dim[1].dim_value for info in graph.value_info if info.name in scattered]
+    assert sorted(layers) == [1] * 6 + [3] * 2
 
 
 def test_an_optional_input_that_is_left_out_serves_every_row(tmp_path):

@@ -13,6 +13,7 @@ from mil2onnx.mil.signature import Signature
 from mil2onnx.verification.inputs.maker import InputMaker
 from mil2onnx.verification.inputs.styles import STYLES
 
+from ..llama import Llama
 from ..support import SAMPLES, SHARED, relative_error
 
 ZOO = Path.home() / ".cache" / "mil2onnx-zoo"
@@ -57,3 +58,21 @@ def test_three_rows_match_three_calls(tmp_path, source):
                 assert not got[len(want) :].any()
                 got = got[: len(want)]
             assert relative_error(got, want) < 1e-3 if want.dtype.kind == "f" else np.array_equal(got, want), name
+
+
+@pytest.mark.batching
+@pytest.mark.parametrize(
+    ("llama", "options"),
+    [
+        (Llama(), {"batch": "any"}),
+        (Llama(), {"batch": "any", "target": "ort"}),
+        (Llama(), {"batch": "any", "weights": "int8"}),
+        (Llama(), {"batch": "any", "precision": "fp16"}),
+        (Llama(caches="per layer", weights="palette"), {"batch": 3}),
+        (Llama(caches="joint", angles="tables"), {"batch": "any", "weights": "packed"}),
+        (Llama(caches="per layer", window="fixed", write="scatter", count=1), {"batch": "any"}),
+        (Llama(window="fixed", count=1), {"batch": 2, "optimize": False}),
+    ],
+)
+def test_a_decoder_is_verified(tmp_path, llama, options):
+    assert mil2onnx.convert(llama.save(tmp_path), tmp_path / "m.onnx", **options).verified

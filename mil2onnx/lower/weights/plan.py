@@ -73,8 +73,8 @@ class Plan:
         self._unsigned: dict[Constant, Constant] = {weight: blocks.unsigned(weight) for weight in saturating}
         multiplied = [weight for weight, uses in self.uses.items() if uses.rows]
         self._is_large = sum(weight.type.size for weight in multiplied) >= _BEYOND_THE_CACHE
-        # A model with a state is called once for each token or frame.
-        self._takes_steps = function.has_states
+        # A model with a state is called once for each token or frame, which makes few rows unless it takes a batch.
+        self._takes_steps = function.has_states and options.batch is None
         integer_bytes = sum(weight.data.type.nbytes for weight in multiplied if isinstance(weight, Affine))
         # Whether a layer with flexible rows holds a kernel for few rows and one for many.
         self.has_two_kernels = options.mode.expands_at_load and integer_bytes <= _MOST_DUPLICATED_BYTES
