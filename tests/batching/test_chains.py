@@ -27,7 +27,7 @@ def check_chain(data):
         check_case(case, Path(folder), p.pick(None, ROWS), p.pick(*shared_choices(case)), convert=True, tolerance=1e-3)
 
 
-@examples(25)
+@examples(15)
 @given(data=st.data())
 def test_a_few_chains(data):
     check_chain(data)

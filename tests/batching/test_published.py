@@ -17,11 +17,12 @@ from ..llama import Llama
 from ..support import SAMPLES, SHARED, relative_error
 
 ZOO = Path.home() / ".cache" / "mil2onnx-zoo"
+ZOO_FOLDERS = ("minilm", "resnet", "segformer", "whisper/models", "smollm", "smollm_layers")
 SOURCES = [
     *sorted(SAMPLES.glob("*.mlmodelc")),
     *sorted(SHARED.glob("corpus/models/*/*.ml*")),
     *sorted(SHARED.glob("corpus/neuralnetwork/*")),
-    *(path for name in ("minilm", "resnet", "whisper/models") for path in sorted(ZOO.glob(f"{name}/*.mlpackage"))),
+    *(path for name in ZOO_FOLDERS for path in sorted(ZOO.glob(f"{name}/*.mlpackage"))),
 ]
 
 
