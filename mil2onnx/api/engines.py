@@ -48,12 +48,8 @@ class RuntimeEngine:
     def __init__(self, session: Session, record: Record) -> None:
         signature = record.signature
         self._session, self._states = session, signature.states
-        # Another provider may compile the graph whole, and write in an order of its own.
-        shared = record.in_place if session.provider.name == CPU else ()
-        self._in_place = {port.name: port.result for port in signature.states if port.name in shared}
-        # Buffers cannot be bound for strings.
-        has_strings = any(port.type.dtype == "string" for port in signature.inputs + signature.outputs)
-        self._keeps_buffers = bool(signature.states) and not has_strings
+        self._in_place = record.overwritten(session.provider.name)
+        self._keeps_buffers = bool(signature.states) and record.can_bind_buffers
 
     def run(self, feeds: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, Any]]:
         if self._keeps_buffers:

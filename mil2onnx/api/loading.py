@@ -84,7 +84,7 @@ def load(
             raise already_converted(path)
         if refusal := foreign_data(path, proto, record.data):
             raise refusal
-        session = Session(path, runtime, threads=threads)
+        session = Session(path, runtime, threads=threads, spins=True)
         return Model(record.signature, RuntimeEngine(session, record), model_files(path, proto))
 
     program = Loader(weights_file, random_weights).load_only(path)
@@ -102,7 +102,7 @@ def _convert_and_load(
     folder, name = Path(tempfile.mkdtemp(prefix="mil2onnx-")), "model.onnx"
     try:
         written = compiler.write_models(program, {name: function}, options, folder, f"{name}.data")
-        session = Session(folder / name, provider, threads=threads)
+        session = Session(folder / name, provider, threads=threads, spins=True)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise

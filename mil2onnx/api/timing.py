@@ -117,7 +117,7 @@ def _measure(model: Path, provider: Provider, feeds: dict[str, Array], runs: int
 
     provider = providers.find(provider.label, provider.options)  # this registers a plug-in in the new process
     started = time.perf_counter()
-    session = Session(model, provider, threads=threads)
+    session = Session(model, provider, threads=threads, spins=True)
     load_seconds = time.perf_counter() - started
     first_run_seconds = _time_run(session, feeds)
     seconds = [_time_run(session, feeds) for _ in range(runs)]

@@ -9,7 +9,7 @@ from ..mil.ir import Block, Function, Value
 from ..mil.traits import Trait
 from ..mil.types import BITS, StateType, TensorType
 from ..weights import algebra, blocks
-from ..weights.recipes import Affine
+from ..weights.recipes import Affine, Summed
 from .weights.plan import MOST_EXPANDED_AT_ONCE, Form, Plan
 
 _FP32 = 4
@@ -17,10 +17,12 @@ _PROCESS = 60 << 20  # Python, NumPy and ONNX Runtime
 _EACH_OP = 16 << 10  # its nodes, in the graph and in the session
 _EACH_WEIGHT_MADE_ON_EACH_RUN = 96 << 10  # likewise
 _LOST_IN_FOLDING = 0.12  # of the expanded weights: the last stages' intermediates, and the holes that they leave
+_LOST_IN_A_SUM = 1.0  # likewise, where a weight is expanded once before its outliers or its adapter are added
 _COPIES_WHILE_EXPANDING = 3
 _COPIES_OF_ACTIVATIONS = 2  # the first run's stay in the arena when the second plans one block for them all
 _COPIES_OF_STATES = 2  # the old and the new
 _ROUNDED_BLOCK = 64
+_IN_PLACE = Trait.RESHAPES | Trait.ELEMENTWISE | Trait.ALONG_AXIS  # their result takes the room of an operand
 
 
 def peak_memory(function: Function, plan: Plan) -> int:
@@ -69,8 +71,12 @@ def _loading_bytes(weights: list[Constant], plan: Plan) -> float:
     largest = max((_held_bytes(weight, plan) for weight in at_load), default=0)
     if not plan.options.mode.keeps_encoding:
         return largest
-    expanded = sum(_held_bytes(weight, plan) for weight in at_load if plan.form(weight) is Form.AT_LOAD)
-    return largest + expanded * _LOST_IN_FOLDING
+    expanded = (weight for weight in at_load if plan.form(weight) is Form.AT_LOAD)
+    return largest + sum(_held_bytes(weight, plan) * _lost_share(weight) for weight in expanded)
+
+
+def _lost_share(weight: Constant) -> float:
+    return _LOST_IN_A_SUM if isinstance(algebra.origin(weight), Summed) else _LOST_IN_FOLDING
 
 
 def _bytes(value: Value) -> int:
@@ -87,10 +93,12 @@ def _live_bytes(block: Block) -> int:
         if op.has(Trait.DECOMPRESSES | Trait.STATEFUL):
             continue
         tensors = [value for value in op.outputs if isinstance(value.type, TensorType)]
-        sizes.update({value: elements(value.shape) * _FP32 for value in tensors})
+        is_of_a_state = op.kind == "put_rows" and op["x"] not in sizes
+        sizes.update({value: 0 if is_of_a_state else elements(value.shape) * _FP32 for value in tensors})
         live += sum(sizes[value] for value in tensors)
-        if not op.has(Trait.RESHAPES):
-            peak = max(peak, live + max((_live_bytes(inner) for inner in op.blocks), default=0))
         finished = {value for value in op.reads() if last_readers[value] is op and value not in block.outputs}
-        live -= sum(sizes.pop(value, 0) for value in finished)
+        freed = sum(sizes.pop(value, 0) for value in finished)
+        reused = freed if op.has(_IN_PLACE) else 0
+        peak = max(peak, live - reused + max((_live_bytes(inner) for inner in op.blocks), default=0))
+        live -= freed
     return peak

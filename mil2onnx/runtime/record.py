@@ -16,6 +16,7 @@ from ..mil.signature import Port, Signature
 from ..mil.types import Shape, TensorType, dtype_of
 from ..options import Options, kept_names
 from .fingerprint import Fingerprint, extents
+from .providers import CPU
 
 if TYPE_CHECKING:
     import onnx
@@ -39,6 +40,17 @@ class Record:
     splits_activations: bool = False
     reshaped: Mapping[str, Shape] = field(default_factory=dict)  # those of `transposed` that are then reshaped
     format: int = FORMAT
+
+    @property
+    def can_bind_buffers(self) -> bool:
+        """ONNX Runtime binds none for strings."""
+        return all(port.type.dtype != "string" for port in self.signature.inputs + self.signature.outputs)
+
+    def overwritten(self, provider: str) -> dict[str, str]:
+        """The output that takes the buffer of each state that is updated in place."""
+        # Another provider may compile the graph whole, and write in an order of its own.
+        shared = self.in_place if provider == CPU and self.can_bind_buffers else ()
+        return {port.name: port.result for port in self.signature.states if port.name in shared}
 
 
 def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:

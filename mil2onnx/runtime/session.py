@@ -46,14 +46,20 @@ class Session:
         optimize: bool = True,
         threads: int | None = None,
         profile: bool = False,
+        spins: bool = False,
     ) -> None:
-        """`graph` stands in for the file at `path`, and uses its data files."""
+        """`graph` stands in for the file at `path`, and uses its data files.
+
+        With `spins`, idle threads keep their cores, as they do by default. That suits calls in quick succession, and
+        holds up any other work between calls.
+        """
         import onnxruntime
 
         self.path, self.provider = path, provider
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # fatal errors alone: the others reach us as exceptions
         options.intra_op_num_threads = threads or 0
+        options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spins)))
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.enable_cpu_mem_arena = False

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -86,7 +85,7 @@ def full_disk(*_):
 
 
 def ctrl_c(*_):
-    signal.raise_signal(signal.SIGINT)
+    raise KeyboardInterrupt
 
 
 @pytest.mark.parametrize(

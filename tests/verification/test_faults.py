@@ -2,12 +2,16 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
+from onnx import TensorProto, helper
 
 import mil2onnx
 from mil2onnx import passes
+from mil2onnx.runtime.record import open_model
 from mil2onnx.runtime.session import Session
 from mil2onnx.verification import policy
+from samples.writer import Writer
 
 from ..support import write_program
 from .models import (
@@ -208,3 +212,31 @@ def test_so_does_a_model_with_other_inputs(tmp_path, inputs, problem):
     model = converted(write_program(tmp_path, "tensor<fp32, [2]> a, tensor<fp32, [2]> b", body, "y"))
     verdict = judged(write_program(tmp_path, inputs, body, "y"), model)
     assert (verdict.cause, verdict.summary) == ("mismatch", f"model.onnx was not made from this source: {problem}")
+
+
+def test_a_state_that_is_overwritten_too_early_fails(tmp_path):
+    """The output is of the old state, and the changed model reads that after it has written the new one."""
+    w = Writer()
+    state, row = w.input("ring", (4, 8), state=True), w.input("row", (1, 8))
+    at, old = w.input("at", (1,), "int32"), w.read_state(input=state)
+    begin, end = (w.concat(values=[bound, [0]], axis=0) for bound in (at, w.add(at, 1)))
+    region = {"begin": begin, "end": end, "end_mask": [False, True]}
+    w.write_state(input=state, data=w.slice_update(old, update=row, **region), results=0)
+    source = w.save(tmp_path / "source", w.slice_by_index(old, **region, result=(1, 8), name="y"))
+    model = converted(source)
+    assert open_model(model)[1].in_place == ("ring",) and judged(source, model).verified
+    with edited(model) as graph:
+        del graph.node[:], graph.initializer[:], graph.value_info[:]
+        graph.node.extend(
+            [
+                helper.make_node("Cast", ["at"], ["wide"], to=TensorProto.INT64),
+                helper.make_node("Constant", [], ["axes"], value_ints=[0]),
+                helper.make_node("Unsqueeze", ["wide", "axes"], ["place"]),
+                helper.make_node("ScatterND", ["ring", "place", "row"], ["ring_out"]),
+                helper.make_node("Concat", ["ring", "ring_out"], ["late"], axis=0),
+                helper.make_node("Gather", ["late", "at"], ["y"]),
+            ]
+        )
+    feeds = {"ring": np.zeros((4, 8), np.float16), "row": np.ones((1, 8), np.float16), "at": np.int32([2])}
+    assert not onnxruntime.InferenceSession(model).run(["y"], feeds)[0].any()  # with a buffer of its own, it is right
+    assert not judged(source, model).verified

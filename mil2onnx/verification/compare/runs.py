@@ -55,13 +55,24 @@ def _run_file(subject: Subject, trials: Sequence[Trial], profile: bool) -> tuple
     runs, placement = [], None
     for trial in trials:
         try:
-            runs.append(_kept(trial, session.run(subject.model.feeds(trial))))
+            run = _kept(trial, session.run(subject.model.feeds(trial)))
+            if subject.model.record.overwritten(subject.provider.name) and not subject.random_values:
+                run = max(run, _in_place(subject, session, trial), key=lambda answer: _badness(subject, answer))
+            runs.append(run)
         except RunError as error:
             runs.append(Run(trial, crash=error.message))
         else:
             if profile and placement is None:
                 placement = session.placement()
     return runs, placement
+
+
+def _in_place(subject: Subject, session: Session, trial: Trial) -> Run:
+    """As `predict` would: each state that the model allows it for is overwritten with its next value."""
+    feeds, results = subject.model.feeds(trial), subject.model.record.overwritten(subject.provider.name)
+    buffers = {name: feeds[name].copy() for name in results}
+    outputs = session.step(feeds | buffers, list(results.values()), results)
+    return _kept(trial, outputs | {result: buffers[name] for name, result in results.items()})
 
 
 def _kept(trial: Trial, outputs: Mapping[str, Array]) -> Run:
