@@ -34,7 +34,7 @@ class Subgraph:
         self._model, self._wanted = model, list(wanted)
         results = list(dict.fromkeys(model.probes[value].tensor for value in wanted))
         known_tensors = {model.inner[value].tensor: value for value in known if value in model.inner}
-        positions, used = _needed(model, results, known_tensors)
+        positions, used = needed_nodes(model, results, known_tensors)
         self._inputs = {info.name for info in model.proto.graph.input if info.name in used}
         self._fed = {tensor: value for tensor, value in known_tensors.items() if tensor in used}
 
@@ -82,7 +82,7 @@ def _reshaped(array: Array, shape: Shape) -> Array:
         return array
 
 
-def _needed(model: ProbedModel, results: list[str], known: Container[str]) -> tuple[list[int], set[str]]:
+def needed_nodes(model: ProbedModel, results: list[str], known: Container[str]) -> tuple[list[int], set[str]]:
     """The positions of the nodes that compute the results from the known tensors, and every tensor that is used."""
     positions: set[int] = set()
     used, waiting = set(results), list(results)

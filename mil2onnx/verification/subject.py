@@ -11,6 +11,7 @@ from ..mil.types import Array
 from ..runtime.providers import Provider
 from . import policy
 from .decisions import Decisions
+from .integer_ops import find_integer_ops
 from .probes import ProbedModel
 from .slices import Flow, with_output_ops
 from .subgraphs import Subgraph
@@ -45,6 +46,10 @@ class Subject:
     @functools.cached_property
     def decisions(self) -> Decisions:
         return Decisions.find(self.flow, self.model, self.random_values)
+
+    @functools.cached_property
+    def integer_ops(self) -> frozenset[Op]:
+        return find_integer_ops(self.flow, self.model) if self.tolerance.other_ops else frozenset()
 
     @functools.cached_property
     def tasks(self) -> dict[str, Vectors]:

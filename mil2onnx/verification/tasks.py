@@ -64,7 +64,8 @@ def _vectors(output: Value, table_sizes: set[int | None]) -> Vectors | None:
         return _embedding(output)
     layers = [_last_real_op(part) for part in last.many("values")] if last.has(Trait.JOINS) else [last]
     sizes = [_layer_size(layer) if layer else None for layer in layers]
-    if None in sizes:
+    # The parts of a split output layer all read the same vector.
+    if None in sizes or len({_unmoved(layer["x"]) for layer in layers if layer}) > 1:
         return None
     width, depth = sum(size[0] for size in sizes if size), max(size[1] for size in sizes if size)
     if width in table_sizes or (width >= policy.LEAST_VOCABULARY and width > 2 * depth):
@@ -101,6 +102,12 @@ def _last_real_op(value: Value) -> Op | None:
         else:
             return op
     return None
+
+
+def _unmoved(value: Value) -> Value:
+    while value.op is not None and value.op.has(Trait.RESHAPES):
+        value = value.op["x"]
+    return value
 
 
 def _layer_size(op: Op) -> tuple[int, int] | None:

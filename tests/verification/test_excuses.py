@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import mil2onnx
 from mil2onnx.lower.onnx_passes import half_precision
@@ -150,3 +151,19 @@ def test_integer_products_hide_no_small_fault_in_another_op(tmp_path):
     with lowered_as("softplus", lambda g, x: g.Mul(g.Softplus(x), g.like(x, 1.005))):
         verdict = judged(source, converted(source, weights="int8", target="cpu"))
     assert verdict.outputs[0].verdict == "ok" and (verdict.cause, verdict.fault.name) == ("lowering", "act2")
+
+
+@pytest.mark.parametrize("options", [{"weights": "qdq"}, {"precision": "fp16"}], ids=str)
+def test_a_lossy_mode_excuses_no_wrong_layer_that_the_outputs_hide(tmp_path, options):
+    """The layer has no integers, and adds little to the output."""
+    source = residual_network(tmp_path, branch=0.02)
+    model = converted(source, **options)
+    assert judged(source, model).verified
+    with edited(model) as graph:
+        (up,) = (
+            tensor for tensor in graph.initializer if np.array_equal(tensor.dims, [16, 16]) and "up1" in tensor.name
+        )
+        values = numpy_helper.to_array(up)
+        up.CopyFrom(numpy_helper.from_array(values * values.dtype.type(1.1), up.name))
+    verdict = judged(source, model)
+    assert verdict.fault.name == "up1" and all(row.error < row.limit for row in verdict.outputs)

@@ -7,21 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-
 from ... import reference
 from ...errors import Error
-from ...mil.ir import Function, Value
+from ...mil.ir import Function
 from ...mil.types import Array
 from ...runtime.providers import CPU
-from ..compare.measure import FP16_MAX, FP16_SMALLEST_NORMAL, holds_floats, inner_difference
+from ..compare.measure import inner_difference
 from ..patterns import NamedArrays
 from ..probes import ProbedModel
 from ..result import Cause
 from ..slices import Flow, with_output_ops
 from ..subject import Subject
 from ..trial import Trial
-from .locate import Finding, find_wrong_op, slice_error
+from .locate import Finding, find_wrong_op, leaves_fp16_range, slice_error
 
 
 class Converter(Protocol):
@@ -50,7 +48,7 @@ def blame(subject: Subject, trial: Trial, finding: Finding, converter: Converter
     if _is_right_on_cpu(subject, trial, finding, optimize=False):
         return Blame(Cause.RUNTIME_OPTIMIZER, finding)
     options = subject.model.record.options
-    if options.precision == "fp16" and _leaves_fp16_range(finding):
+    if options.precision == "fp16" and leaves_fp16_range(finding):
         return Blame(Cause.FP16_RANGE, finding)
     if narrower := _find_in_new_conversion(subject, trial, finding, converter, optimize=False):
         return Blame(Cause.LOWERING, narrower)
@@ -68,20 +66,7 @@ def _is_right_on_cpu(subject: Subject, trial: Trial, finding: Finding, *, optimi
         observed = subject.on_cpu().read([finding.value], known, trial, optimize=optimize)
     except Error:
         return False
-    return slice_error(finding.part, finding.inputs, finding.known, observed[finding.value], subject.tolerance) is None
-
-
-def _leaves_fp16_range(finding: Finding) -> bool:
-    magnitudes = []
-
-    def record_magnitude(_: Value, array: Array) -> None:
-        if holds_floats(array):
-            magnitudes.append(float(np.abs(array[np.isfinite(array)]).max(initial=0)))
-
-    for value in finding.part.body.inputs:
-        record_magnitude(value, finding.inputs[value.name])
-    reference.run(finding.part, finding.inputs, watch=record_magnitude)
-    return any(magnitude > FP16_MAX or 0 < magnitude < FP16_SMALLEST_NORMAL for magnitude in magnitudes)
+    return slice_error(finding.part, finding.inputs, finding.known, observed[finding.value], subject) is None
 
 
 def _find_in_new_conversion(

@@ -17,12 +17,19 @@ from ...mil.traits import Trait
 from ...mil.types import NUMPY, Array
 from .. import policy
 from ..compare import measure
-from ..compare.measure import Difference, holds_nan, inner_difference, masked_places
+from ..compare.measure import (
+    FP16_MAX,
+    FP16_SMALLEST_NORMAL,
+    Difference,
+    holds_floats,
+    holds_nan,
+    inner_difference,
+    masked_places,
+)
 from ..cost import Sample
 from ..decisions import may_differ
 from ..slices import computing_op
 from ..subject import Subject
-from ..tasks import looked_up_table
 from ..trial import Trial
 from .noise import Noise, noise_pairs, unexplained_share
 from .undefined import without_undefined
@@ -99,7 +106,7 @@ class _Search:
                     return finding
             else:
                 inputs = self._trial.inputs_of(narrower, operands)
-                if difference := slice_error(narrower, inputs, operands, observed[value], self._subject.tolerance):
+                if difference := slice_error(narrower, inputs, operands, observed[value], self._subject):
                     return Finding(value, narrower, operands, inputs, difference)
         return None
 
@@ -110,7 +117,7 @@ class _Search:
         subject, trial = self._subject, self._trial
         errors = {}
         coarse = subject.flow.descendants(
-            (value for op in part.body.ops if _may_use_integers(op) for value in op.outputs), usable
+            (value for op in part.body.ops if op in subject.integer_ops for value in op.outputs), usable
         )
 
         def compare_and_replace(value: Value, want: Array) -> Array | None:
@@ -146,20 +153,25 @@ class _Search:
             return None
 
 
-def _may_use_integers(op: Op) -> bool:
-    """Whether a mode of integer products may round its weights or its operands."""
-    reads_a_weight = any(value.op is not None and value.op.has(Trait.DECOMPRESSES) for value in op.operands())
-    has_products = (
-        op.has(Trait.MULTIPLIES | Trait.RECURRENT | Trait.BRANCHES) or op.kind == "scaled_dot_product_attention"
-    )
-    return has_products or reads_a_weight or looked_up_table(op) is not None or op.kind in ("quantize", "dequantize")
+def leaves_fp16_range(finding: Finding) -> bool:
+    magnitudes = []
+
+    def record_magnitude(_: Value, array: Array) -> None:
+        if holds_floats(array):
+            magnitudes.append(float(np.abs(array[np.isfinite(array)]).max(initial=0)))
+
+    for value in finding.part.body.inputs:
+        record_magnitude(value, finding.inputs[value.name])
+    reference.run(finding.part, finding.inputs, watch=record_magnitude)
+    return any(magnitude > FP16_MAX or 0 < magnitude < FP16_SMALLEST_NORMAL for magnitude in magnitudes)
 
 
 def slice_error(
-    part: Function, inputs: Mapping[str, Array], known: Mapping[Value, Array], got: Array, tolerance: policy.Tolerance
+    part: Function, inputs: Mapping[str, Array], known: Mapping[Value, Array], got: Array, subject: Subject
 ) -> Difference | None:
     """How far `got` is from a slice's result, or None if rounding, a tie or something undefined accounts for it."""
-    if tolerance.other_ops and not any(map(_may_use_integers, part.body.ops)):
+    tolerance = subject.tolerance
+    if tolerance.other_ops and subject.integer_ops.isdisjoint(part.body.ops):
         tolerance = tolerance.other_ops
     if any(op.has(Trait.MULTIPLIES) for op in part.body.ops):
         tolerance = replace(tolerance, op_limit=max(tolerance.op_limit, tolerance.product_limit))

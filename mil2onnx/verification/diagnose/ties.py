@@ -95,7 +95,7 @@ def _is_right(subject: Subject, trial: Trial, part: Function, observed: dict[Val
     (decision,) = part.body.outputs
     known = {value: observed[value] for value in part.body.inputs if value in observed}
     try:
-        return slice_error(part, trial.inputs_of(part, known), known, observed[decision], subject.tolerance) is None
+        return slice_error(part, trial.inputs_of(part, known), known, observed[decision], subject) is None
     except RunError:
         return False
 

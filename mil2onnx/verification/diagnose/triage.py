@@ -16,7 +16,7 @@ from ..result import Allowance, Cause, NearTie, NearZero
 from ..subject import Subject
 from ..trial import Trial
 from .approximations import magnified_op
-from .locate import Finding, find_wrong_op
+from .locate import Finding, find_wrong_op, leaves_fp16_range
 from .noise import output_noise
 from .steadiness import is_unsteady
 from .ties import replay_ties
@@ -77,7 +77,10 @@ def triage(subject: Subject, comparison: Comparison, has_searched: bool) -> Outc
         searched = subject
         if outputs_agree and subject.tolerance.other_ops:  # a coarse product that the outputs survive is no fault
             searched = replace(subject, tolerance=replace(subject.tolerance, op_limit=math.inf))
-        if finding := find_wrong_op(searched, trial, observed, most_suspects):
+        finding = find_wrong_op(searched, trial, observed, most_suspects)
+        # Nor is a value beyond fp16's range, such as a mask's.
+        is_fp16 = subject.model.record.options.precision == "fp16"
+        if finding and not (outputs_agree and is_fp16 and leaves_fp16_range(finding)):
             return replace(outcome, cause=Cause.MODEL, finding=finding)
     return outcome if outputs_agree else _explain_outputs(subject, comparison, outcome)
 
@@ -126,8 +129,8 @@ def _is_suspicious(subject: Subject, comparison: Comparison, has_searched: bool)
     tolerance = subject.tolerance
     is_large = comparison.run.trial.work > policy.LARGE_WORK
     if tolerance.is_lossy:
-        # The mode's own error hides any other, so a cheap model is searched once whatever its values show.
-        return not has_searched and comparison.run.trial.work <= policy.CHEAP_WORK and tolerance.other_ops is not None
+        # The mode's own error hides any other, so all but a large model is searched once whatever its values show.
+        return not has_searched and not is_large
     if is_large and has_searched:
         return False
     limit = max(tolerance.op_limit, policy.LARGE_MODEL_SUSPICION) if is_large else tolerance.op_limit

@@ -4,6 +4,7 @@ A trained model is chaotic on a cache that is full of noise, so every later call
 """
 
 import contextlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -102,6 +103,15 @@ class TextTrials:
             return self._sequencer.run(template, calls, states)
         return []
 
+    def _affordable_length(self) -> int:
+        """A large cache is kept as the rows that differ from a pattern, which must be few."""
+        decoder = self._decoder
+        is_large = sum(math.prod(port.default_shape) for port in decoder.signature.states) > policy.MOST_UNPATTERNED
+        if not is_large or decoder.context is None:
+            return policy.TEXT_TOKENS
+        rows = int(decoder.context * policy.MOST_PATCHED_SHARE) - policy.RANDOM_TOKENS - 1
+        return min(policy.TEXT_TOKENS, max(rows, policy.TYPICAL_TOKENS))
+
     def _write(self) -> Text:
         """The converted model writes, as it is much faster than the reference."""
         decoder, model = self._decoder, self._subject.model
@@ -111,7 +121,7 @@ class TextTrials:
             return session.run(model.typed(inputs))
 
         writer = Writer(decoder, predict, int(self._maker.random.integers(2**31)))
-        steps = step_count(decoder, policy.TEXT_TOKENS)
+        steps = step_count(decoder, self._affordable_length())
         if steps > 1:
             # Without a prompt, each token costs a run of the reference.
             return writer.by_steps(steps if decoder.takes(steps - 1) else min(steps, policy.TEXT_STEPS))
