@@ -14,9 +14,9 @@ MODES = {
     "int8 ort": {"weights": "int8", "target": "ort"},
     "genai": {"format": "genai"},
     "genai int8": {"format": "genai", "weights": "int8"},
-    "int8 ort, tolerance 0.3": {"weights": "int8", "target": "ort", "tolerance": 0.3},
-    "genai int8, tolerance 0.3": {"format": "genai", "weights": "int8", "tolerance": 0.3},
 }
+# For the weights that the peer has too. This limit leaves no layer exact, as the peer leaves none.
+TOLERANT_MODES = {f"{mode}, tolerance 0.3": MODES[mode] | {"tolerance": 0.3} for mode in ("int8 ort", "genai int8")}
 _TIMES = ("short_ms", "long_ms", "prefill_s", "load_s")
 
 
@@ -47,7 +47,7 @@ def _converted(source, checkpoint, path, options):
 def measure(shared, models, weights, folder, rounds):
     """`models` is the folder that `tox -e language` fills."""
     paths, reports = {"peer": _peer(models)}, {}
-    for mode, options in MODES.items():
+    for mode, options in (MODES | TOLERANT_MODES if weights == "int4" else MODES).items():
         paths[mode] = folder / (mode if "format" in options else f"{mode}.onnx")
         reports[mode] = _converted(models / f"{weights}.mlpackage", models / "checkpoint", paths[mode], options)
     runs = {mode: [] for mode in paths}

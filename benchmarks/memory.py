@@ -5,12 +5,14 @@ import mil2onnx
 from .programs import MODES, estimate
 from .race import race
 
+ESTIMATED = [mode for mode in MODES if mode not in ("baseline", "int8 avx2")]
+
 
 def measure(folder, case, rounds):
     name, source, function, inputs, _ = case
     row = {"model": name}
     for mode, options in MODES.items():
-        if mode != "baseline":
+        if mode in ESTIMATED:
             model = folder / f"{mode}.onnx"
             mil2onnx.convert(source, model, function=function, verify=False, **options)
             peak = race({mode: (model, inputs)}, rounds=0)[mode].peak_bytes

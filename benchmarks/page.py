@@ -5,7 +5,7 @@ import statistics
 from math import log2
 from pathlib import Path
 
-from .programs import MODES
+from .memory import ESTIMATED
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 
@@ -28,7 +28,7 @@ _COLUMNS = {
         ("Estimate / peak", lambda row: f"{row['estimate']:.2f}" if row["estimate"] else ""),
         *(_times("File", "size"), ("Error", lambda row: f"{row['error']:.1e}")),
     ],
-    "memory": [_text("Model", "model"), *(_text(mode, mode) for mode in MODES if mode != "baseline")],
+    "memory": [_text("Model", "model"), *(_text(mode, mode) for mode in ESTIMATED)],
     "peers": [
         _text("Model", "model"),
         _text("Fastest peer", "peer"),
@@ -61,7 +61,7 @@ _COLUMNS = {
         *(_times(key.capitalize(), key) for key in ("ops", "weights", "time", "memory")),
     ],
 }
-_COLOURS = {"default": "#0072b2", "packed ort": "#cc79a7", "int8 ort": "#e69f00", "int8 avx2": "#009e73"}
+_COLOURS = {"default": "#0072b2", "packed ort": "#cc79a7", "int8 ort": "#e69f00", "ort": "#009e73"}
 
 
 def table(section, rows):

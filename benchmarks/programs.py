@@ -33,6 +33,8 @@ MODES = {
     "int8 ort": {"weights": "int8", "target": "ort"},
     "int8 avx2": {"weights": "int8", "target": "avx2"},
 }
+# Without integer weights, qdq is the default. Calibrating avx2 takes many runs of the interpreter.
+_ONLY_FOR = {"qdq": ["conformer_int4"], "int8 avx2": ["tinyllama"]}
 _ROWS, _INNER, _COLUMNS = 1024, 1024, 4096
 
 
@@ -66,10 +68,9 @@ def estimate(source, options, function=None):
 
 def measure(shared, folder, name, rounds):
     source = build(shared, folder, name)
-    has_integers = any("quantised" in scheme for scheme in mil2onnx.inspect(source).compression)
     inputs, entries = np.load(folder / f"{name}.inputs.npz"), {"limit": _matmul(folder / "limit.onnx")}
     for mode, options in MODES.items():
-        if mode != "qdq" or has_integers:  # otherwise it is the default
+        if name in _ONLY_FOR.get(mode, NEEDED):
             entries[mode] = (folder / f"{mode}.onnx", inputs)
             mil2onnx.convert(source, entries[mode][0], verify=False, **options)
     results = race(entries, rounds)

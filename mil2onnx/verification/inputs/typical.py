@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ... import reference
 from ...errors import RunError
+from ...mil.cost import multiplications
 from ...mil.ir import Function
 from ...mil.signature import Signature
 from ...mil.types import NUMPY, Array
@@ -81,6 +82,7 @@ def _typical_shapes(maker: InputMaker) -> list[Shapes]:
 def _valid_inputs(function: Function, maker: InputMaker) -> Iterator[tuple[dict[str, Array], int]]:
     """Each with the work of a run. All have the first shapes that the source takes."""
     loops = steered_loops(function)
+    is_surely_valid = not (maker.has_counts or maker.flexible or loops)
     styles = [replace(style, has_history=False) for style in STYLES if not style.is_extreme]
     for shapes in _typical_shapes(maker):
         has_run = False
@@ -89,11 +91,15 @@ def _valid_inputs(function: Function, maker: InputMaker) -> Iterator[tuple[dict[
                 break
             inputs = dict(NamedArrays(maker.make(maker.ports.values(), shapes, style, fixed={})))
             guard = Guard(loops, policy.MOST_TRIPS + longest_axis(shapes))
-            if _runs(function, inputs, guard):
+            if is_surely_valid or _runs(function, inputs, guard):
                 has_run = True
-                yield inputs, guard.work
+                yield inputs, guard.work or _declared_work(function)
         if has_run:
             return
+
+
+def _declared_work(function: Function) -> int:
+    return sum(policy.OP_WORK + multiplications(op) // policy.TERMS_PER_ELEMENT for op in function.body.walk())
 
 
 def _runs(function: Function, inputs: Mapping[str, Array], guard: Guard) -> bool:
