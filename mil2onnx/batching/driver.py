@@ -50,4 +50,8 @@ class Batcher(RowBuilder):
         needed = {value for op in rest.ops for value in op.reads()}.union(rest.outputs)
         results = [value for op in ops for value in op.outputs if value in needed]
         self.start(ops[0])
-        self.rows.update(zip(results, loop_over_rows(self, ops, results, self._analysis.ragged), strict=True))
+        for value, rows in zip(results, loop_over_rows(self, ops, results, self._analysis.ragged), strict=True):
+            if value in self.varying:
+                self.rows[value] = rows
+            else:  # such as a size, which was measured within the loop
+                self.define("gather", [value], x=rows.tensor, indices=0)

@@ -7,6 +7,7 @@ from ..mil.ir import Block, Op, Origin, Value
 from ..mil.traits import Trait
 from ..mil.types import ListType, StateType, TensorType
 from .builder import RowBuilder, Rows, every_axis
+from .lists import is_list
 
 
 def loop_over_rows(b: RowBuilder, ops: Sequence[Op], results: list[Value], ragged: set[Value]) -> list[Rows]:
@@ -14,6 +15,9 @@ def loop_over_rows(b: RowBuilder, ops: Sequence[Op], results: list[Value], ragge
     for value in ragged.intersection(results):
         _refuse_unless_boxes(value)
     reads = dict.fromkeys(value for op in ops for value in op.reads())
+    for value in filter(is_list, [*results, *(value for value in reads if value in b.rows)]):
+        problem = f"the list '{value.name}' would have to pass into or out of a loop over the rows"
+        raise UnsupportedError(problem, where=b.where, hint="leave out `batch`")
     operands = {value: b.whole(value) for value in reads if value in b.rows and isinstance(value.type, TensorType)}
     count = b.scalar(b.count)
     outer, b.ops = b.ops, []

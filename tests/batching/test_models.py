@@ -91,6 +91,30 @@ def test_only_the_part_with_ragged_values_is_looped(tmp_path):
     assert in_loop.isdisjoint({"Tanh", "Gemm", "MatMul"})
 
 
+_BETWEEN_RAGGED_VALUES = """
+    tensor<int32, [?, 2]> places = non_zero(x = x);
+    int32 total = reduce_sum(x = places);
+    {}
+    tensor<int32, [?, 2]> moved = add(x = places, y = between);
+    int32 sum = reduce_sum(x = moved);
+    int32 y = add(x = sum, y = between);"""
+
+
+def test_a_value_that_all_rows_share_can_come_out_of_the_loop(tmp_path):
+    body = _BETWEEN_RAGGED_VALUES.format("int32 between = fill_like(ref_tensor = total, value = int32(10));")
+    model = mil2onnx.load(write_program(tmp_path, "tensor<fp32, [1, 3]> x", body, "y"), batch="any")
+    assert model.predict({"x": [[0, 0, 1], [1, 1, 0]]})["y"].tolist() == [32, 51]
+
+
+def test_a_list_of_rows_cannot_go_into_the_loop(tmp_path):
+    body = _BETWEEN_RAGGED_VALUES.format("""
+        list<int32, ?> empty = make_list(dtype = string("int32"));
+        list<int32, ?> full = list_write(ls = empty, index = int32(0), value = total);
+        int32 between = list_read(ls = full, index = int32(0));""")
+    with pytest.raises(mil2onnx.Error, match="the list 'empty' would have to pass into or out of a loop over the rows"):
+        mil2onnx.load(write_program(tmp_path, "tensor<fp32, [1, 3]> x", body, "y"), batch="any")
+
+
 def test_rows_take_their_own_branches_and_write_their_own_states(tmp_path):
     body = """
         tensor<bool, [1]> positive = greater(x = x, y = fp32(0));
@@ -184,3 +208,12 @@ def test_refusal(tmp_path, inputs, body, batch, message):
     with pytest.raises(mil2onnx.Error, match=message):
         mil2onnx.convert(write_program(tmp_path, inputs, body, "y"), tmp_path / "m.onnx", batch=batch)
     assert not (tmp_path / "m.onnx").exists()
+
+
+def test_what_cannot_go_with_a_batch(tmp_path):
+    source, model = SAMPLES / "palette.mlmodelc", tmp_path / "m.onnx"
+    with pytest.raises(mil2onnx.Error, match="a model for genai cannot take a batch"):
+        mil2onnx.convert(source, tmp_path, batch=2, format="genai", tokenizer=tmp_path)
+    mil2onnx.convert(source, model, batch=2, verify=False)
+    with pytest.raises(mil2onnx.Error, match="Core ML cannot run a batch"):
+        mil2onnx.verify(source, model, against="coreml")
