@@ -45,7 +45,9 @@ def sweep(suite, opset, worker, only, weights):
             unexplained += not is_allowed
         else:
             unexplained += not is_as_expected(results[-1], known_fault(name, opset))
-    print(f"{worker.version}, opset {opset}, {suite}: {table.cell(results, 0)}, and {refused} refused by op")
+    print(
+        f"{worker.version}, opset {opset}, {suite}: {table.cell(results, 0)}, and {refused} refused by op", flush=True
+    )
     return unexplained + (not jobs)
 
 
@@ -53,7 +55,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.runtimes.opsets", description=__doc__)
     parser.add_argument("packages", help="a folder in which the old ONNX Runtime is installed")
     parser.add_argument("--opsets", nargs="+", type=int, default=[13, 17])
-    parser.add_argument("--suites", nargs="+", choices=suites(), default=["ops", "forms", "corpus"])
+    parser.add_argument("--suites", nargs="+", choices=suites(), default=["ops", "forms", "corpus", "networks"])
     parser.add_argument("--weights", choices=["compact", "packed", "dense"], default="compact")
     parser.add_argument("--only", default="", metavar="REGEX", help="only the names that start with this")
     arguments = parser.parse_args()

@@ -101,6 +101,7 @@ def _program(name, built, options, model):
 def suites(built=None, **options):
     """`options` are for `convert`."""
     models, programs = sorted(SHARED.glob("corpus/models/*/*.ml*")), sorted(SHARED.glob("programs/*.mil"))
+    networks = sorted(SHARED.glob("corpus/neuralnetwork/*/*.mlmodel"))
     return {
         "ops": {case.name: functools.partial(_op_case, case, options) for case in CASES},
         "forms": {
@@ -109,5 +110,6 @@ def suites(built=None, **options):
             for rows in (1, None)
         },
         "corpus": {source.name: functools.partial(_corpus_model, source, options) for source in models},
+        "networks": {source.parent.name: functools.partial(_corpus_model, source, options) for source in networks},
         "programs": {path.stem: functools.partial(_program, path.stem, built, options) for path in programs},
     }
