@@ -25,8 +25,8 @@ class Lowered:
     in_place: list[str] = field(default_factory=list)
     # The tensors that hold a value of the source with its axes in another order.
     transposed: dict[str, Origin] = field(default_factory=dict)
-    # Those of them that are then reshaped, and their shapes.
-    reshaped: dict[str, Shape] = field(default_factory=dict)
+    # Those of them that are then reshaped, with the shape before and after.
+    reshaped: dict[str, tuple[Shape, Shape]] = field(default_factory=dict)
 
     def prune(self) -> set[str]:
         """Drop the nodes and initializers that no output needs. Returns every name that is read."""

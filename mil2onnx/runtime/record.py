@@ -38,7 +38,8 @@ class Record:
     tolerance: float | None = None  # the user's own limit for an output
     in_place: tuple[str, ...] = ()  # the states whose input and output may share a buffer
     splits_activations: bool = False
-    reshaped: Mapping[str, Shape] = field(default_factory=dict)  # those of `transposed` that are then reshaped
+    # Those of `transposed` that are then reshaped, with the shape before and after. The source may declare less.
+    reshaped: Mapping[str, tuple[Shape, Shape]] = field(default_factory=dict)
     format: int = FORMAT
 
     @property
@@ -126,7 +127,7 @@ def _from_json(text: str, path: Path) -> Record:
         tolerance,
         in_place=tuple(data.get("in_place", ())),
         splits_activations=bool(data.get("splits_activations")),
-        reshaped={tensor: tuple(shape) for tensor, shape in data.get("reshaped", {}).items()},
+        reshaped={tensor: (tuple(old), tuple(new)) for tensor, (old, new) in data.get("reshaped", {}).items()},
         format=data["format"],
     )
 

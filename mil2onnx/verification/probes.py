@@ -26,7 +26,8 @@ class Probe:
 
     tensor: str
     order: tuple[int, ...] | None = None  # the tensor is this transpose of the value
-    shape: Shape | None = None  # and then has this shape, in which at most one size is unknown
+    # It then goes from the first shape to the second. Each has at most one unknown size.
+    reshape: tuple[Shape, Shape] | None = None
 
 
 class ProbedModel:

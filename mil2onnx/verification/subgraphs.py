@@ -51,15 +51,18 @@ class Subgraph:
         feeds = {name: array for name, array in self._model.feeds(trial).items() if name in self._inputs}
         for tensor, value in self._fed.items():
             array = np.asarray(known[value].transpose(_stored_order(self._model, value)), order="C")
-            shape = self._model.inner[value].shape
-            feeds[tensor] = array if shape is None else _reshaped(array, shape)
+            if reshape := self._model.inner[value].reshape:
+                _, stored_shape = reshape
+                array = _reshaped(array, stored_shape)
+            feeds[tensor] = array
         tensors = self._session.run(feeds)
         arrays = {}
         for value in self._wanted:
             probe = self._model.probes[value]
             array = np.asarray(tensors[probe.tensor])
-            if probe.shape is not None:
-                array = _reshaped(array, _transposed_shape(self._model, value))
+            if probe.reshape:
+                own_shape, _ = probe.reshape
+                array = _reshaped(array, own_shape)
             if probe.order and array.ndim == len(probe.order):
                 array = array.transpose(np.argsort(probe.order))
             arrays[value] = array
@@ -68,10 +71,6 @@ class Subgraph:
 
 def _stored_order(model: ProbedModel, value: Value) -> Sequence[int]:
     return model.inner[value].order or range(value.rank)
-
-
-def _transposed_shape(model: ProbedModel, value: Value) -> Shape:
-    return tuple(value.shape[axis] for axis in _stored_order(model, value))
 
 
 def _reshaped(array: Array, shape: Shape) -> Array:
@@ -121,8 +120,9 @@ def _unused_name(model: ProbedModel, tensor: str, used: set[str]) -> str:
 def _as_input(model: ProbedModel, value: Value, example: Array) -> onnx.ValueInfoProto:
     from onnx import helper
 
-    reshaped = model.inner[value].shape
-    shape = _transposed_shape(model, value) if reshaped is None else reshaped
+    shape = tuple(value.shape[axis] for axis in _stored_order(model, value))
+    if reshape := model.inner[value].reshape:
+        _, shape = reshape
     element_type = helper.np_dtype_to_tensor_dtype(example.dtype)
     return helper.make_tensor_value_info(model.inner[value].tensor, element_type, shape)
 

@@ -1,10 +1,11 @@
 """The ONNX pass `join_reshapes`."""
 
+import numpy as np
 import pytest
 
 import mil2onnx
 from samples.writer import Writer
-from tests.support import node_counts
+from tests.support import literal, node_counts, write_program
 from tests.verification.models import edited, judged, node
 
 
@@ -60,3 +61,14 @@ def test_a_fault_is_located_at_a_value_whose_view_is_gone(tmp_path, rows):
         del product.input[2]
     fault = judged(source, model).fault
     assert (fault.cause, fault.name) == ("model", first.name)
+
+
+def test_the_source_may_declare_fewer_sizes_than_the_passes_find(tmp_path):
+    first, second = (literal(np.random.default_rng(0).normal(size=shape)) for shape in ((3, 2), (40, 3)))
+    body = f"""
+        tensor<fp32, [?, ?, 3]> inner = linear(x = x, weight = {first});
+        tensor<fp32, [?, ?, 40]> y = linear(x = inner, weight = {second});
+    """
+    report = mil2onnx.convert(write_program(tmp_path, "tensor<fp32, [1, ?, 2]> x", body, "y"), tmp_path / "out.onnx")
+    assert "inner" in {point.name for point in report.verdict.depth}
+    assert node_counts(tmp_path / "out.onnx")["Reshape"] == 2
