@@ -74,14 +74,15 @@ def _of_one_example(function: Function) -> Function:
     ports = {port.name: port for port in Signature.of(function).inputs if port.type.rank}
     if not ports:
         raise UsageError(f"'{function.name}' has no input with an axis to batch", hint="leave out `batch`")
+    for port in ports.values():
+        if not _admits_one(port):
+            problem = f"the input '{port.name}' is a {port.type}, with no leading 1 for the batch to take the place of"
+            raise UsageError(problem, hint="leave out `batch`, or export the model with a first axis of size 1")
     function = replace(function.copy(), input_features=dict(function.input_features))
     for value in function.body.inputs:
         port = ports.get(value.name)
         if port is None or port.type.shape[0] == 1:
             continue
-        if not _admits_one(port):
-            problem = f"the input '{port.name}' is a {port.type}, with no leading 1 for the batch to take the place of"
-            raise UsageError(problem, hint="leave out `batch`, or export the model with a first axis of size 1")
         warnings.warn(f"the first axis of '{port.name}' is flexible; each row is one call with size 1", stacklevel=2)
         value.type = TensorType(value.dtype, (1, *value.shape[1:]))
         function.input_features[port.name] = _with_leading_one(port.feature)
@@ -91,7 +92,7 @@ def _of_one_example(function: Function) -> Function:
 def _admits_one(port: Port) -> bool:
     feature = port.feature
     if port.type.shape[0] is not None:
-        return False
+        return port.type.shape[0] == 1
     if feature.enumerated:
         return any(shape[0] == 1 for shape in feature.enumerated)
     return not feature.ranges or feature.ranges[0][0] <= 1
