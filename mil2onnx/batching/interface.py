@@ -80,9 +80,9 @@ def _of_one_example(function: Function) -> Function:
             raise UsageError(problem, hint="leave out `batch`, or export the model with a first axis of size 1")
     function = replace(function.copy(), input_features=dict(function.input_features))
     for value in function.body.inputs:
-        port = ports.get(value.name)
-        if port is None or port.type.shape[0] == 1:
+        if value.name not in ports or value.shape[0] == 1:
             continue
+        port = ports[value.name]
         warnings.warn(f"the first axis of '{port.name}' is flexible; each row is one call with size 1", stacklevel=2)
         value.type = TensorType(value.dtype, (1, *value.shape[1:]))
         function.input_features[port.name] = _with_leading_one(port.feature)
