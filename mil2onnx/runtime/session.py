@@ -15,6 +15,10 @@ from ..mil.types import Array
 from .plugins import runtime_devices
 from .providers import BY_FULL_NAME, CPU, CUDA, TENSORRT, Provider
 
+# Left out for a graph that verification has made. In 1.32 this one, which only casts weights early, ends the process on
+# fused attention whose fp16 results are rounded.
+_CRASHING_OPTIMIZERS = ["FuseFp16InitializerToFp32NodeTransformer"]
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -147,7 +151,10 @@ def _start(model: bytes | str, name: str, options: Any, provider: Provider) -> A
         else:
             _load_libraries(provider)
             built_in = _in_order_of_preference(provider)
-        session = onnxruntime.InferenceSession(model, options, built_in, enable_fallback=False)
+        disabled = _CRASHING_OPTIMIZERS if isinstance(model, bytes) else None
+        session = onnxruntime.InferenceSession(
+            model, options, built_in, enable_fallback=False, disabled_optimizers=disabled
+        )
     if provider.name not in session.get_providers():
         known = BY_FULL_NAME.get(provider.name)
         raise UsageError(

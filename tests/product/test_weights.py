@@ -124,3 +124,17 @@ def test_embedding_rows_are_picked_before_they_are_expanded(tmp_path, scheme):
     assert error < 1e-3
     assert size < 1.1
     assert first.op_type == "Gather" or scheme in ("sparse", "very sparse")
+
+
+def test_fp16_attention_of_flexible_length_verifies(tmp_path):
+    """With every result rounded, one of ONNX Runtime's optimisers would end the process on it."""
+    w = Writer()
+    x = w.input("x", (1, None, 32))
+
+    def heads():
+        layer = w.linear(x, weight=w.quantized(32, 32), bias=w.normal(32))
+        return w.transpose(w.reshape(layer, shape=[1, -1, 4, 8]), perm=[0, 2, 1, 3])
+
+    scores = w.matmul(w.mul(heads(), y=w.normal()), y=heads(), transpose_y=True)
+    source = w.save(tmp_path / "source", w.matmul(w.softmax(scores, axis=-1), y=heads()))
+    assert mil2onnx.convert(source, tmp_path / "out.onnx", precision="fp16").verified

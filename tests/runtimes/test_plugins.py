@@ -43,7 +43,7 @@ def started(monkeypatch):
     """The providers and options that each session is asked for."""
     asked = []
 
-    def session(model, options, built_in, enable_fallback):
+    def session(model, options, built_in, enable_fallback, disabled_optimizers):
         asked.extend(built_in or ())
         names = [QNN] if built_in is None else [name for name, _ in built_in]
         return SimpleNamespace(get_providers=lambda: names, get_outputs=list)
