@@ -28,6 +28,14 @@ class Checks:
     def same(self, what, got, want):
         self.that(what, got == want, repr(got) if got == want else f"{got!r}, but expected {want!r}")
 
+    def in_int8(self, source, model, **options):
+        """Converts with integer kernels, which must verify, and loads the result."""
+        report = mil2onnx.convert(source, model, weights="int8", target="ort", **options)
+        self.that(
+            f"{source.name} verifies in int8", report.verified, " ".join([report.verdict.summary, *report.notes[:1]])
+        )
+        return mil2onnx.load(model)
+
     def stored_as(self, source, *kinds):
         """coremltools skips, with only a warning, a weight that it cannot compress."""
         stored = mil2onnx.inspect(source).to_json()["compression"]

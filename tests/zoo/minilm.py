@@ -68,6 +68,11 @@ def check(folder, work, checks):
     got, want = (sorted(PASSAGES, key=lambda name: -embedded[name][side] @ question[side]) for side in (0, 1))
     checks.same(f"ranking for '{QUESTION}'", got, want)
 
+    lossy = checks.in_int8(folder / PACKAGE, work / "int8.onnx")
+    texts = PASSAGES | {"question": QUESTION}
+    vectors = {name: lossy.predict(_arrays(_tokenised(text)))["embedding"][0] for name, text in texts.items()}
+    checks.same("that ranking in int8", sorted(PASSAGES, key=lambda name: -vectors[name] @ vectors["question"]), want)
+
 
 def peers(folder):
     inputs, module = _tokenised(PASSAGES["soup"], max_length=128), Embedder()

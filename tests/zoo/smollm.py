@@ -86,6 +86,9 @@ class SmolLM:
             got = models[function].predict(inputs, state=state)["logits"]
             checks.close(f"logits of {function}, tokens {begin} to {end}", got, logits[:, begin:end])
 
+        guide["model"] = checks.in_int8(work / PACKAGE, work / "int8.onnx")
+        checks.same("the text in int8", decode(guide["generate"](guide["prompt"], 32)), decode(want))
+
     def peers(self, folder):
         network, ids = _network(), _long_prompt()
         inputs = {

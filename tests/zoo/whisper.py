@@ -103,6 +103,11 @@ def check(folder, work, checks):
     checks.same("transcript", processor.decode(guide["tokens"]), processor.decode(tokens))
     checks.same("as spoken", _words(processor.decode(guide["tokens"], skip_special_tokens=True)), _words(SENTENCE))
 
+    for name in ("Encoder", "Decoder"):
+        guide[name.lower()] = checks.in_int8(folder / "models" / f"{name}.mlpackage", work / f"{name}.int8.onnx")
+    lossy = guide["transcribe"](guide["mel"], tokens[: len(guide["task"])], processor.tokenizer.eos_token_id)
+    checks.same("transcript in int8", processor.decode(lossy), processor.decode(tokens))
+
 
 def peers(folder):
     processor, encoder = WhisperProcessor.from_pretrained(CHECKPOINT), Encoder()
