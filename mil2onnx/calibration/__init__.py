@@ -19,6 +19,7 @@ _SHARE_OF_LIMIT = 0.7  # the rest is for inputs that are harder than these
 _SEED = 1000  # not verification's, whose inputs are to be new to the model
 _GROUPS = 4
 _MOST_ATTEMPTS = 5
+_COST_OF_A_LAYER = 3 << 20  # the nodes of an exact layer take as long as this many weights
 _AIM = 0.9  # of the budget, since the shares are estimates
 
 
@@ -39,7 +40,7 @@ def sensitive_weights(source: Function, function: Function, options: Options, li
     if error <= budget:
         return set()
     shares = _shares(simulator, weights)
-    rounded = sorted(weights, key=lambda weight: shares[weight] / weight.type.size)
+    rounded = sorted(weights, key=lambda weight: shares[weight] / (weight.type.size + _COST_OF_A_LAYER))
     for _ in range(_MOST_ATTEMPTS):
         totals = np.cumsum([shares[weight] for weight in rounded])
         allowed = totals[-1] * (_AIM * budget / error) ** 2
@@ -52,7 +53,10 @@ def sensitive_weights(source: Function, function: Function, options: Options, li
 def _shares(simulator: Simulator, weights: list[Constant]) -> dict[Constant, float]:
     """What each weight adds to the square of the error."""
     shares = {}
-    for places in np.array_split(np.arange(len(weights)), min(_GROUPS, len(weights))):
+    # The last layer is measured alone: nothing after it damps its error.
+    last = len(weights) - 1
+    runs = np.array_split(np.arange(last), min(_GROUPS, last)) if last else []
+    for places in [*runs, np.array([last])]:
         group = [weights[place] for place in places]
         own = [simulator.own_errors[weight] for weight in group]
         factor = np.square(simulator.errors(group)).mean() / (sum(own) or 1)

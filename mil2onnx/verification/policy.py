@@ -21,7 +21,7 @@ class Tolerance:
     is_lossy: bool
     near_zero: float = NEAR_ZERO
     is_users: bool = False  # the user chose `limit`
-    product_limit: float = 0.0  # for one layer with weights, where that is more than `op_limit`
+    splits_activations: bool = False  # so a product's rounding includes SPLIT_ROUNDING
     other_ops: "Tolerance | None" = None  # for the ops that a mode of integer products leaves as they are
 
     @property
@@ -36,10 +36,13 @@ EXACT_ON_CPU = Tolerance(limit=2e-3, op_limit=5e-5, rounding=FP32_ROUNDING, is_l
 EXACT_ELSEWHERE = Tolerance(limit=2e-3, op_limit=2e-3, rounding=1e-4, is_lossy=False)
 # Each op rounds to 11 bits, and a deep network adds up hundreds of such errors.
 FP16 = Tolerance(limit=2e-2, op_limit=2e-2, rounding=1e-3, is_lossy=True)
+# There an op adds up in fp32, and only its operands and its result are rounded.
+FP16_ON_CPU = replace(FP16, op_limit=5e-3)
 # Activations are rounded to 8 bits of their range, so one outlier makes a single layer much worse than the whole.
 INTEGER = Tolerance(limit=3e-2, op_limit=0.2, rounding=1e-2, is_lossy=True)
-# Split activations keep 15 bits of the largest element in each block of up to 256, which the others may be far below.
-SPLIT_PRODUCT_LIMIT = 3e-4
+# Split activations are rounded twice to 8 bits. That leaves each off by about this share of the largest in its block.
+SPLIT_ROUNDING = 1e-5
+LARGEST_SPLIT_BLOCK = 256
 
 
 def tolerance(options: Options, provider: Provider, limit: float | None = None) -> Tolerance:
@@ -51,8 +54,8 @@ def tolerance(options: Options, provider: Provider, limit: float | None = None) 
 
 
 def _usual_tolerance(options: Options, provider: Provider) -> Tolerance:
-    exact = EXACT_ON_CPU if provider.name == CPU else EXACT_ELSEWHERE
-    of_floats = FP16 if options.precision == "fp16" else exact
+    exact, fp16 = (EXACT_ON_CPU, FP16_ON_CPU) if provider.name == CPU else (EXACT_ELSEWHERE, FP16)
+    of_floats = fp16 if options.precision == "fp16" else exact
     return of_floats if options.mode.is_exact else replace(INTEGER, other_ops=of_floats)
 
 
@@ -141,7 +144,7 @@ MOST_FAR_ATTEMPTS = 2
 
 # --- Language models, and what outputs are for
 
-# The length of the text that the converted model writes, and of the one that the slower reference writes.
+# The length of a text, and of a short one, such as the slower reference writes a token at a time.
 TEXT_TOKENS = 64
 TYPICAL_TOKENS = 16
 # A model that takes one token at a time is compared on this many.

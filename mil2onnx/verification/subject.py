@@ -39,8 +39,7 @@ class Subject:
         drawn = [value for op in flow.function.body.ops if draws(op) for value in op.outputs]
         random_values = tuple(flow.nearest(drawn, model.probes))
         tolerance = policy.tolerance(model.record.options, provider, limit or model.record.tolerance)
-        if model.record.splits_activations:
-            tolerance = replace(tolerance, product_limit=policy.SPLIT_PRODUCT_LIMIT)
+        tolerance = replace(tolerance, splits_activations=model.record.splits_activations)
         return Subject(flow, model, provider, tolerance, progress, random_values)
 
     @functools.cached_property

@@ -9,6 +9,7 @@ from .excuses import EXPORT_EXCUSES, FP16_EXCUSES, TORCHSCRIPT_EXCUSES
 
 _CASES_PER_TEST = 4
 _FEWEST_CASES = 1400
+_FEWEST_FP16_CASES = 1200  # a test with no grid runs once, not in both precisions
 _FEWEST_VARIANTS = 1500  # a variant that coremltools refuses is dropped, so this bounds how many can be
 
 
@@ -34,7 +35,8 @@ def main() -> int:
     print(f"{judge.variants:,} networks also passed in another opset, {judge.flexible:,} of them with flexible shapes")
     if args.is_whole and not args.export and judge.variants < _FEWEST_VARIANTS:
         report.problems.append(f"only {judge.variants:,} variants passed; a whole run has {_FEWEST_VARIANTS:,} or more")
-    return command.finish(args, report, 1 if args.export else _FEWEST_CASES)
+    fewest = _FEWEST_FP16_CASES if args.fp16 else _FEWEST_CASES
+    return command.finish(args, report, 1 if args.export else fewest)
 
 
 if __name__ == "__main__":

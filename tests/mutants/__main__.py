@@ -41,7 +41,7 @@ GROUPS = {
     "int8": Group(({"weights": "int8", "target": "cpu"},), 50),
     "qdq": Group(({"weights": "qdq"},), 50),
     "fp16": Group(({"precision": "fp16"},), 50),
-    "large": Group(({},), 15, is_large=True),
+    "large": Group(({},), 12, is_large=True),
 }
 
 

@@ -206,7 +206,7 @@ def test_weights_are_expanded_in_stages_and_all_at_load(tmp_path, monkeypatch):
     assert loaded.error(x=w.random.standard_normal((1, 9, 512))) < 1e-5
 
 
-@pytest.mark.parametrize(("factor", "is_verified"), [(1, True), (1.001, False)])
+@pytest.mark.parametrize(("factor", "is_verified"), [(1, True), (1.0005, False)])
 def test_the_allowance_for_split_activations_hides_no_wrong_scale(tmp_path, factor, is_verified):
     w = Writer(dtype="fp32")
     source, model = w.save(tmp_path / "source", layer(w, SCHEMES["int4 blocks"](w, 256, 1024), 1)), tmp_path / "m.onnx"
@@ -216,5 +216,20 @@ def test_the_allowance_for_split_activations_hides_no_wrong_scale(tmp_path, fact
         scales.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(scales) * np.float32(factor), scales.name))
     verdict = mil2onnx.verify(source, model, inputs={"x": with_outliers(w, 1, 1, 1024)}).verdict
     assert verdict.verified is is_verified
-    assert ("Activations are split, so one product was allowed 3e-04." in verdict.notes) or not is_verified
+    assert (
+        "Activations are split, so each was allowed 1e-05 of the largest near it." in verdict.notes
+    ) or not is_verified
     assert is_verified or verdict.fault.kind == "linear"
+
+
+def test_split_activations_verify_beside_a_huge_outlier(tmp_path):
+    """Its weights are zeros, so the error that it causes is large beside the result."""
+    w = Writer(dtype="fp32")
+    integers = w.random.integers(-7, 8, (256, 1024)) * (np.arange(1024) % 32 > 0)
+    weight = w.constexpr_blockwise_shift_scale(
+        data=Typed(integers, "int4"), scale=np.full((256, 32), 0.01), result=(256, 1024)
+    )
+    x = np.where(np.arange(1024) % 32, w.random.standard_normal((1, 1, 1024)), 80)
+    source = w.save(tmp_path / "source", layer(w, weight, 1))
+    report = mil2onnx.convert(source, tmp_path / "out.onnx", target="ort", inputs={"x": x})
+    assert report.verified and 4e-4 < report.verdict.outputs[0].error < 2e-3

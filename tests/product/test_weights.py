@@ -68,7 +68,8 @@ def test_compact_is_exact_and_small(tmp_path, scheme):
 )
 def test_int8_uses_integers_for_every_scheme(tmp_path, scheme, target, kernel):
     w = Writer(dtype="fp32")
-    error, counts, _ = converted(w, tmp_path, *through(w, SCHEMES[scheme](w, 40, 192)), weights="int8", target=target)
+    options = {"weights": "int8", "target": target, "tolerance": 1}  # so that calibration leaves nothing exact
+    error, counts, _ = converted(w, tmp_path, *through(w, SCHEMES[scheme](w, 40, 192)), **options)
     assert error < 2e-2
     assert (counts[kernel], counts["Gemm"]) == (1, 0)
 

@@ -28,7 +28,7 @@ def test_a_language_model_gets_tokens_that_it_finds_likely(tmp_path, build):
 
 def test_its_mask_is_causal_and_its_state_is_empty(tmp_path):
     inputs, _ = typical_inputs(function_of(stateful_decoder(tmp_path)), 0)
-    assert np.array_equal(inputs["b"][0], np.triu(np.full((16, 16), -np.inf), 1)) and inputs["b"].dtype == np.float16
+    assert np.array_equal(inputs["b"][0], np.triu(np.full((64, 64), -np.inf), 1)) and inputs["b"].dtype == np.float16
     assert not inputs["keys"].any()
 
 

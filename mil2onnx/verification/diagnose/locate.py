@@ -6,7 +6,7 @@ compared with what the source makes of the very operands that the model used.
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -173,8 +173,6 @@ def slice_error(
     tolerance = subject.tolerance
     if tolerance.other_ops and subject.integer_ops.isdisjoint(part.body.ops):
         tolerance = tolerance.other_ops
-    if any(op.has(Trait.MULTIPLIES) for op in part.body.ops):
-        tolerance = replace(tolerance, op_limit=max(tolerance.op_limit, tolerance.product_limit))
     op = computing_op(part)
     operands = {value: inputs[value.name] for value in part.body.inputs}
     if may_differ(op):
@@ -202,7 +200,7 @@ def slice_error(
 
     pairs = policy.OP_NOISE_PAIRS if want.size > policy.SMALL_RESULT else policy.SMALL_RESULT_NOISE_PAIRS
     noisy_results = []
-    for noise in noise_pairs(tolerance.rounding, pairs):
+    for noise in noise_pairs(tolerance, pairs):
         with contextlib.suppress(RunError):
             noisy_results.append(run(noise))
     masked = masked_places(want) if got.shape == want.shape else None

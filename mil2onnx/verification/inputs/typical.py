@@ -60,7 +60,7 @@ def _own_text(function: Function, decoder: Decoder, seed: int) -> dict[str, Arra
         return outputs | {port.result: new_states[port.name] for port in states}
 
     writer = Writer(decoder, predict, seed)
-    length = prompt_length(decoder, policy.TYPICAL_TOKENS)
+    length = prompt_length(decoder, policy.TEXT_TOKENS)
     if length and decoder.predicts_every_position:
         text = writer.by_passes(length, affordable_calls(decoder, length))
         return decoder.inputs(text.tokens) | writer.empty_states() if text.written else None

@@ -18,9 +18,9 @@ class Suite(NamedTuple):
 
 
 SUITES = {
-    "layers": Suite("test/neural_network/test_numpy_nn_layers.py", excuses.LAYERS, 16, 1, 1),
-    "ops": Suite("converters/mil/mil/ops/tests/iOS14", excuses.OPS, 16, 1, 1),
-    "torch": Suite("converters/mil/frontend/torch/test/test_torch_ops.py", excuses.TORCH, 4, 1, 1),
+    "layers": Suite("test/neural_network/test_numpy_nn_layers.py", excuses.LAYERS, 16, 125, 130),
+    "ops": Suite("converters/mil/mil/ops/tests/iOS14", excuses.OPS, 16, 650, 110),
+    "torch": Suite("converters/mil/frontend/torch/test/test_torch_ops.py", excuses.TORCH, 4, 1050, 100),
 }
 
 

@@ -18,6 +18,18 @@ OPS = [
 ]
 TORCH = [
     Excuse(
+        cases=r"test_index_put_dynamic_int_index_case_[12]",
+        difference=1,
+        reason="tracing drops the in-place write, so the network returns its input (Apple marks this too)",
+        always_fails=False,
+    ),
+    Excuse(
+        cases=r"test_roll.*shifts(_dims)?=.*-\d",
+        error=r"^RunError: .*(out of range for an axis|out of data bounds)",
+        reason="with flexible shapes, coremltools counts on the divisor's sign for mod, which a device does not give",
+        always_fails=False,
+    ),
+    Excuse(
         cases=r"test_atleast_nd.*rank=[23]-input_rank=0",
         error="^SpareAxis",
         reason="coremltools writes a scalar as a vector, so expanding it gives one axis more (Apple marks this too)",
