@@ -15,9 +15,9 @@ from ..mil.types import Array
 from .plugins import runtime_devices
 from .providers import BY_FULL_NAME, CPU, CUDA, TENSORRT, Provider
 
-# Left out for a graph that verification has made. In 1.32 this one, which only casts weights early, ends the process on
-# fused attention whose fp16 results are rounded.
-_CRASHING_OPTIMIZERS = ["FuseFp16InitializerToFp32NodeTransformer"]
+# Left out for a graph that verification has made. In 1.32 a product that this one has fused ends the process, where its
+# fp16 results are rounded.
+_CRASHING_OPTIMIZERS = ["MatmulTransposeFusion"]
 
 
 @dataclass(frozen=True)

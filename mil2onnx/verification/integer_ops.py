@@ -42,7 +42,9 @@ def find_integer_ops(flow: Flow, model: ProbedModel) -> frozenset[Op]:
 
 
 def _weight(op: Op) -> Value | None:
-    weight = op.get("y" if op.kind == "matmul" else "weight") if op.has(Trait.MULTIPLIES) else None
+    if not op.has(Trait.MULTIPLIES):
+        return None
+    weight = op.get("y" if op.kind == "matmul" else "weight")
     return weight if weight is not None and weight.tensor.is_static else None
 
 
