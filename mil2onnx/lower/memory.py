@@ -17,8 +17,9 @@ _PROCESS = 60 << 20  # Python, NumPy and ONNX Runtime
 _EACH_OP = 16 << 10  # its nodes, in the graph and in the session
 _EACH_WEIGHT_MADE_ON_EACH_RUN = 96 << 10  # likewise
 _LOST_IN_FOLDING = 0.12  # of the expanded weights: the last stages' intermediates, and the holes that they leave
-_LOST_IN_A_SUM = 1.0  # likewise, where a weight is expanded once before its outliers or its adapter are added
+_LOST_IN_A_SUM = 1.4  # likewise, where a weight is expanded once before its outliers or its adapter are added
 _COPIES_WHILE_EXPANDING = 3
+_COPIES_WHILE_FUSING = 1.5  # DequantizeLinear with MatMul, for which the integers are transposed
 _COPIES_OF_ACTIVATIONS = 2  # the first run's stay in the arena when the second plans one block for them all
 _COPIES_OF_STATES = 2  # the old and the new
 _ROUNDED_BLOCK = 64
@@ -72,7 +73,9 @@ def _loading_bytes(weights: list[Constant], plan: Plan) -> float:
     if not plan.options.mode.keeps_encoding:
         return largest
     expanded = (weight for weight in at_load if plan.form(weight) is Form.AT_LOAD)
-    return largest + sum(_held_bytes(weight, plan) * _lost_share(weight) for weight in expanded)
+    columns = (weight for weight in at_load if plan.form(weight) in (Form.COLUMNS, Form.SPLIT_COLUMNS))
+    fusing = _COPIES_WHILE_FUSING * sum(map(stored_bytes, columns))
+    return largest + fusing + sum(_held_bytes(weight, plan) * _lost_share(weight) for weight in expanded)
 
 
 def _lost_share(weight: Constant) -> float:
