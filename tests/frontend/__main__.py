@@ -9,7 +9,7 @@ from .excuses import EXPORT_EXCUSES, FP16_EXCUSES, TORCHSCRIPT_EXCUSES
 
 _CASES_PER_TEST = 4
 _FEWEST_CASES = 1400
-_FEWEST_FP16_CASES = 1200  # a test with no grid runs once, not in both precisions
+_FEWEST_FP16_CASES = 1200  # its grids have one precision, not two
 _FEWEST_VARIANTS = 1500  # a variant that coremltools refuses is dropped, so this bounds how many can be
 
 
