@@ -233,3 +233,9 @@ def test_split_activations_verify_beside_a_huge_outlier(tmp_path):
     source = w.save(tmp_path / "source", layer(w, weight, 1))
     report = mil2onnx.convert(source, tmp_path / "out.onnx", target="ort", inputs={"x": x})
     assert report.verified and 4e-4 < report.verdict.outputs[0].error < 2e-3
+
+
+def test_a_packed_block_kernel_takes_a_large_bias(tmp_path):
+    w = Writer()
+    loaded = Loaded(w, tmp_path, layer(w, SCHEMES["int4 blocks"](w, 8192, 64), 1), weights="packed", target="ort")
+    assert loaded.error(x=with_outliers(w, 1, 1, 64)) < 1e-5

@@ -114,6 +114,9 @@ def _summed_over_runs(g: Graph, rows: Tensor, runs: list[Tensor], total: Tensor 
 
 
 def _matmul_nbits(g: Graph, x: Tensor, operands: Blocks, bias: Tensor | None, accuracy_level: int) -> Tensor:
+    if bias is not None and not g.options.mode.expands_at_load:
+        # The kernel must know its bias's shape at load, and a large one is made on each run.
+        return g.Add(_matmul_nbits(g, x, operands, None, accuracy_level), bias)
     outputs, count, _ = operands.data.sizes
     assert count is not None
     (result,) = g.node(
