@@ -46,7 +46,20 @@ def encode(g: Graph, constant: Constant, name: str, dtype: str | None = None) ->
         return g.initializer(algebra.converted(constant, dtype), name)
     if _is_in_planes(g, constant):
         return planes.numbers(g, constant, dtype, name)
-    return g.cast(expand(g, constant, name), dtype)
+    result = g.cast(expand(g, constant, name), dtype)
+    return _with_fixed_shape(g, result, constant.type.dims) if g.model.expands_on_each_run else result
+
+
+def _with_fixed_shape(g: Graph, tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """A deferred Reshape hides a weight's shape, and OpenVINO needs it.
+
+    Right after that Reshape it must stay hidden: ONNX Runtime would merge the two, and fold the weight.
+    """
+    last = g.nodes[-1] if g.nodes else None
+    if last is None or last.op_type == "Reshape" or tensor.name not in last.outputs:
+        return tensor
+    unshaped = Tensor(tensor.name, tensor.dtype)  # or `join_reshapes` would take the node for needless
+    return g.Reshape(unshaped, shape).shaped(shape)
 
 
 def _is_in_planes(g: Graph, constant: Constant) -> bool:
@@ -83,7 +96,7 @@ def expand(g: Graph, constant: Constant, name: str) -> Tensor:
             return g.Reshape(expand(g, constant.source, name), constant.type.dims)
         case Selected():
             return g.initializer(algebra.converted(constant, carrier(constant.type.dtype)), name)
-    if not g.model.expands_on_each_run:
+    if not g.model.expands_on_each_run or (constant.type.dtype == "fp32" and not algebra.parts(constant)):
         return stored(g, constant, name)
     if _is_in_planes(g, constant):
         return planes.numbers(g, constant, "int32", name)
