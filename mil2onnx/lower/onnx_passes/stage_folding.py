@@ -17,6 +17,11 @@ _LEAST_STAGED = 1 << 26  # stored elements in a model; below that the intermedia
 _LEAST_WEIGHT = 1 << 16
 # Each stage's share of the weights. Later ones are smaller, as less room is left for their intermediates.
 _SHARES = (0.3, 0.22, 0.16, 0.12, 0.09, 0.06, 0.035, 0.015)
+LARGEST_SHARE = _SHARES[0]
+
+
+def is_staged(stored_bytes: int) -> bool:
+    return 2 * stored_bytes >= _LEAST_STAGED
 
 
 def run(lowered: Lowered, options: Options) -> None:
