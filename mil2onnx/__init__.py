@@ -1,10 +1,14 @@
 """Convert Core ML ML Programs and NeuralNetworks to verified ONNX models."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 from .errors import Error, InvalidModelError, MissingWeightsError, RunError, UnsupportedError, UsageError
 from .version import VERSION as __version__
+
+# ONNX Runtime and onnxruntime-genai send telemetry unless this is set before they load. Child processes inherit it.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # These are imported on first use, so that the command line can catch Ctrl-C before NumPy loads.
 _MODULES = {

@@ -25,6 +25,10 @@ def checked_tolerance(tolerance: float | None) -> float | None:
     return float(tolerance)
 
 
+def optional_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
 def _parts(arrays: Arrays | None) -> Sequence[Mapping[str, Any] | PathLike]:
     if arrays is None:
         return []

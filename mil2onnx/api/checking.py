@@ -64,6 +64,7 @@ class Check:
     against: Literal["coreml"] | None = None
     seed: int = 0
     tolerance: float | None = None
+    reproducer: Path | None = None  # where to save one
 
     def __post_init__(self) -> None:
         if self.against not in (None, "coreml"):
@@ -74,9 +75,11 @@ class Check:
         """Those that it reads."""
         return files_in(self.inputs) + files_in(self.expected)
 
-    def run(self, conversion: Conversion, model: Path, reproducer: Path | None) -> Verdict:
+    def run(self, conversion: Conversion, model: Path) -> Verdict:
         from ..report.wording import verdict_of
         from ..verification import CoreMLSource, policy, verify
+        from ..verification.result import OpFailure
+        from .reproducers import with_reproducer
 
         if conversion.options.format == "genai":
             return self._run_genai(conversion, model)
@@ -97,9 +100,11 @@ class Check:
             against_coreml=coreml if self.against else None,
             seed=self.seed,
             tolerance=self.tolerance,
-            reproducer=reproducer,
         )
-        return verdict_of(result)
+        verdict = verdict_of(result)
+        if isinstance(result.failure, OpFailure) and result.failure.reproducer:
+            return with_reproducer(verdict, result.failure.reproducer, self.reproducer)
+        return verdict
 
     def _run_genai(self, conversion: Conversion, model: Path) -> Verdict:
         from ..genai.checking import compare

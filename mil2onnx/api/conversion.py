@@ -1,14 +1,13 @@
 """`convert`."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from ..compiler import Progress, Storage, silent
 from ..errors import UsageError
 from ..options import IO, NEWEST_OPSET, Batch, Format, ImageIO, Options, Precision, Target, Weights, kept_names
 from ..report.conversion import Report, verification_error
 from ..runtime import providers
-from .arguments import Arrays, PathLike, Shapes, checked_tolerance
+from .arguments import Arrays, PathLike, Shapes, checked_tolerance, optional_path
 from .checking import Check
 from .outputs import refuse_test_data
 from .planning import Job
@@ -45,6 +44,7 @@ def convert(
     single_file: bool = False,
     split_data: int | None = None,
     test_data: PathLike | None = None,
+    reproducer: PathLike | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """Convert a Core ML model to ONNX, and verify the result. Nothing is written under `output` unless both succeed.
@@ -77,6 +77,7 @@ def convert(
         single_file: Keep all tensors in the .onnx file, up to 2 GiB. Otherwise a large model gets a data file.
         split_data: Write the tensors in data files of at most this many bytes.
         test_data: A folder in which to save inputs and expected outputs, in the layout of ONNX's test data.
+        reproducer: A file for the op at fault, if verification finds one, with its weights. Its inputs go beside it.
         progress: Called with a short description of each step as it starts.
 
     Raises:
@@ -105,13 +106,12 @@ def convert(
     storage = Storage(single_file, split_data)
     progress = progress or silent
     tolerance = checked_tolerance(tolerance)
-    check = Check(
-        providers.find(provider, provider_options), progress, inputs, expected, seed=seed, tolerance=tolerance
-    )
-    if not verify and (expected is not None or test_data is not None):
-        raise UsageError("expected outputs and test data need verification", hint="leave out `verify=False`")
-    test_data_folder = None if test_data is None else Path(test_data)
-    checkpoint = None if tokenizer is None else Path(tokenizer)
+    runtime = providers.find(provider, provider_options)
+    check = Check(runtime, progress, inputs, expected, None, seed, tolerance, optional_path(reproducer))
+    if not verify and any(value is not None for value in (expected, test_data, reproducer)):
+        problem = "expected outputs, reproducers and test data need verification"
+        raise UsageError(problem, hint="leave out `verify=False`")
+    test_data_folder, checkpoint = optional_path(test_data), optional_path(tokenizer)
     writer = Writer(options, storage, check if verify else None, test_data_folder, progress, tolerance, checkpoint)
     job = Job(Loader(weights_file, random_weights, progress), writer, function, shape)
 

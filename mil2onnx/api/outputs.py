@@ -100,11 +100,5 @@ def _would_overwrite(path: Path, kind: str) -> UsageError:
     return UsageError(problem, hint="choose another output name, or delete that file first")
 
 
-def reproducer_path(model: Path, inputs: list[Path]) -> Path | None:
-    """Where to save a program that shows a fault of this model. None if that cannot be done safely."""
-    path = model.with_suffix(".reproducer.mil")
-    return path if os.access(model.parent, os.W_OK) and not is_one_of(path, inputs) else None
-
-
 def total_bytes(paths: Iterable[Path]) -> int:
     return sum(path.stat().st_size for path in paths if path.is_file())

@@ -17,7 +17,7 @@ from ..runtime import providers
 from ..runtime.fingerprint import foreign_data
 from ..runtime.record import Record, model_files, open_model
 from . import outputs
-from .arguments import Arrays, PathLike, Shapes, checked_tolerance
+from .arguments import Arrays, PathLike, Shapes, checked_tolerance, optional_path
 from .checking import Check, Conversion
 from .sources import Loader, source_path
 
@@ -38,6 +38,7 @@ def verify(
     weights_file: PathLike | None = None,
     random_weights: bool = False,
     test_data: PathLike | None = None,
+    reproducer: PathLike | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """Compare a converted model in ONNX Runtime with its source in the reference interpreter.
@@ -59,6 +60,7 @@ def verify(
         weights_file: Where the source's weights are, when they are not beside the program.
         random_weights: Stand in seeded values for missing weights. Implied if the model was made that way.
         test_data: A folder in which to save inputs and expected outputs, in the layout of ONNX's test data.
+        reproducer: A file for the op at fault, if verification finds one, with its weights. Its inputs go beside it.
         progress: Called with a short description of each step as it starts.
 
     Raises:
@@ -68,14 +70,15 @@ def verify(
     source, model, progress = source_path(source), Path(model), progress or silent
     model = model / MODEL if model.is_dir() else model
     tolerance = checked_tolerance(tolerance)
-    check = Check(providers.find(provider, provider_options), progress, inputs, expected, against, seed, tolerance)
+    runtime = providers.find(provider, provider_options)
+    check = Check(runtime, progress, inputs, expected, against, seed, tolerance, optional_path(reproducer))
     proto, record = open_model(model)
     foreign = foreign_data(model, proto, record.data, read_all=True)
     program = Loader(weights_file, random_weights or record.random_weights, progress).load_only(source)
     conversion = Conversion(source, program, _select_as_recorded(program, record, function, shape), record.options)
 
     outputs.refuse_test_data(test_data, record.options)
-    verdict = check.run(conversion, model, outputs.reproducer_path(model, program.files + check.files))
+    verdict = check.run(conversion, model)
     if foreign:  # even if the trials pass: they may not have read the bytes that differ
         summary = f"{model.name} cannot be trusted, as {foreign.message}. To mend it, {foreign.hint}."
         verdict = replace(verdict, verified=False, cause="model", summary=summary)

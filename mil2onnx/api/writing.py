@@ -54,7 +54,7 @@ class Writer:
                 outputs.refuse_replacing_side_files(folder / model_names[0], new_files)
             reports = []
             for name in model_names:
-                report = self._verified_report(plan, name, stage.folder, written, inputs)
+                report = self._verified_report(plan, name, stage.folder, written)
                 finished = time.perf_counter()
                 reports.append(replace(report, seconds=finished - started))
                 started = finished
@@ -79,13 +79,11 @@ class Writer:
     def _say_waiting(self) -> None:
         self.progress("waiting for another conversion to the same name")
 
-    def _verified_report(
-        self, plan: Plan, name: str, stage_folder: Path, written: compiler.Written, inputs: list[Path]
-    ) -> Report:
+    def _verified_report(self, plan: Plan, name: str, stage_folder: Path, written: compiler.Written) -> Report:
         conversion = Conversion(plan.source, plan.program, plan.functions[name], self.options)
         model, verdict = plan.folder / name, None
         if self.check:
-            verdict = self.check.run(conversion, stage_folder / name, outputs.reproducer_path(model, inputs))
+            verdict = self.check.run(conversion, stage_folder / name)
         return replace(
             conversion.report(model),
             signature=written.records[name].signature,

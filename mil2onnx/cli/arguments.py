@@ -83,6 +83,7 @@ def _add_verification_flags(add: _AddArgument) -> None:
     add("--tolerance", type=float, metavar="X", help="your own limit for an output's relative error")
     add("--report", metavar="FILE", help="write the report as one HTML page")
     add("--test-data", metavar="FOLDER", help="save inputs and expected outputs in ONNX's test_data_set layout")
+    add("--reproducer", metavar="FILE", help="if verification fails, write the op at fault with its weights and inputs")
 
 
 def parser() -> argparse.ArgumentParser:

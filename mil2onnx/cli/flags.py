@@ -6,7 +6,7 @@ import re
 FLAGS = {
     keyword: "--" + keyword.replace("_", "-")
     for keyword in """against batch expected fit format function image_io inputs io keep opset optimize outputs
-    precision provider random_weights report runs seed shape single_file split_data target test_data threads
+    precision provider random_weights report reproducer runs seed shape single_file split_data target test_data threads
     tokenizer tolerance verify weights weights_file""".split()
 } | {"provider_options": "--provider-option"}
 

@@ -11,7 +11,7 @@ _GROUPS = {
     "data to run on": "--inputs --fit",
     "where it runs": "--provider --provider-option --threads --runs",
     "verification": "--no-verify --expected --against --seed --tolerance",
-    "results": "--outputs --json --report --test-data",
+    "results": "--outputs --json --report --test-data --reproducer",
 }
 
 

@@ -62,8 +62,6 @@ def verdict_of(result: Result) -> Verdict:
     fault = None
     if isinstance(failure, OpFailure):
         fault = _fault(failure, result.provider)
-        if path := failure.reproducer:
-            notes.append(f'{path} reproduces the fault, with `inputs="{path.with_suffix(".npz")}"`')
     return Verdict(
         provider=result.provider,
         limit=result.tolerance.limit,
@@ -147,7 +145,6 @@ def _fault(failure: OpFailure, provider: str) -> Fault:
         worst=symptom_text(failure.difference.symptom),
         detail=details.get(failure.cause) or "",
         fused=tuple(op.name for op in failure.fused),
-        reproducer=str(failure.reproducer) if failure.reproducer else None,
     )
 
 

@@ -66,12 +66,10 @@ def verify(
     against_coreml: CoreMLSource | None = None,
     seed: int = 0,
     tolerance: float | None = None,
-    reproducer: Path | None = None,
 ) -> Result:
     """Compare a model with the function, as read, that it was made from. `series` has further inputs, by label.
 
-    `inputs` may leave some out. `expected` has outputs recorded elsewhere for them. The program that reproduces a
-    located fault is written to the file `reproducer`, with its inputs beside it as .npz. `tolerance` replaces the
+    `inputs` may leave some out. `expected` has outputs recorded elsewhere for them. `tolerance` replaces the
     limit for an output.
     """
     if against_coreml and function.unbatched:
@@ -93,7 +91,7 @@ def verify(
     if function.unbatched:
         examination = examine_other_rows(subject, signature, seed, examination)
 
-    failure = find_failure(subject, examination, evidence, converter, reproducer)
+    failure = find_failure(subject, examination, evidence, converter)
     result = conclude(subject, examination, evidence, trials.maker, failure)
     if function.unbatched and not failure:
         result = with_rows_checked(result, subject, function.unbatched, examination)

@@ -2,13 +2,12 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from ..mil.ir import Value
 from . import policy
 from .compare.scores import combined
 from .diagnose.blame import Blame, Converter, blame
-from .diagnose.reproducer import write_reproducer
+from .diagnose.reproducer import reproducer_of
 from .diagnose.triage import Outcome
 from .examination import Examination
 from .inputs.evidence import Evidence
@@ -36,11 +35,11 @@ from .trial import Trial
 
 
 def find_failure(
-    subject: Subject, examination: Examination, evidence: Evidence, converter: Converter, reproducer: Path | None
+    subject: Subject, examination: Examination, evidence: Evidence, converter: Converter
 ) -> Failure | None:
     """Why the model is not verified. None if it is."""
     if failed := _failed_outcome(examination, evidence):
-        return _trial_failure(subject, failed, converter, reproducer)
+        return _trial_failure(subject, failed, converter)
     if not evidence.suffices(examination.passed_trials):
         return evidence.explain_lack(examination.passed_trials)
     if all(value in _rarely_drawn(examination) for value in subject.model.outputs.values()):
@@ -58,7 +57,7 @@ def _failed_outcome(examination: Examination, evidence: Evidence) -> Outcome | N
     return next((outcome for outcome in examination.outcomes if outcome.is_set_aside), None)
 
 
-def _trial_failure(subject: Subject, failed: Outcome, converter: Converter, reproducer: Path | None) -> Failure:
+def _trial_failure(subject: Subject, failed: Outcome, converter: Converter) -> Failure:
     cause, trial = failed.cause, failed.trial
     assert cause is not None
     if failed.finding is not None:
@@ -66,9 +65,9 @@ def _trial_failure(subject: Subject, failed: Outcome, converter: Converter, repr
         if cause is Cause.MODEL:
             blamed = blame(subject, trial, failed.finding, converter)
         finding = blamed.finding
-        written = write_reproducer(finding, reproducer) if reproducer and blamed.is_converters else None
+        small = reproducer_of(finding) if blamed.is_converters else None
         fused = finding.fused_ops()
-        return OpFailure(blamed.cause, trial.label, finding.op, finding.difference, fused, blamed.pass_name, written)
+        return OpFailure(blamed.cause, trial.label, finding.op, finding.difference, fused, blamed.pass_name, small)
     if failed.run.crash is not None:
         return CrashFailure(trial.label, failed.run.crash)
 

@@ -3,10 +3,9 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, TypeAlias
 
-from ..mil.ir import Op
+from ..mil.ir import Function, Op
 from ..mil.types import Array, Shape, TensorType
 from ..runtime.session import Placement
 from .compare.measure import Difference
@@ -103,6 +102,14 @@ class ValueResult:
 
 
 @dataclass(frozen=True)
+class Reproducer:
+    """A small function that shows a fault of the converter on these inputs. It holds weights of the source."""
+
+    function: Function
+    inputs: Mapping[str, Array]
+
+
+@dataclass(frozen=True)
 class OpFailure:
     """A failure that is located at one op."""
 
@@ -112,7 +119,7 @@ class OpFailure:
     difference: Difference
     fused: tuple[Op, ...]  # the other ops that the model computes together with this one
     pass_name: str | None = None
-    reproducer: Path | None = None
+    reproducer: Reproducer | None = None
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,11 @@ def test_a_broken_lowering_is_located_and_nothing_is_written(tmp_path, optimize)
 def test_the_reproducer_shows_the_fault_until_it_is_fixed(tmp_path):
     source = residual_network(tmp_path)
     with lowered_as("softplus", lambda g, x: g.Relu(x)):
-        small = tmp_path / judged(source).fault.reproducer
+        unasked = judged(source)
+        assert unasked.fault.reproducer is None and "give `reproducer`" in unasked.summary
+        assert not list(tmp_path.glob("*.npz"))
+        small = tmp_path / "small.mil"
+        assert judged(source, reproducer=small).fault.reproducer == str(small)
         assert small.read_text().count(" = ") == 2
         assert judged(small, inputs=small.with_suffix(".npz")).fault.kind == "softplus"
     assert judged(small, inputs=small.with_suffix(".npz")).verified
