@@ -15,18 +15,29 @@ from tests.support import ROOT, printed, relative_error
 
 STORED = Path(__file__).with_name("stored")
 NETWORK = STORED / "network.mlmodelc"
+DECODER = STORED / "llama.mlmodelc"
 # Each stored model's options, and the limit on its relative error. An fp16 output alone is off by 2e-4.
-MODES = {
+_IN_BOTH = {
     "compact": ({}, 5e-4),
     "dense": ({"weights": "dense"}, 5e-4),
     "qdq": ({"weights": "qdq"}, 2e-2),
     "int8": ({"weights": "int8"}, 2e-2),
-    "int8_cpu": ({"weights": "int8", "target": "cpu"}, 2e-2),
     "int8_avx2": ({"weights": "int8", "target": "avx2"}, 2e-2),
     "fp16": ({"precision": "fp16"}, 2e-3),
     "io_fp32": ({"io": "fp32"}, 1e-5),
     "no_optimize": ({"optimize": False}, 5e-4),
     "external": ({"weights": "dense"}, 5e-4),
+}
+MODES = {
+    **{f"format{version}/{name}": mode for version in (1, 2) for name, mode in _IN_BOTH.items()},
+    "format1/int8_cpu": ({"weights": "int8", "target": "cpu"}, 2e-2),
+    "format2/int8_ort": ({"weights": "int8", "target": "ort"}, 2e-2),
+    "format2/packed": ({"weights": "packed"}, 5e-4),
+    "format2/packed_ort": ({"weights": "packed", "target": "ort"}, 5e-4),
+    "format2/opset13": ({"opset": 13}, 5e-4),
+    "format2/batch": ({"batch": "any"}, 5e-4),
+    "format2/keep": ({"keep": ("scores", "gated")}, 5e-4),
+    "format2/tolerance": ({}, 5e-4),
 }
 DEFAULTS = {"weights": "compact", "precision": "fp32", "io": "source", "target": "portable", "optimize": True}
 # Except without passes, the models hold these with their axes in another order, under names such as `hidden@0231`.
@@ -63,14 +74,14 @@ def test_stored_model_opens_whole(version):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_model_stored_in_each_mode_opens_runs_and_verifies(mode):
-    path = STORED / "format1" / f"{mode}.onnx"
+    path = STORED / f"{mode}.onnx"
     options, limit = MODES[mode]
     summary = mil2onnx.inspect(path)
     assert summary.options.items() >= (DEFAULTS | options).items()
-    assert len(summary.files) == (3 if mode == "external" else 1)
+    assert len(summary.files) == (3 if mode.endswith("external") else 1)
 
     scores = mil2onnx.load(path).predict(dict(np.load(STORED / "inputs.npz")))["scores"]
-    assert scores.dtype == (np.float32 if mode == "io_fp32" else np.float16)
+    assert scores.dtype == (np.float32 if mode.endswith("io_fp32") else np.float16)
     assert relative_error(scores, np.load(STORED / "expected.npz")["scores"]) < limit
 
     verification = mil2onnx.verify(NETWORK, path).to_json()["verification"]
@@ -82,13 +93,28 @@ def test_a_model_stored_in_each_mode_opens_runs_and_verifies(mode):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_fault_inside_a_stored_model_is_located(tmp_path, mode):
-    model = onnx.load(STORED / "format1" / f"{mode}.onnx")
+    model = onnx.load(STORED / f"{mode}.onnx")
     (sigmoid,) = (node for node in model.graph.node if node.op_type == "Sigmoid")
-    assert sigmoid.output == ["gate" if mode == "no_optimize" else "gate@0213"]
+    assert (sigmoid.output == ["gate"]) == mode.endswith("no_optimize")
     sigmoid.op_type = "Tanh"
     onnx.save(model, tmp_path / "changed.onnx")
     verification = mil2onnx.verify(NETWORK, tmp_path / "changed.onnx").to_json()["verification"]
     assert (verification["verified"], verification["cause"], verification["fault"]["name"]) == (False, "model", "gate")
+
+
+@pytest.mark.parametrize("name", ["llama.onnx", "genai"])
+def test_a_stored_decoder_verifies(name):
+    assert mil2onnx.verify(DECODER, STORED / "format2" / name).verified
+
+
+def test_a_stored_repair_reshaped_value_and_tolerance_are_read():
+    path = STORED / "format2" / "masked.onnx"
+    assert [repair["name"] for repair in mil2onnx.inspect(path).to_json()["repairs"]] == ["mask"]
+    outputs = mil2onnx.load(path).predict({"x": [[[1, 1], [0, 0]]], "dropped": [[[0, 0, 1, 1], [0, 0, 0, 0]]]})
+    np.testing.assert_array_equal(outputs["weights"], [[[0.5, 0.5, 0, 0], [0.25] * 4]])
+    verdict = mil2onnx.verify(STORED / "masked.mil", path).verdict
+    assert verdict.verified and "inner" in {point.name for point in verdict.depth}
+    assert mil2onnx.verify(NETWORK, STORED / "format2" / "tolerance.onnx").verdict.limit == 0.01
 
 
 def test_a_script_written_against_the_first_release_runs_unchanged(tmp_path, monkeypatch):
