@@ -223,7 +223,6 @@ def write_prepared(
                 tolerance,
                 reshaped=lowered.reshaped,
                 in_place=tuple(lowered.in_place),
-                splits_activations=plan.splits_activations,
             )
             stamp(model, records[name], program.metadata)
             (folder / name).write_bytes(model.SerializeToString(deterministic=True))

@@ -21,6 +21,11 @@ from .arguments import Arrays, PathLike, Shapes, checked_tolerance, optional_pat
 from .checking import Check, Conversion
 from .sources import Loader, source_path
 
+_SPLIT_ACTIVATIONS = (
+    "Only its outputs were compared, as an earlier release wrote this model with split activations. "
+    "Those are inexact on Arm and on WebGPU: convert it again."
+)
+
 
 def verify(
     source: PathLike,
@@ -82,6 +87,8 @@ def verify(
     if foreign:  # even if the trials pass: they may not have read the bytes that differ
         summary = f"{model.name} cannot be trusted, as {foreign.message}. To mend it, {foreign.hint}."
         verdict = replace(verdict, verified=False, cause="model", summary=summary)
+    if record.splits_activations:
+        verdict = replace(verdict, notes=[*verdict.notes, _SPLIT_ACTIVATIONS])
     files = model_files(model, proto)
     report = replace(
         conversion.report(model),

@@ -55,9 +55,7 @@ def _held_bytes(weight: Constant, plan: Plan) -> float:
             return stored_bytes(weight)
         case Form.ROUNDED_ROWS:
             return weight.type.size
-        case Form.BLOCKS if plan.has_two_kernels and None in plan.uses[weight].rows and plan.splits(weight, None):
-            return 2 * _block_bytes(weight)
-        case Form.SPLIT_COLUMNS | Form.COLUMNS if plan.uses[weight].is_looked_up:
+        case Form.COLUMNS if plan.uses[weight].is_looked_up:
             return _block_bytes(weight) + weight.type.size
     return _block_bytes(weight)
 
@@ -77,7 +75,7 @@ def _loading_bytes(weights: list[Constant], plan: Plan) -> float:
         return largest
     expanded = [weight for weight in at_load if plan.form(weight) is Form.AT_LOAD]
     held_share = LARGEST_SHARE if is_staged(sum(map(stored_bytes, expanded))) else 1
-    columns = (weight for weight in at_load if plan.form(weight) in (Form.COLUMNS, Form.SPLIT_COLUMNS))
+    columns = (weight for weight in at_load if plan.form(weight) is Form.COLUMNS)
     fusing = _COPIES_WHILE_FUSING * sum(map(stored_bytes, columns))
     return largest + fusing + sum(_lost_bytes(weight, plan, held_share) for weight in expanded)
 

@@ -16,7 +16,6 @@ from .helpers.arithmetic import scaled, shifted
 from .helpers.sizes import integers
 from .helpers.views import PAST_END
 from .weights.encodings import SCATTER_ADDS_SINCE, as_bytes
-from .weights.plan import BLOCKED_DEQUANTIZE_SINCE
 from .weights.planes import field_values
 
 _Form: TypeAlias = Callable[..., Tensor | None]
@@ -40,7 +39,7 @@ def need_of(node: Node) -> Need | None:
     if mode := node.attributes.get("reduction"):
         return Need(_SCATTER_MODES_SINCE[mode], f"{node.op_type} with '{mode}'")
     if node.op_type == "DequantizeLinear" and "block_size" in node.attributes:
-        return Need(BLOCKED_DEQUANTIZE_SINCE, "DequantizeLinear in blocks")
+        return Need(21, "DequantizeLinear in blocks")
     return None
 
 

@@ -70,8 +70,6 @@ def coverage_notes(coverage: Coverage, result: Result) -> list[str]:
     notes = [_allowance_note(allowance, result) for allowance in coverage.allowances[:1]]
     notes += [f"Set aside {trial}: {_SET_ASIDE[cause]}." for trial, cause in coverage.set_aside]
     del notes[_MOST_TRIAL_NOTES:]
-    if result.tolerance.splits_activations:
-        notes.append(f"Activations are split, so each was allowed {policy.SPLIT_ROUNDING:g} of the largest near it.")
     if coverage.has_random_ops:
         notes.append("Random ops were compared by distribution, and later ops were given the same draws.")
     if coverage.rows and coverage.rows.has_ties:

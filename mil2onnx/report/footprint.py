@@ -9,10 +9,6 @@ _SLOWDOWNS = {
         "some weights are expanded on every call, which is slow for a few rows, such as one token. "
         '`weights="compact"` is faster and larger; `weights="int8"` with `target="ort"` is faster and lossy'
     ),
-    Slowdown.SPLIT_FOR_MANY_ROWS: (
-        "the kernels suit a few rows, such as one token, and take up to twice as long as fp32 for a long prompt. "
-        '`weights="dense"` suits long inputs, and `target="ort"` suits both where the weights have 4 bits'
-    ),
     Slowdown.INTEGERS_FOR_MANY_ROWS: (
         "for many rows, these integer kernels can be slower than fp32 on x86 without VNNI. "
         '`target="avx2"` has one that is faster there, and coarser'

@@ -21,7 +21,6 @@ class Tolerance:
     is_lossy: bool
     near_zero: float = NEAR_ZERO
     is_users: bool = False  # the user chose `limit`
-    splits_activations: bool = False  # so a product's rounding includes SPLIT_ROUNDING
     other_ops: "Tolerance | None" = None  # for the ops that a mode of integer products leaves as they are
 
     @property
@@ -40,9 +39,6 @@ FP16 = Tolerance(limit=2e-2, op_limit=2e-2, rounding=1e-3, is_lossy=True)
 FP16_ON_CPU = replace(FP16, op_limit=5e-3)
 # Activations are rounded to 8 bits of their range, so one outlier makes a single layer much worse than the whole.
 INTEGER = Tolerance(limit=3e-2, op_limit=0.2, rounding=1e-2, is_lossy=True)
-# Split activations are rounded twice to 8 bits. That leaves each off by about this share of the largest in its block.
-SPLIT_ROUNDING = 1e-5
-LARGEST_SPLIT_BLOCK = 256
 
 
 def tolerance(options: Options, provider: Provider, limit: float | None = None) -> Tolerance:

@@ -41,8 +41,8 @@ class ProbedModel:
         self.producers = {tensor: position for position, node in enumerate(nodes) for tensor in node.output if tensor}
         self.node_reads = [list(_reads(node)) for node in nodes]
         self.outputs = dict(zip(function.output_names, function.body.outputs, strict=True))
-        # Names in a model from another tool promise nothing.
-        self.is_ours = self.record.function is not None
+        # Names in a model from another tool promise nothing. Split activations are past the limit for one op.
+        self.is_ours = self.record.function is not None and not self.record.splits_activations
         self.inner = self._find_inner(function) if self.is_ours else {}
         self.probes = self.inner | {value: Probe(name) for name, value in self.outputs.items()}
         signature = self.record.signature

@@ -39,7 +39,6 @@ class Subject:
         drawn = [value for op in flow.function.body.ops if draws(op) for value in op.outputs]
         random_values = tuple(flow.nearest(drawn, model.probes))
         tolerance = policy.tolerance(model.record.options, provider, limit or model.record.tolerance)
-        tolerance = replace(tolerance, splits_activations=model.record.splits_activations)
         return Subject(flow, model, provider, tolerance, progress, random_values)
 
     @functools.cached_property

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import platform
 import sys
 from pathlib import Path
 
@@ -105,6 +106,16 @@ def test_a_fault_inside_a_stored_model_is_located(tmp_path, mode):
 @pytest.mark.parametrize("name", ["llama.onnx", "genai"])
 def test_a_stored_decoder_verifies(name):
     assert mil2onnx.verify(DECODER, STORED / "format2" / name).verified
+
+
+@pytest.mark.parametrize("name", ["ort", "llama_split", "llama_split_ort"])
+def test_split_activations_are_judged_by_their_outputs_with_advice(name):
+    report = mil2onnx.verify(NETWORK if name == "ort" else DECODER, STORED / "format2" / f"{name}.onnx")
+    # Past the limit is the right verdict where the kernel rounds as it does on Arm.
+    assert report.verified or platform.machine().lower() not in ("x86_64", "amd64")
+    assert max(row.error for row in report.verdict.outputs) < 5e-2
+    assert {point.kind for point in report.verdict.depth} == {"output"}
+    assert "inexact on Arm and on WebGPU: convert it again" in str(report)
 
 
 def test_a_stored_repair_reshaped_value_and_tolerance_are_read():

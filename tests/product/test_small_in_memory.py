@@ -6,14 +6,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx import numpy_helper
 
 import mil2onnx
 from mil2onnx.lower.onnx_passes import stage_folding
-from mil2onnx.lower.weights import plan, products
+from mil2onnx.lower.weights import products
 from samples.writer import Typed, Writer
 from tests.support import SHARED, needs_shared, relative_error
-from tests.verification.models import edited
 
 from .test_weights import SCHEMES
 
@@ -103,15 +101,13 @@ def test_packed_adapters_outliers_convolutions_and_odd_sizes(tmp_path, optimize)
 
 @pytest.mark.parametrize("encoding", INTEGERS)
 @pytest.mark.parametrize("rows", [1, 40, None])
-def test_ort_keeps_integers_and_is_exact_with_outliers(tmp_path, encoding, rows):
+def test_ort_keeps_four_bit_integers_in_the_kernel_that_rounds_nothing(tmp_path, encoding, rows):
     w = Writer()
     loaded = Loaded(w, tmp_path, layer(w, SCHEMES[encoding](w, 256, 1024), rows), target="ort")
     counts = [rows] if rows else [1, 120]
-    assert max(loaded.error(x=with_outliers(w, 1, count, 1024)) for count in counts) < 1e-4
+    assert max(loaded.error(x=with_outliers(w, 1, count, 1024)) for count in counts) < 2e-6
     assert loaded.size < 1.2
-    assert loaded.held < 1.4
-    assert loaded.kinds["If"] == (rows is None)
-    assert (loaded.kinds["Round"] == 1) == (rows == 1)
+    assert (loaded.held < 1.4) == (loaded.kinds["MatMulNBits"] == 1) == ("4" in encoding)
 
 
 @pytest.mark.parametrize(("rows", "is_kept"), [(600, True), (128, False), (None, False)])
@@ -122,19 +118,7 @@ def test_ort_expands_a_palette_on_each_run_only_for_many_rows(tmp_path, rows, is
     assert (loaded.held < 2) == is_kept
 
 
-@pytest.mark.parametrize("encoding", INTEGERS)
-@pytest.mark.parametrize(("rows", "is_kept"), [(1, True), (40, False), (None, False)])
-def test_the_default_splits_activations_for_few_rows(tmp_path, monkeypatch, encoding, rows, is_kept):
-    monkeypatch.setattr(plan, "_BEYOND_THE_CACHE", 1)
-    w = Writer()
-    loaded = Loaded(w, tmp_path, layer(w, SCHEMES[encoding](w, 256, 1024), rows))
-    assert loaded.error(x=with_outliers(w, 1, rows or 2, 1024)) < 1e-4
-    assert loaded.size < 1.2
-    assert not any(node.domain for node in loaded.written.node)
-    assert any(node.op_type == "DequantizeLinear" for node in loaded.written.node) == is_kept
-
-
-def test_without_the_split_the_same_kernel_is_not_exact(tmp_path):
+def test_dequantize_linear_before_a_product_is_not_exact(tmp_path):
     w = Writer()
     loaded = Loaded(w, tmp_path, layer(w, SCHEMES["int4 blocks"](w, 256, 1024), 1), weights="qdq")
     assert loaded.error(x=with_outliers(w, 1, 1, 1024)) > 2e-3
@@ -151,7 +135,6 @@ _TIED = {
 @pytest.mark.parametrize("encoding", ["palette4", "grouped palette6", "plain", *INTEGERS])
 @pytest.mark.parametrize("mode", _TIED)
 def test_a_tied_table_is_stored_once(tmp_path, monkeypatch, encoding, mode):
-    monkeypatch.setattr(plan, "_BEYOND_THE_CACHE", 1)
     monkeypatch.setattr(products, "MOST_EXPANDED_AT_ONCE", 1 << 19)
     w = Writer()
     table = ENCODINGS[encoding](w, 4096, 256)
@@ -206,33 +189,17 @@ def test_weights_are_expanded_in_stages_and_all_at_load(tmp_path, monkeypatch):
     assert loaded.error(x=w.random.standard_normal((1, 9, 512))) < 1e-5
 
 
-@pytest.mark.parametrize(("factor", "is_verified"), [(1, True), (1.0005, False)])
-def test_the_allowance_for_split_activations_hides_no_wrong_scale(tmp_path, factor, is_verified):
-    w = Writer(dtype="fp32")
-    source, model = w.save(tmp_path / "source", layer(w, SCHEMES["int4 blocks"](w, 256, 1024), 1)), tmp_path / "m.onnx"
-    mil2onnx.convert(source, model, target="ort", verify=False)
-    with edited(model) as graph:
-        (scales,) = (tensor for tensor in graph.initializer if "scale" in tensor.name)
-        scales.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(scales) * np.float32(factor), scales.name))
-    verdict = mil2onnx.verify(source, model, inputs={"x": with_outliers(w, 1, 1, 1024)}).verdict
-    assert verdict.verified is is_verified
-    assert (
-        "Activations are split, so each was allowed 1e-05 of the largest near it." in verdict.notes
-    ) or not is_verified
-    assert is_verified or verdict.fault.kind == "linear"
-
-
-def test_split_activations_verify_beside_a_huge_outlier(tmp_path):
-    """Its weights are zeros, so the error that it causes is large beside the result."""
+def test_a_huge_activation_costs_its_neighbours_no_precision(tmp_path):
+    """Its weights are zeros, so any error that it causes is large beside the result."""
     w = Writer(dtype="fp32")
     integers = w.random.integers(-7, 8, (256, 1024)) * (np.arange(1024) % 32 > 0)
     weight = w.constexpr_blockwise_shift_scale(
         data=Typed(integers, "int4"), scale=np.full((256, 32), 0.01), result=(256, 1024)
     )
-    x = np.where(np.arange(1024) % 32, w.random.standard_normal((1, 1, 1024)), 80)
+    x = np.where(np.arange(1024) % 32, w.random.standard_normal((1, 1, 1024)), 3000)
     source = w.save(tmp_path / "source", layer(w, weight, 1))
     report = mil2onnx.convert(source, tmp_path / "out.onnx", target="ort", inputs={"x": x})
-    assert report.verified and 4e-4 < report.verdict.outputs[0].error < 2e-3
+    assert report.verified and report.verdict.outputs[0].error < 2e-6
 
 
 def test_a_packed_block_kernel_takes_a_large_bias(tmp_path):

@@ -26,7 +26,7 @@ def picked_rows(g: Graph, x: Tensor, indices: Tensor) -> Tensor:
     flat, has_integers = g.Reshape(indices, [-1]), blocks.exact_block_size(table) is not None
     if form in (Form.BLOCKS, Form.ROUNDED_BLOCKS) and has_integers:
         rows = _from_blocks(g, table, flat)
-    elif form in (Form.COLUMNS, Form.SPLIT_COLUMNS) and (has_integers or g.options.mode.uses_qdq):
+    elif form is Form.COLUMNS and (has_integers or g.options.mode.uses_qdq):
         rows = _from_columns(g, table, flat)
     else:
         rows = g.cast(_Picker(g, flat, in_planes=form is Form.ON_EACH_RUN).rows(table), "fp32")

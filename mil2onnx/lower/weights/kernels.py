@@ -6,14 +6,12 @@ from ...mil.constants import Constant
 from ...weights import algebra, blocks, integers
 from ...weights.recipes import Affine
 from ..graph import Graph, Tensor
-from .encodings import encode, stored
+from .encodings import encode
 from .plan import Form
 
 # A kernel that rounds activations does so in the weight's blocks, so longer ones lose accuracy.
 _LONGEST_ROUNDING_BLOCK = 64
 _LONGEST_EXACT_BLOCK = 128
-# OpenVINO rounds activations in blocks of 32 whatever the weight's, and the split must match both runtimes.
-_LONGEST_SPLIT_COLUMN = 32
 
 
 def integer_weight(g: Graph, weight: Constant) -> Affine:
@@ -37,9 +35,9 @@ class Blocks:
 
 def block_operands(g: Graph, weight: Constant) -> Blocks:
     def make() -> Blocks:
-        plan, affine, name = g.model.plan, integer_weight(g, weight), f"{g.model.scope}/weight"
-        rounds = plan.form(weight) is not Form.BLOCKS or any(plan.splits(weight, n) for n in plan.uses[weight].rows)
-        size = blocks.exact_block_size(affine, _LONGEST_ROUNDING_BLOCK if rounds else _LONGEST_EXACT_BLOCK)
+        affine, name = integer_weight(g, weight), f"{g.model.scope}/weight"
+        is_exact = g.model.plan.form(weight) is Form.BLOCKS
+        size = blocks.exact_block_size(affine, _LONGEST_EXACT_BLOCK if is_exact else _LONGEST_ROUNDING_BLOCK)
         assert size is not None
         outputs, inputs = weight.type.dims
         data = g.initializer(blocks.unsigned_blocks(affine.data, size), f"{name}/data")
@@ -78,25 +76,17 @@ class Columns:
 
 def column_operands(g: Graph, weight: Constant) -> Columns:
     def make() -> Columns:
-        root, affine, name = g.root, integer_weight(g, weight), f"{g.model.scope}/weight"
-        outputs, inputs = weight.type.dims
-        size = inputs // affine.scale.type.dims[1]
-        if g.model.plan.form(weight) is Form.SPLIT_COLUMNS:
-            size = blocks.exact_block_size(affine, _LONGEST_SPLIT_COLUMN) or size
-        count = inputs // size
-        scale = algebra.transpose(affine.scale, (1, 0))
-        if g.options.mode.is_exact:
-            scales = root.cast(stored(root, algebra.evaluated(scale), f"{name}/scale"), "fp32")
-            scales = _spread(root, scales, scale, count, outputs)
-        else:  # an initializer of the result's type, so that providers can fuse without folding anything first
-            scales = g.initializer(_vector_if_single(blocks.spread(scale, count, outputs, "fp32")), f"{name}/scale")
+        affine, name = integer_weight(g, weight), f"{g.model.scope}/weight"
+        (outputs, inputs), count = weight.type.dims, affine.scale.type.dims[1]
+        # An initializer of the result's type, so that providers can fuse without folding anything first.
+        scale = blocks.spread(algebra.transpose(affine.scale, (1, 0)), count, outputs, "fp32")
+        scales = g.initializer(_vector_if_single(scale), f"{name}/scale")
         zeros = None
         if affine.offset is not None:
             offsets = blocks.spread(algebra.transpose(affine.offset, (1, 0)), count, outputs, affine.offset.type.dtype)
             zeros = g.initializer(_vector_if_single(offsets), f"{name}/offset")
-        if count == 1 and scales.rank == 2:
-            scales = root.Reshape(scales, [outputs])
-        return Columns(size, g.initializer(algebra.transpose(affine.data, (1, 0)), f"{name}/data"), scales, zeros)
+        data = g.initializer(algebra.transpose(affine.data, (1, 0)), f"{name}/data")
+        return Columns(inputs // count, data, scales, zeros)
 
     return g.once((weight, "columns"), make)
 

@@ -17,22 +17,17 @@ from ...weights.recipes import Affine
 from ...weights.shared_indices import share_indices
 
 # The limits below were measured on two cores with AVX2. docs/weights.md describes the forms.
-FEW_ROWS = 6  # up to which split activations beat fp32, though they double the arithmetic
 MANY_ROWS = 512  # from which expanding a weight on each run adds less than a sixth to its product
 # A larger weight is expanded a part at a time, since that takes up to three times its size in fp32.
 MOST_EXPANDED_AT_ONCE = 1 << 23
 _LEAST_KEPT = 1 << 12  # elements. A smaller weight costs less than the nodes that would keep it compressed
-LEAST_FOR_SPLITTING = 1 << 18  # on a smaller one, the nodes that split the activations cost more than they save
-_BEYOND_THE_CACHE = 1 << 23  # weights in a model. Fewer stay in the processor's cache, where fp32 is as fast
-_MOST_DUPLICATED_BYTES = 1 << 28  # of integers that ONNX Runtime may pack twice, for few rows and for many
-BLOCKED_DEQUANTIZE_SINCE = 21  # the opset
 
 
 class Form(enum.Enum):
     AT_LOAD = enum.auto()  # fp32, from constant nodes that the runtime folds
     ON_EACH_RUN = enum.auto()  # fp32, made just before its layer and dropped after
-    BLOCKS = enum.auto()  # MatMulNBits, exact
-    SPLIT_COLUMNS = enum.auto()  # DequantizeLinear and MatMul, exact with split activations
+    BLOCKS = enum.auto()  # MatMulNBits with fp32 activations, which is exact
+    # The rest may round activations, each platform in its own way. No exact mode has them.
     COLUMNS = enum.auto()  # DequantizeLinear and MatMul, which providers fuse as they see fit
     ROUNDED_BLOCKS = enum.auto()  # MatMulNBits with 8-bit activations
     ROUNDED_ROWS = enum.auto()  # MatMulInteger, with a scale for each row of both operands
@@ -53,10 +48,6 @@ def row_count(x_shape: Iterable[int | None]) -> int | None:
     return None if None in leading else elements(leading)
 
 
-def is_few(rows: int | None) -> bool:
-    return rows is not None and rows <= FEW_ROWS
-
-
 class Plan:
     """With `shares_data`, other functions must find the same bytes for a weight, so rows decide nothing about them.
 
@@ -71,13 +62,6 @@ class Plan:
         self.uses = self._find_uses(function)
         saturating = self._may_saturate(function)
         self._unsigned: dict[Constant, Constant] = {weight: blocks.unsigned(weight) for weight in saturating}
-        multiplied = [weight for weight, uses in self.uses.items() if uses.rows]
-        self._is_large = sum(weight.type.size for weight in multiplied) >= _BEYOND_THE_CACHE
-        # A model with a state is called once for each token or frame, which makes few rows unless it takes a batch.
-        self._takes_steps = function.has_states and options.batch is None
-        integer_bytes = sum(weight.data.type.nbytes for weight in multiplied if isinstance(weight, Affine))
-        # Whether a layer with flexible rows holds a kernel for few rows and one for many.
-        self.has_two_kernels = options.mode.expands_at_load and integer_bytes <= _MOST_DUPLICATED_BYTES
         self.forms = {weight: self._choose(weight, uses) for weight, uses in self.uses.items()}
         expanded = [
             weight for weight, form in self.forms.items() if form is Form.AT_LOAD and self.is_used_whole(weight)
@@ -102,20 +86,6 @@ class Plan:
     def is_used_whole(self, weight: Constant) -> bool:
         """Whether some op needs the whole weight, and not just rows of it."""
         return weight in self.uses and (bool(self.uses[weight].rows) or self.uses[weight].has_others)
-
-    def splits(self, weight: Constant, rows: int | None) -> bool:
-        """Whether an exact block kernel is given split activations, at least for few rows."""
-        options = self.options
-        may_split = options.mode.expands_at_load and options.precision == "fp32"
-        is_worthwhile = weight.type.size >= LEAST_FOR_SPLITTING or bits(weight) == 8
-        return may_split and is_worthwhile and (rows is None or is_few(rows))
-
-    @property
-    def splits_activations(self) -> bool:
-        """In any layer."""
-        in_blocks = (weight for weight, form in self.forms.items() if form is Form.BLOCKS)
-        has_split_blocks = any(self.splits(weight, rows) for weight in in_blocks for rows in self.uses[weight].rows)
-        return has_split_blocks or Form.SPLIT_COLUMNS in self.forms.values()
 
     def _may_saturate(self, function: Function) -> list[Affine]:
         """The int8 weights that a fused kernel would multiply by activations above 127.
@@ -159,19 +129,11 @@ class Plan:
         return Form.AT_LOAD if self.options.mode.expands_at_load else Form.ON_EACH_RUN
 
     def _exact_layer(self, weight: Constant, rows: tuple[int | None, ...]) -> Form:
-        options = self.options
-        has_blocks = blocks.exact_block_size(weight) is not None
-        if not options.runtime.has_block_kernels:
-            takes_few = all(is_few(count) or (count is None and self._takes_steps) for count in rows)
-            pays = takes_few and self._is_large and weight.type.size >= LEAST_FOR_SPLITTING
-            # ONNX Runtime fuses a DequantizeLinear that has one reader.
-            is_splittable = has_blocks and len(rows) == 1 and self.splits(weight, None) and not self._shares_data
-            has_blocked_dequantize = options.opset >= BLOCKED_DEQUANTIZE_SINCE
-            return Form.SPLIT_COLUMNS if pays and is_splittable and has_blocked_dequantize else self._otherwise
-        if has_blocks:
-            # The kernel for 8 bits and fp32 activations is slower than expanding the weight first.
-            is_quick = bits(weight) == 4 or any(self.splits(weight, count) for count in rows)
-            return Form.BLOCKS if is_quick or self._shares_data or options.precision == "fp16" else Form.ON_EACH_RUN
+        if not self.options.runtime.has_block_kernels:
+            return self._otherwise
+        # With 8 bits and fp32 activations the kernel is slower than expanding, and ONNX Runtime 1.19 lacks it.
+        if blocks.exact_block_size(weight) and (_bits(weight) == 4 or self.options.precision == "fp16"):
+            return Form.BLOCKS
         has_many = all(count is not None and count >= MANY_ROWS for count in rows)
         return Form.ON_EACH_RUN if has_many and not self._shares_data else self._otherwise
 
@@ -192,7 +154,7 @@ def _has_all_levels(x: Value) -> bool:
     return not (is_centred and source is not None and source.kind == "relu")
 
 
-def bits(weight: Constant) -> int:
+def _bits(weight: Constant) -> int:
     return BITS[algebra.leaves(weight)[0].type.dtype]
 
 

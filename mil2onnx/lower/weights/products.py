@@ -11,17 +11,14 @@ from ..graph import Graph, Tensor
 from ..helpers.sizes import sizes_of
 from ..helpers.views import reshaped
 from .encodings import column_runs, expand
-from .kernels import Blocks, block_operands, column_operands
-from .plan import FEW_ROWS, MOST_EXPANDED_AT_ONCE, Form, row_count
-from .splitting import with_split_activations
+from .kernels import block_operands, column_operands
+from .plan import MOST_EXPANDED_AT_ONCE, Form, row_count
 
 _SMALLEST_SCALE = 1e-20
 # ONNX Runtime holds a weight twice while it packs it at load.
 _MOST_AT_LOAD = 1 << 24
 # MatMulNBits' accuracy levels: the type that it may round activations to.
 _FP32_ACTIVATIONS, _INT8_ACTIVATIONS = 1, 4
-# With 8 bits, the kernel for fp32 activations expands its whole weight slowly first, so it takes over much later.
-_SPLIT_UP_TO = {4: 2 * FEW_ROWS, 8: 96}
 
 
 def linear_layer(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -113,15 +110,14 @@ def _summed_over_runs(g: Graph, rows: Tensor, runs: list[Tensor], total: Tensor 
     return total
 
 
-def _matmul_nbits(g: Graph, x: Tensor, operands: Blocks, bias: Tensor | None, accuracy_level: int) -> Tensor:
-    if bias is not None and not g.options.mode.expands_at_load:
-        # The kernel must know its bias's shape at load, and a large one is made on each run.
-        return g.Add(_matmul_nbits(g, x, operands, None, accuracy_level), bias)
+def _matmul_nbits(g: Graph, x: Tensor, weight: Constant, accuracy_level: int) -> Tensor:
+    """Without its input for a bias, which DirectML and older CUDA providers refuse."""
+    operands = block_operands(g, weight)
     outputs, count, _ = operands.data.sizes
     assert count is not None
     (result,) = g.node(
         "MatMulNBits",
-        [x, operands.data, operands.scales, operands.zeros, None, bias],
+        [x, operands.data, operands.scales, operands.zeros],
         [x.dtype],
         "com.microsoft",
         K=count * operands.size,
@@ -134,43 +130,16 @@ def _matmul_nbits(g: Graph, x: Tensor, operands: Blocks, bias: Tensor | None, ac
 
 
 def _exact_blocks(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
-    plan, operands, rows = g.model.plan, block_operands(g, weight), row_count(x.sizes)
-
-    def for_few(inner: Graph) -> Tensor:
-        def multiply(parts: Tensor) -> Tensor:
-            return _matmul_nbits(inner, parts, operands, None, _INT8_ACTIVATIONS)
-
-        return _biased(inner, with_split_activations(inner, x, operands.size, weight.type.dims[0], multiply), bias)
-
-    def for_many(inner: Graph) -> Tensor:
-        return _matmul_nbits(inner, x, operands, bias, _FP32_ACTIVATIONS)
-
-    if not plan.splits(weight, rows):
-        return for_many(g)
-    if rows is not None or (operands.bits == 8 and not plan.has_two_kernels):
-        return for_few(g)
-    if not plan.has_two_kernels:
-        return for_many(g)
-    is_few = g.Less(g.Size(x), _SPLIT_UP_TO[operands.bits] * weight.type.dims[1] + 1)
-    few, many = g.subgraph([], lambda inner: [for_few(inner)]), g.subgraph([], lambda inner: [for_many(inner)])
-    return g.If(is_few, then_branch=few, else_branch=many, dtype=x.dtype)
+    return _biased(g, _matmul_nbits(g, x, weight, _FP32_ACTIVATIONS), bias)
 
 
 def _rounded_blocks(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
-    return _matmul_nbits(g, x, block_operands(g, weight), bias, _INT8_ACTIVATIONS)
-
-
-def _dequantized(g: Graph, weight: Constant) -> Tensor:
-    return g.once((weight, "dequantized"), lambda: column_operands(g, weight).dequantized(g.root))
+    return _biased(g, _matmul_nbits(g, x, weight, _INT8_ACTIVATIONS), bias)
 
 
 def _columns(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
-    return _biased(g, g.MatMul(x, _dequantized(g, weight)), bias)
-
-
-def _split_columns(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
-    size, columns = column_operands(g, weight).size, _dequantized(g, weight)
-    return _biased(g, with_split_activations(g, x, size, weight.type.dims[0], lambda y: g.MatMul(y, columns)), bias)
+    columns = g.once((weight, "dequantized"), lambda: column_operands(g, weight).dequantized(g.root))
+    return _biased(g, g.MatMul(x, columns), bias)
 
 
 def _rounded_rows(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
@@ -199,7 +168,6 @@ _KERNELS: dict[Form, Callable[[Graph, Tensor, Constant, Tensor | None], Tensor]]
     Form.AT_LOAD: _expanded,
     Form.ON_EACH_RUN: _expanded,
     Form.BLOCKS: _exact_blocks,
-    Form.SPLIT_COLUMNS: _split_columns,
     Form.COLUMNS: _columns,
     Form.ROUNDED_BLOCKS: _rounded_blocks,
     Form.ROUNDED_ROWS: _rounded_rows,

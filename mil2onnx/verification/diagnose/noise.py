@@ -23,9 +23,8 @@ _TINY = np.float32(policy.SMALLEST_EXPONENTIAL)
 class Noise:
     """A `Tap`. With the opposite `size` it pushes every element the other way, so a pair crosses any near tie."""
 
-    def __init__(self, size: float, seed: int, splits_activations: bool) -> None:
+    def __init__(self, size: float, seed: int) -> None:
         self._size, self._random = size, np.random.default_rng(seed)
-        self._splits_activations = splits_activations
         self._x: Array = np.empty(0)  # of the op that is running
 
     def _draw(self, like: Array, size: float) -> Array:
@@ -44,9 +43,6 @@ class Noise:
         is_score = op.has(Trait.SUPPRESSES) and parameter not in ("boxes", "coordinates")
         if is_score and abs(self._size) <= policy.FP32_ROUNDING:
             return array
-        if self._splits_activations and op.has(Trait.MULTIPLIES) and parameter == "x" and array.size:
-            largest = _largest_in_block(array, 1 if op.kind == "conv" else -1)
-            array = array + largest * self._draw(array, math.copysign(policy.SPLIT_ROUNDING, self._size))
         return np.asarray(array * (1 + self._draw(array, self._size)))
 
     def result(self, op: Op, array: Array) -> Array:
@@ -73,14 +69,6 @@ class Noise:
         return np.asarray(array + drift * magnitudes)
 
 
-def _largest_in_block(array: Array, axis: int) -> Array:
-    """For each element. Any block that a kernel takes along that axis lies within one of these."""
-    sizes = np.abs(np.moveaxis(array, axis, -1))
-    block = math.gcd(sizes.shape[-1], policy.LARGEST_SPLIT_BLOCK)
-    largest = sizes.reshape(-1, block).max(axis=1).repeat(block)
-    return np.asarray(np.moveaxis(largest.reshape(sizes.shape), -1, axis))
-
-
 def _terms_per_sum(op: Op, x: Array, result: Array) -> int:
     """How many numbers go into each of an op's sums, for an op that a runtime may add up one by one."""
     if not x.ndim:
@@ -102,8 +90,8 @@ def _terms_per_sum(op: Op, x: Array, result: Array) -> int:
 
 def noise_pairs(tolerance: policy.Tolerance, pairs: int) -> Iterator[Noise]:
     for seed in range(pairs):
-        yield Noise(tolerance.rounding, seed, tolerance.splits_activations)
-        yield Noise(-tolerance.rounding, seed, tolerance.splits_activations)
+        yield Noise(tolerance.rounding, seed)
+        yield Noise(-tolerance.rounding, seed)
 
 
 def unexplained_share(got: Array, want: Array, noisy_results: Sequence[Array]) -> float:
