@@ -9,14 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ..mil.constants import Constant
-from ..weights.storage import byte_fields
 from .graph import Graph, Node, Tensor
 from .helpers.arithmetic import scaled, shifted
 from .helpers.sizes import integers
 from .helpers.views import PAST_END
-from .weights.encodings import SCATTER_ADDS_SINCE, as_bytes
-from .weights.planes import field_values
+from .weights.encodings import SCATTER_ADDS_SINCE
 
 _Form: TypeAlias = Callable[..., Tensor | None]
 
@@ -51,24 +48,6 @@ def _before(opset: int, op_types: str) -> Callable[[_Form], _Form]:
     return register
 
 
-def four_bits_from_bytes(g: Graph, constant: Constant, name: str) -> Tensor:
-    """A 4-bit tensor, stored as its bytes and widened to 8 bits."""
-    dtype, size = constant.type.dtype, constant.type.size
-    pairs = g.const(field_values(dtype, 0, 4)[byte_fields(4)], dtype.replace("4", "8"))
-    fields = g.Gather(pairs, g.cast(g.initializer(as_bytes(constant), f"{name}/bytes"), "int32"))
-    if size % 2:
-        fields = g.Slice(g.Reshape(fields, [-1]), [0], [size])
-    return g.Reshape(fields, constant.type.dims)
-
-
-@_before(21, "Add")
-def _add(g: Graph, node: Node, x: Tensor, y: Tensor) -> Tensor | None:
-    """Opset 14 allows bytes, but ONNX Runtime had no kernel for them in its day."""
-    if x.dtype != "uint8":
-        return None
-    return g.cast(g.Add(g.cast(x, "int32"), g.cast(y, "int32")), "uint8")
-
-
 @_before(20, "Gelu")
 def _gelu(g: Graph, node: Node, x: Tensor) -> Tensor:
     """Spelled as PyTorch exports it, which runtimes fuse."""
@@ -91,6 +70,12 @@ def _dequantize(g: Graph, node: Node, x: Tensor, scale: Tensor, zero: Tensor | N
     if scale.dtype == "fp32":
         return None
     return g.cast(g.DequantizeLinear(x, g.cast(scale, "fp32"), zero, **node.attributes), scale.dtype)
+
+
+@_before(18, "BitwiseOr")
+def _bitwise_or(g: Graph, node: Node, x: Tensor, y: Tensor) -> Tensor:
+    """Only bit planes are joined so, and they share no bit. ONNX Runtime could not add bytes in those days."""
+    return g.cast(g.Add(g.cast(x, "int32"), g.cast(y, "int32")), x.dtype)
 
 
 @_before(18, "Pad")

@@ -33,6 +33,12 @@ ENCODINGS = SCHEMES | {
     "vectors": _vectors,
     "column groups": _column_groups,
 }
+EXACT_MODES = {
+    "default": {},
+    "packed": {"weights": "packed"},
+    "ort": {"target": "ort"},
+    "packed ort": {"weights": "packed", "target": "ort"},
+}
 
 
 class Loaded:

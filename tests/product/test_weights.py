@@ -96,7 +96,7 @@ def test_neighbouring_weights_stay_within_the_pair_limit():
     assert 120 < np.abs(data[0:-1:2] + data[1::2]).max() <= integers.PAIR_LIMIT
 
 
-@pytest.mark.parametrize(("bits", "count", "index_tensors"), [(4, 5, 2), (8, 2, 1), (2, 8, 1), (4, 3, 3)])
+@pytest.mark.parametrize(("bits", "count", "index_tensors"), [(4, 5, 2), (8, 2, 2), (2, 8, 2), (2, 3, 0)])
 def test_large_palettes_of_one_shape_share_their_indices(tmp_path, bits, count, index_tensors):
     w = Writer(dtype="fp32")
     error, _, size = converted(w, tmp_path, *through(w, *(w.palette(SIDE, SIDE, bits=bits) for _ in range(count))))
@@ -106,7 +106,7 @@ def test_large_palettes_of_one_shape_share_their_indices(tmp_path, bits, count, 
     assert sum(list(tensor.dims) == [SIDE, SIDE] for tensor in stored) == index_tensors
 
 
-@pytest.mark.parametrize(("bits", "quick"), [(4, 1), (6, 1), (8, 0)])
+@pytest.mark.parametrize(("bits", "quick"), [(3, 1), (6, 1), (8, 0)])
 def test_a_table_is_repeated_only_for_rows_much_longer_than_it(tmp_path, bits, quick):
     w = Writer(dtype="fp32")
     error, counts, _ = converted(w, tmp_path, *through(w, w.palette(40, SIDE, bits=bits)))

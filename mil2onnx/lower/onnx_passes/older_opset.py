@@ -7,7 +7,8 @@ from ...errors import UnsupportedError
 from ...options import NEWEST_OPSET, Options
 from ..graph import Graph, Model, Node, Tensor
 from ..nodes import Lowered, subgraphs, walk
-from ..older_forms import FORMS, FOUR_BITS_SINCE, Need, four_bits_from_bytes, need_of
+from ..older_forms import FORMS, FOUR_BITS_SINCE, Need, need_of
+from ..weights.encodings import unpacked
 
 
 def run(lowered: Lowered, options: Options) -> None:
@@ -45,7 +46,7 @@ def _without_four_bits(lowered: Lowered) -> list[Node]:
     for name, constant in lowered.initializers.items():
         if constant.type.dtype in ("int4", "uint4"):
             g.model.scope = name
-            g.model.types[name] = four_bits_from_bytes(g, constant, name).dtype
+            g.model.types[name] = unpacked(g, constant, f"{name}/bytes").dtype
             g.nodes[-1].outputs = [name]
             del g.model.initializers[name]
     return g.nodes

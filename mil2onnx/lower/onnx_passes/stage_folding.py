@@ -13,21 +13,21 @@ from ...weights.shared_indices import SharedIndices
 from ..graph import Graph, Node, Tensor
 from ..nodes import Lowered, reads
 
-_LEAST_STAGED = 1 << 26  # stored elements in a model; below that the intermediates are a small part of any process
-_LEAST_WEIGHT = 1 << 16
+_LEAST_STAGED = 1 << 25  # stored bytes in a model; below that the intermediates are a small part of any process
+_LEAST_WEIGHT = 1 << 15  # bytes
 # Each stage's share of the weights. Later ones are smaller, as less room is left for their intermediates.
 _SHARES = (0.3, 0.22, 0.16, 0.12, 0.09, 0.06, 0.035, 0.015)
 LARGEST_SHARE = _SHARES[0]
 
 
 def is_staged(stored_bytes: int) -> bool:
-    return 2 * stored_bytes >= _LEAST_STAGED
+    return stored_bytes >= _LEAST_STAGED
 
 
 def run(lowered: Lowered, options: Options) -> None:
     expansions = _expansions(lowered)
     total = sum(size for _, size in expansions)
-    if not options.optimize or total < _LEAST_STAGED:
+    if not options.optimize or not is_staged(total):
         return
     g = Graph(lowered.model)
     g.model.scope = "stage"
@@ -60,8 +60,8 @@ def _expansions(lowered: Lowered) -> list[tuple[Node, int]]:
         fixed.update(node.outputs)
         read_by_constants.update(names)
         stored = lowered.initializers.get(names[0]) if node.op_type == "Cast" else None
-        if stored is not None and stored.type.size >= _LEAST_WEIGHT:
-            casts.append((node, stored.type.nbytes * 2))
+        if stored is not None and stored.type.nbytes >= _LEAST_WEIGHT:
+            casts.append((node, stored.type.nbytes))
     return [(node, size) for node, size in casts if node.outputs[0] in read_by_constants]
 
 
@@ -84,6 +84,4 @@ def _delay(g: Graph, cast: Node, lowered: Lowered, zero: Tensor) -> None:
     stored = lowered.initializers[cast.inputs[0]]
     g.model.scope = cast.inputs[0]
     tensor = Tensor(cast.inputs[0], stored.type.dtype)
-    # Reshape takes no 4-bit type. As bytes, such a weight is still a quarter of its size in fp32.
-    tensor = g.cast(tensor, tensor.dtype.replace("int4", "int8"))
     cast.inputs = [g.Reshape(tensor, g.Add(g.const(stored.type.dims, "int64"), zero)).name]

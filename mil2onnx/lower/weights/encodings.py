@@ -2,6 +2,9 @@
 
 ONNX Runtime folds those nodes at load, and keeps every intermediate until it has folded them all. So each
 encoding uses as few full-size steps as it can, and works in bytes until the last ones.
+
+Fields of less than a byte are stored as bytes, and looked up in a table: ONNX Runtime before 1.23 has no Cast from 4
+bits, and its WebGPU build for browsers has none from those, from 16-bit integers or from doubles.
 """
 
 import math
@@ -9,7 +12,7 @@ import math
 import numpy as np
 
 from ...mil.constants import Constant, Immediate
-from ...mil.types import BITS, NUMPY, TensorType, is_float
+from ...mil.types import BITS, NUMPY, TensorType
 from ...weights import algebra
 from ...weights.blocks import has_zero_points
 from ...weights.recipes import (
@@ -25,9 +28,9 @@ from ...weights.recipes import (
     Summed,
     Transposed,
 )
-from ...weights.shared_indices import WORD, SharedIndices
+from ...weights.shared_indices import SharedIndices
 from ...weights.storage import BitPlane, Positions, byte_fields
-from ..graph import ELEMENT_TYPES, Graph, Tensor, carrier
+from ..graph import Graph, Tensor, carrier
 from . import planes
 
 # Below this, the nodes that expand a constant take more room than they save.
@@ -35,6 +38,8 @@ _TINY = 64
 # A row this many times as long as its table makes that table cheap to repeat.
 _WIDE = 8
 SCATTER_ADDS_SINCE = 16  # the opset
+# Every platform has kernels for these. A constant of another type is stored in its carrier.
+_STORED_TYPES = "bool string fp16 fp32 int8 uint8 int32 uint32 int64 uint64".split()
 
 
 def encode(g: Graph, constant: Constant, name: str, dtype: str | None = None) -> Tensor:
@@ -63,7 +68,7 @@ def _with_fixed_shape(g: Graph, tensor: Tensor, shape: tuple[int, ...]) -> Tenso
 
 
 def _is_in_planes(g: Graph, constant: Constant) -> bool:
-    """ONNX's 4-bit tensors cannot be kept from folding: no op takes one together with a computed operand."""
+    """Whether it has small fields, stored in the layout that is quickest to take apart on each run."""
     whole = constant.source if isinstance(constant, RowRange) else constant
     is_stored = not algebra.parts(algebra.origin(whole))
     return g.model.expands_on_each_run and BITS[constant.type.dtype] < 8 and is_stored
@@ -91,7 +96,7 @@ def expand(g: Graph, constant: Constant, name: str) -> Tensor:
         case Product():
             return g.MatMul(encode(g, constant.left, name), encode(g, constant.right, name))
         case Transposed():
-            return g.Transpose(_at_least_bytes(g, expand(g, constant.source, name)), perm=constant.perm)
+            return g.Transpose(expand(g, constant.source, name), perm=constant.perm)
         case Reshaped() if algebra.parts(constant.source):
             return g.Reshape(expand(g, constant.source, name), constant.type.dims)
         case Selected():
@@ -113,46 +118,45 @@ def _stored_on_each_run(g: Graph, constant: Constant, name: str) -> Tensor:
 def _first_stored(g: Graph, constant: Constant, name: str) -> Tensor:
     """The initializer, in the shape in which it was first asked for."""
     dtype = constant.type.dtype
-    storable = constant if dtype in ELEMENT_TYPES else algebra.converted(constant, "fp32")
+    storable = constant if dtype in _STORED_TYPES else algebra.converted(constant, carrier(dtype))
     return g.once((algebra.origin(constant), dtype), lambda: g.initializer(storable, name))
 
 
 def stored(g: Graph, constant: Constant, name: str) -> Tensor:
     """One of the source's own tensors. However often it is used, and in whatever shape, the file has it once."""
-    dtype = constant.type.dtype
-    if dtype not in ELEMENT_TYPES and not is_float(dtype):
-        return _from_bit_planes(g, constant, name)
+    if 0 < BITS[constant.type.dtype] < 8:
+        return unpacked(g, constant, name)
     first = _first_stored(g, constant, name)
-    if first.shape == constant.type.shape:
-        return first
-    return g.Reshape(_at_least_bytes(g, first), constant.type.dims)
-
-
-def _at_least_bytes(g: Graph, x: Tensor) -> Tensor:
-    return g.cast(x, x.dtype.replace("4", "8")) if x.dtype in ("int4", "uint4") else x
+    return first if first.shape == constant.type.shape else g.Reshape(first, constant.type.dims)
 
 
 def as_bytes(constant: Constant, shape: tuple[int, ...] | None = None) -> Constant:
     return Reinterpreted(constant, TensorType("uint8", shape or (constant.type.nbytes,)))
 
 
-def _from_bit_planes(g: Graph, constant: Constant, name: str) -> Tensor:
-    """Unsigned fields of a width that ONNX has no type for, as uint8. Six bits are stored as four and two."""
-    bits, shape, size = BITS[constant.type.dtype], constant.type.dims, constant.type.size
-    total = None
-    for shift, width in planes.plane_widths(bits):
-        plane = constant if width == bits else BitPlane(constant, shift, width)
-        if width == 4:
-            fields = g.cast(g.initializer(plane, name), "uint8")
-        else:
-            packed = g.cast(stored(g, as_bytes(plane), name), "int32")
-            fields = g.Gather(g.const(byte_fields(width) << shift), packed)
-            if size * width % 8:
-                fields = g.Slice(g.Reshape(fields, [-1]), [0], [size])
-            fields = g.Reshape(fields, shape)
-        total = fields if total is None else g.Add(total, fields)
+def unpacked(g: Graph, constant: Constant, name: str) -> Tensor:
+    """Fields of less than a byte, each in a byte. Six bits are stored as four and two."""
+    dtype, total = constant.type.dtype, None
+    for shift, width in planes.plane_widths(BITS[dtype]):
+        plane = constant if width == BITS[dtype] else BitPlane(constant, shift, width)
+        by_byte = planes.field_values(dtype, shift, width)[byte_fields(width)]
+        part = _by_bytes(g, plane, g.const(by_byte, NUMPY[dtype].name), name)
+        total = part if total is None else g.BitwiseOr(total, part)
     assert total is not None
     return total
+
+
+def _by_bytes(g: Graph, fields: Constant, by_byte: Tensor, name: str) -> Tensor:
+    """What fields of 1, 2 or 4 bits stand for. `by_byte` has a row of that for each value of a byte."""
+    size = fields.type.size
+    values = g.Gather(by_byte, g.cast(stored(g, as_bytes(fields), name), "int32"))
+    if size * BITS[fields.type.dtype] % 8:
+        values = g.Slice(g.Reshape(values, [-1]), [0], [size])
+    return g.Reshape(values, fields.type.dims)
+
+
+def _fields_of_bytes(g: Graph, bits: int) -> Tensor:
+    return g.once(("fields", bits), lambda: g.cast(g.const(byte_fields(bits)), "int32"))
 
 
 def _tables_for_planes(g: Graph, palette: Palette, name: str) -> Tensor | None:
@@ -190,8 +194,13 @@ def _palette(g: Graph, palette: Palette, name: str) -> Tensor:
     has_row_groups = palette.vector == 1 and count == groups[0]
     if (tables := _tables_for_planes(g, palette, name)) is not None:
         return planes.looked_up(g, palette.indices, tables, f"{name}/indices")
+    bits = BITS[palette.indices.type.dtype]
     if palette.indices in g.model.plan.shared_indices:
         return _from_shared(g, table(palette.entries), *g.model.plan.shared_indices[palette.indices], name)
+    is_plain = palette.vector == count == 1 and palette.entries == 1 << bits
+    if is_plain and bits in (1, 2, 4) and not algebra.parts(algebra.origin(palette.indices)):
+        by_byte = g.Gather(table(palette.entries), _fields_of_bytes(g, bits))
+        return _by_bytes(g, palette.indices, by_byte, f"{name}/indices")
     indices = g.cast(expand(g, palette.indices, f"{name}/indices"), "int32")
     # GatherElements is several times as quick as Gather, but needs a copy of the table for each row.
     is_wide = len(shape) == 2 and shape[1] >= _WIDE * palette.entries and palette.type.size > algebra.SMALL
@@ -220,12 +229,9 @@ def _palette(g: Graph, palette: Palette, name: str) -> Tensor:
 
 
 def _from_shared(g: Graph, table: Tensor, shared: SharedIndices, place: int, name: str) -> Tensor:
-    def field_of_each_word() -> Tensor:
-        words = g.Range(*(g.const(n, "int32") for n in (0, 1 << WORD, 1)))
-        return g.Mod(g.Div(words, g.like(words, 1 << (shared.bits * place))), g.like(words, 1 << shared.bits))
-
-    words = g.once(shared, lambda: g.cast(g.initializer(shared, f"{name}/indices"), "int32"))
-    return g.Gather(g.Gather(table, g.once(("field", shared.bits, place), field_of_each_word)), words)
+    indices = g.once(shared, lambda: g.cast(g.initializer(shared, f"{name}/indices"), "int32"))
+    fields = g.once(("field", shared.bits, place), lambda: g.Gather(_fields_of_bytes(g, shared.bits), place, axis=1))
+    return g.Gather(g.Gather(table, fields), indices)
 
 
 def blocked_shapes(shape: tuple[int, ...], blocks: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -281,9 +287,10 @@ def dequantize_linear(g: Graph, affine: Affine, name: str) -> Tensor | None:
     # An initializer of the result's type, so that providers can fuse the node without folding anything first.
     scales = g.initializer(algebra.converted(scale, "fp32"), f"{name}/scale")
     zero = g.initializer(algebra.reshape(affine.offset, table), f"{name}/offset") if affine.offset else None
-    values = g.initializer(data, name) if isinstance(data, Transposed) else stored(g, data, name)
-    if zero is not None and zero.dtype != values.dtype:
-        zero = g.cast(zero, values.dtype)
+    if isinstance(data, Transposed) or BITS[data.type.dtype] == 4:
+        values = g.once((algebra.origin(data), data.type), lambda: g.initializer(data, name))
+    else:
+        values = stored(g, data, name)
     return g.DequantizeLinear(values, scales, zero, **attributes)
 
 
@@ -329,7 +336,7 @@ def _sparse(g: Graph, sparse: Sparse, name: str) -> Tensor:
         return _scatter(g, zeros(*sparse.type.dims), sparse, name)
     # Not NonZero: ONNX Runtime cannot foresee the size of its result, and so would run it on every prediction.
     sparse.check(sparse.count(size))
-    bits = g.once("bits", lambda: g.cast(g.const(byte_fields(1)), "int32"))
+    bits = _fields_of_bytes(g, 1)
     mask = g.cast(expand(g, as_bytes(sparse.mask), f"{name}/mask"), "int32")
     in_each_byte = g.Gather(g.ReduceSum(bits, [1], keepdims=1), mask)
     before = g.CumSum(in_each_byte, 0, exclusive=1)
