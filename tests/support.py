@@ -1,6 +1,7 @@
 """Small things that many tests use."""
 
 import collections
+import os
 import subprocess
 import textwrap
 from pathlib import Path
@@ -13,6 +14,8 @@ SHARED = ROOT.parent / "shared"
 SAMPLES = ROOT / "samples"
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real models in ../shared are not here")
+# Windows makes them only with a privilege, and Wine says that it has made one when it has not.
+needs_links = pytest.mark.skipif(os.name != "posix", reason="it needs symbolic links")
 
 
 def program_text(inputs, body, outputs, opset="ios18", attributes=""):
@@ -52,6 +55,12 @@ def printed(*command, cwd=None):
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def contents(folder, pattern="*"):
+    """The bytes of each file under a folder, by its path there."""
+    paths = (path for path in Path(folder).rglob(pattern) if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
 def node_counts(path):

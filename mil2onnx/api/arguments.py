@@ -25,8 +25,19 @@ def checked_tolerance(tolerance: float | None) -> float | None:
     return float(tolerance)
 
 
+def checked_path(path: PathLike) -> Path:
+    """Refuses what no system takes for a path."""
+    try:
+        is_valid = b"\0" not in os.fsencode(path)
+    except (TypeError, UnicodeError):
+        is_valid = False
+    if not is_valid:
+        raise UsageError(f"{path!r} cannot be the path of a file", hint="give a string or a Path without a null in it")
+    return Path(os.fsdecode(path))
+
+
 def optional_path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
+    return None if path is None else checked_path(path)
 
 
 def _parts(arrays: Arrays | None) -> Sequence[Mapping[str, Any] | PathLike]:

@@ -18,6 +18,7 @@ from ..runtime.providers import Provider
 from ..runtime.record import open_model
 from .arguments import Arrays, by_name, files_in
 from .examples import Example, examples
+from .reproducers import ReproducerFiles, with_reproducer
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,6 @@ class Check:
     against: Literal["coreml"] | None = None
     seed: int = 0
     tolerance: float | None = None
-    reproducer: Path | None = None  # where to save one
 
     def __post_init__(self) -> None:
         if self.against not in (None, "coreml"):
@@ -75,11 +75,10 @@ class Check:
         """Those that it reads."""
         return files_in(self.inputs) + files_in(self.expected)
 
-    def run(self, conversion: Conversion, model: Path) -> Verdict:
+    def run(self, conversion: Conversion, model: Path, reproducer: ReproducerFiles | None) -> Verdict:
         from ..report.wording import verdict_of
         from ..verification import CoreMLSource, policy, verify
         from ..verification.result import OpFailure
-        from .reproducers import with_reproducer
 
         if conversion.options.format == "genai":
             return self._run_genai(conversion, model)
@@ -103,7 +102,7 @@ class Check:
         )
         verdict = verdict_of(result)
         if isinstance(result.failure, OpFailure) and result.failure.reproducer:
-            return with_reproducer(verdict, result.failure.reproducer, self.reproducer)
+            return with_reproducer(verdict, result.failure.reproducer, reproducer)
         return verdict
 
     def _run_genai(self, conversion: Conversion, model: Path) -> Verdict:

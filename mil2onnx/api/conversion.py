@@ -9,6 +9,7 @@ from ..report.conversion import Report, verification_error
 from ..runtime import providers
 from .arguments import Arrays, PathLike, Shapes, checked_tolerance, optional_path
 from .checking import Check
+from .extras import Extras
 from .outputs import refuse_test_data
 from .planning import Job
 from .sources import Loader, source_path
@@ -107,12 +108,12 @@ def convert(
     progress = progress or silent
     tolerance = checked_tolerance(tolerance)
     runtime = providers.find(provider, provider_options)
-    check = Check(runtime, progress, inputs, expected, None, seed, tolerance, optional_path(reproducer))
+    check = Check(runtime, progress, inputs, expected, seed=seed, tolerance=tolerance)
     if not verify and any(value is not None for value in (expected, test_data, reproducer)):
         problem = "expected outputs, reproducers and test data need verification"
         raise UsageError(problem, hint="leave out `verify=False`")
-    test_data_folder, checkpoint = optional_path(test_data), optional_path(tokenizer)
-    writer = Writer(options, storage, check if verify else None, test_data_folder, progress, tolerance, checkpoint)
+    extras, checkpoint = Extras.of(test_data, reproducer), optional_path(tokenizer)
+    writer = Writer(options, storage, check if verify else None, extras, progress, tolerance, checkpoint)
     job = Job(Loader(weights_file, random_weights, progress), writer, function, shape)
 
     report = job.run(source_path(source), output)

@@ -9,7 +9,7 @@ from ..errors import UsageError
 from ..mil.types import Array
 from ..runtime.arrays import write_arrays
 from ..runtime.images import is_picture_name, save_picture
-from ..write.staging import write_whole
+from ..write.folder import OutputFolder
 from . import outputs
 from .examples import Example
 from .model import Model
@@ -27,11 +27,14 @@ class Destination:
     def __init__(self, name: str | None, model: Model, examples: Sequence[Example]) -> None:
         self._model, signature = model, model.signature
         self._is_series = examples[0].picture is not None
-        self._stems = outputs.distinct(example.picture.stem if example.picture else "outputs" for example in examples)
+        stems = (example.picture.stem if example.picture else "outputs" for example in examples)
+        self._stems = outputs.distinct(map(outputs.plain_name, stems))
         self._path = Path(name) if name else None
         self._is_folder = bool(name and outputs.is_folder(name, for_several=self._is_series))
         self._is_picture = bool(self._path and not self._is_folder and is_picture_name(self._path))
         self._collected: dict[str, Array] = {}
+        path = self._path or Path()
+        self._folder = OutputFolder(path) if self._is_folder else OutputFolder(path.parent, named=[path.name])
 
         # Only a picture that is asked for by name is made from an output that is merely shaped like one.
         self._shown = [port.name for port in picture_outputs(signature) if self._is_picture or port.feature.image]
@@ -54,6 +57,11 @@ class Destination:
         outputs.refuse_overwriting([*arrays, *pictures], inputs)
         for path in arrays:
             outputs.refuse_replacing_with_arrays(path)
+        names = [path.name for path in (*arrays, *pictures)]
+        for name, unique in zip(names, outputs.distinct(names), strict=True):
+            if name != unique:
+                raise UsageError(f"two of the results would be called {name}", hint="rename one of the pictures")
+        self._folder.check(names)
 
     def write(self, number: int, results: dict[str, Array], drawing: Any) -> list[Path]:
         """The results of one example, and for a detector its picture with the boxes. Returns the new files."""
@@ -61,19 +69,21 @@ class Destination:
         if files:
             pictures = [self._model.to_image(name, results[name]) for name in self._shown]
             for path, picture in zip(files, [*pictures, drawing], strict=False):
-                write_whole(path, functools.partial(save_picture, picture, suffix=path.suffix))
+                self._folder.write(path.name, functools.partial(save_picture, picture, suffix=path.suffix))
         arrays_path = self._arrays_path(number)
         if arrays_path is None:
             return files
         if self._is_series and not self._is_folder:
             self._collected |= {f"{self._stems[number]}/{name}": array for name, array in results.items()}
         else:
-            write_whole(arrays_path, functools.partial(write_arrays, arrays=results))
+            self._folder.write(arrays_path.name, functools.partial(write_arrays, arrays=results))
         return [arrays_path, *files]
 
     def finish(self) -> None:
         if self._path and self._collected:
-            write_whole(self._path, functools.partial(write_arrays, arrays=self._collected))
+            self._folder.write(self._path.name, functools.partial(write_arrays, arrays=self._collected))
+        if self._path:
+            self._folder.close()
 
     def _arrays_path(self, number: int) -> Path | None:
         if self._path is None or self._is_picture:

@@ -15,7 +15,7 @@ from ..report.repairs import repairs_json
 from ..report.summary import Summary, UnsupportedOp
 from ..runtime.record import KEY, model_files, open_model
 from ..runtime.sniff import is_onnx
-from .arguments import PathLike, Shapes
+from .arguments import PathLike, Shapes, checked_path
 from .memory import count_parameters, estimate_memory
 from .outputs import total_bytes
 
@@ -36,7 +36,7 @@ def inspect(
     Raises:
         Error: The file or an argument cannot be used.
     """
-    path = Path(path)
+    path = checked_path(path)
     if is_onnx(path):
         return _inspect_converted(path)
     sources = read.find_sources(path)

@@ -17,8 +17,8 @@ from ..runtime.providers import Provider
 from ..runtime.record import model_files, open_model
 from ..runtime.session import Session
 from ..runtime.sniff import is_onnx
-from ..write.staging import in_temporary_folder
-from .arguments import PathLike, Shapes
+from ..write.system import in_temporary_folder
+from .arguments import PathLike, Shapes, checked_path
 from .engines import ReferenceEngine, RuntimeEngine
 from .model import Model
 from .sources import Loader, already_converted
@@ -71,7 +71,7 @@ def load(
     Raises:
         Error: The file, the provider or an argument cannot be used.
     """
-    path = Path(path)
+    path = checked_path(path)
     options = Options(
         weights, precision, io, target, optimize, image_io, batch=batch, opset=opset, keep=kept_names(keep)
     )

@@ -1,19 +1,20 @@
 """Which files a command writes, and that none of them is something it reads."""
 
-import contextlib
-import filecmp
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..errors import Error, UsageError
+from ..errors import UsageError
 from ..options import Options
 from ..read.containers import files
 from ..runtime.arrays import is_npz
-from ..runtime.record import open_model
 from ..runtime.sniff import is_onnx
 from .arguments import PathLike
+
+_MOST_STEM_BYTES = 100  # a name has up to 255, for a model's stem, a function's, and the suffixes of its data
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)
 
 
 def is_folder(output: PathLike, *, for_several: bool) -> bool:
@@ -24,23 +25,31 @@ def is_folder(output: PathLike, *, for_several: bool) -> bool:
 
 def file_stem(name: str) -> str:
     """A name from a model, made safe as a file name on every system."""
-    return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "model"
+    safe = re.sub(r'[<>:"/\\|?*]', "_", plain_name(name))
+    stem = safe.encode()[:_MOST_STEM_BYTES].decode(errors="ignore").strip(". ") or "model"
+    return f"_{stem}" if _WINDOWS_DEVICE.match(stem) else stem
 
 
-def distinct(names: Iterable[str]) -> list[str]:
-    """With a number added to each repeat. Case does not count, as on macOS and Windows."""
-    by_folded: dict[str, str] = {}
+def plain_name(name: str) -> str:
+    """A file's name as a model or an .npz file can hold it: without control characters, or bytes that are not UTF-8."""
+    return re.sub("[\x00-\x1f\x7f\ud800-\udfff]", "_", name)
+
+
+def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """With a number added to each that is a repeat, or is taken. Names are compared as macOS compares them."""
+    used, result = set(map(_folded, taken)), []
     for name in names:
         unique, number = name, 1
-        while unique.casefold() in by_folded:
+        while _folded(unique) in used:
             number += 1
             unique = f"{name}_{number}"
-        by_folded[unique.casefold()] = unique
-    return list(by_folded.values())
+        used.add(_folded(unique))
+        result.append(unique)
+    return result
 
 
-def is_one_of(path: Path, others: Iterable[Path]) -> bool:
-    return os.path.exists(path) and any(os.path.exists(other) and path.samefile(other) for other in others)
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFD", name.casefold())
 
 
 def refuse_overwriting(targets: Iterable[Path], inputs: list[Path]) -> None:
@@ -69,15 +78,10 @@ def refuse_replacing_with_arrays(path: Path) -> None:
         raise _would_overwrite(path, "an .npz file")
 
 
-def refuse_replacing_side_files(model: Path, new_files: Iterable[Path]) -> None:
-    """Files beside a model are replaced only by their equals, or along with an earlier model of ours for genai."""
-    with contextlib.suppress(Error):
-        if open_model(model)[1].options.format == "genai":
-            return
-    for new in new_files:
-        old = model.parent / new.name
-        if old.exists() and not filecmp.cmp(old, new, shallow=False):
-            raise _would_overwrite(old, "from an earlier conversion")
+def refuse_replacing_with_program(path: Path) -> None:
+    head = _head(path)
+    if head and not files.is_program_text(head):
+        raise _would_overwrite(path, "MIL text")
 
 
 def refuse_test_data(test_data: PathLike | None, options: Options) -> None:

@@ -9,7 +9,7 @@ from ..errors import UsageError
 from ..mil.ir import Program
 from ..random_weights import fill_missing_weights
 from ..runtime.sniff import is_onnx
-from .arguments import PathLike
+from .arguments import PathLike, checked_path, optional_path
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,8 @@ class Loader:
     def load(self, path: Path, source: read.Source) -> Program:
         """`path` is what the caller knows the source by."""
         self.progress(f"reading {path.name}")
-        program = read.load(source, weights_file=self.weights_file, allow_missing_weights=self.random_weights)
+        weights_file = optional_path(self.weights_file or None)
+        program = read.load(source, weights_file=weights_file, allow_missing_weights=self.random_weights)
         fill_missing_weights(program)
         return program
 
@@ -33,9 +34,9 @@ class Loader:
 
 
 def source_path(source: PathLike) -> Path:
-    if is_onnx(Path(source)):
+    if is_onnx(checked_path(source)):
         raise UsageError(f"{source} is already an ONNX model", hint="give the Core ML model first, then the ONNX file")
-    return Path(source)
+    return checked_path(source)
 
 
 def already_converted(path: Path) -> UsageError:

@@ -1,9 +1,9 @@
 """`verify`."""
 
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal
 
 from .. import compiler
@@ -17,8 +17,9 @@ from ..runtime import providers
 from ..runtime.fingerprint import foreign_data
 from ..runtime.record import Record, model_files, open_model
 from . import outputs
-from .arguments import Arrays, PathLike, Shapes, checked_tolerance, optional_path
+from .arguments import Arrays, PathLike, Shapes, checked_path, checked_tolerance
 from .checking import Check, Conversion
+from .extras import Extras
 from .sources import Loader, source_path
 
 _SPLIT_ACTIVATIONS = (
@@ -72,24 +73,24 @@ def verify(
         Error: The source, the model or an argument cannot be used.
     """
     started = time.perf_counter()
-    source, model, progress = source_path(source), Path(model), progress or silent
-    model = model / MODEL if model.is_dir() else model
+    source, model, progress = source_path(source), checked_path(model), progress or silent
+    model = model / MODEL if os.path.isdir(model) else model
     tolerance = checked_tolerance(tolerance)
-    runtime = providers.find(provider, provider_options)
-    check = Check(runtime, progress, inputs, expected, against, seed, tolerance, optional_path(reproducer))
+    check = Check(providers.find(provider, provider_options), progress, inputs, expected, against, seed, tolerance)
     proto, record = open_model(model)
-    foreign = foreign_data(model, proto, record.data, read_all=True)
+    foreign = foreign_data(model, proto, record.data)
     program = Loader(weights_file, random_weights or record.random_weights, progress).load_only(source)
     conversion = Conversion(source, program, _select_as_recorded(program, record, function, shape), record.options)
 
     outputs.refuse_test_data(test_data, record.options)
-    verdict = check.run(conversion, model)
+    files, extras = model_files(model, proto), Extras.of(test_data, reproducer)
+    extras.check(program.files + check.files + files)
+    verdict = check.run(conversion, model, extras.reproducer)
     if foreign:  # even if the trials pass: they may not have read the bytes that differ
         summary = f"{model.name} cannot be trusted, as {foreign.message}. To mend it, {foreign.hint}."
         verdict = replace(verdict, verified=False, cause="model", summary=summary)
     if record.splits_activations:
         verdict = replace(verdict, notes=[*verdict.notes, _SPLIT_ACTIVATIONS])
-    files = model_files(model, proto)
     report = replace(
         conversion.report(model),
         verdict=verdict,
@@ -99,10 +100,7 @@ def verify(
         nodes=len(proto.graph.node),
         seconds=time.perf_counter() - started,
     )
-    if test_data is not None and verdict.verified:
-        from ..report.datasets import write_test_data
-
-        write_test_data(verdict, model, Path(test_data))
+    extras.write_test_data(report)
     return report
 
 

@@ -7,13 +7,17 @@ from pathlib import Path
 
 from .. import compiler
 from ..compiler import Progress, Storage
+from ..genai import TOKENIZER_FILES
 from ..mil.ir import Function, Program
 from ..options import Options
 from ..report.conversion import Report
 from ..report.footprint import notes
-from ..write.staging import staged
+from ..runtime.unchanged import unchanged_files
+from ..write.folder import OutputFolder
+from ..write.staging import Staged, staged
 from . import outputs
 from .checking import Check, Conversion
+from .extras import Extras
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,13 @@ class Plan:
     folder: Path
     functions: Mapping[str, Function]  # by file name
     data_name: str
+    is_named: bool = False  # whether the user gave the model's name
+    has_company: bool = False  # whether the command writes several models
+
+    def target(self) -> OutputFolder:
+        """As it is at this moment."""
+        named = self.functions if self.is_named else ()
+        return OutputFolder(self.folder, named=named, proven=unchanged_files(self.folder, self.functions))
 
 
 @dataclass(frozen=True)
@@ -32,28 +43,26 @@ class Writer:
     options: Options
     storage: Storage
     check: Check | None
-    test_data: Path | None
+    extras: Extras
     progress: Progress
     tolerance: float | None = None
     tokenizer: Path | None = None  # given for genai's format
 
     def write(self, plan: Plan, started: float) -> list[Report]:
         """A report for each file. The first one's time counts from `started`."""
-        folder, model_names = plan.folder, list(plan.functions)
+        folder, models = plan.folder, list(plan.functions)
         inputs = plan.program.files + (self.check.files if self.check else [])
-        outputs.refuse_overwriting((folder / name for name in model_names), inputs)
-        for name in model_names:
+        outputs.refuse_overwriting((folder / name for name in models), inputs)
+        for name in models:
             outputs.refuse_replacing_with_model(folder / name)
-        self._check_test_data_folders(model_names)
+            self._extras(plan, name).check(inputs)
         with staged(folder, plan.data_name, self._say_waiting) as stage:
-            written = self._write_files(plan, stage.folder, stage.free_data_name(model_names))
-            companions = [*written.data, *written.side_files]
-            outputs.refuse_overwriting((folder / name for name in companions), inputs)
-            if written.side_files:
-                new_files = [stage.folder / name for name in written.side_files]
-                outputs.refuse_replacing_side_files(folder / model_names[0], new_files)
+            target = plan.target()
+            written = self._write_files(plan, stage.folder, stage.free_data_name(target, models))
+            files = Staged(models, written.data, written.side_files, self._obsolete(written))
+            stage.check(target, files)
             reports = []
-            for name in model_names:
+            for name in models:
                 report = self._verified_report(plan, name, stage.folder, written)
                 finished = time.perf_counter()
                 reports.append(replace(report, seconds=finished - started))
@@ -61,11 +70,18 @@ class Writer:
             if any(report.verified is False for report in reports):
                 return reports
             self.progress("putting the files in place")
-            stage.commit(model_names, companions, keep=lambda path: outputs.is_one_of(path, inputs))
+            stage.commit(plan.target(), files)  # anew, as verification can take minutes
 
-        other_files = [str(folder / name) for name in companions]
-        self._write_test_data(reports)
+        for name, report in zip(models, reports, strict=True):
+            self._extras(plan, name).write_test_data(report)
+        other_files = [str(folder / name) for name in (*written.data, *written.side_files)]
         return [replace(report, files=[report.model, *other_files]) for report in reports]
+
+    def _extras(self, plan: Plan, name: str) -> Extras:
+        return self.extras.of_model(Path(name).stem) if plan.has_company else self.extras
+
+    def _obsolete(self, written: compiler.Written) -> list[str]:
+        return [name for name in TOKENIZER_FILES if name not in written.side_files] if self.tokenizer else []
 
     def _write_files(self, plan: Plan, folder: Path, data_name: str) -> compiler.Written:
         settings = (self.options, folder, data_name, self.storage, self.progress, self.tolerance)
@@ -83,37 +99,21 @@ class Writer:
         conversion = Conversion(plan.source, plan.program, plan.functions[name], self.options)
         model, verdict = plan.folder / name, None
         if self.check:
-            verdict = self.check.run(conversion, stage_folder / name)
+            verdict = self.check.run(conversion, stage_folder / name, self._extras(plan, name).reproducer)
         return replace(
             conversion.report(model),
             signature=written.records[name].signature,
             nodes=written.nodes[name],
             model_bytes=outputs.total_bytes(stage_folder / file for file in (name, *written.data)),
             memory=written.footprints[name].memory,
-            notes=notes(written.footprints[name], self.options),
+            notes=notes(written.footprints[name], self.options) + _data_notes(plan, written),
             verdict=verdict,
             tolerance=self.tolerance,
         )
 
-    def _check_test_data_folders(self, model_names: list[str]) -> None:
-        if self.test_data is None:
-            return
-        from ..report.datasets import check_test_data_folder
 
-        for folder in _test_data_folders(self.test_data, model_names):
-            check_test_data_folder(folder)
-
-    def _write_test_data(self, reports: list[Report]) -> None:
-        if self.test_data is None:
-            return
-        from ..report.datasets import write_test_data
-
-        folders = _test_data_folders(self.test_data, [report.model for report in reports])
-        for report, folder in zip(reports, folders, strict=True):
-            if report.verdict:
-                write_test_data(report.verdict, Path(report.model), folder)
-
-
-def _test_data_folders(top: Path, models: list[str]) -> list[Path]:
-    """Each of several functions gets a folder of its own."""
-    return [top] if len(models) == 1 else [top / Path(model).stem for model in models]
+def _data_notes(plan: Plan, written: compiler.Written) -> list[str]:
+    if not written.data or written.data[0] == plan.data_name:
+        return []
+    why = "another model needs the file of the usual name, or it is not known to be an unchanged output"
+    return [f"the data is in {written.data[0]}: {why}"]

@@ -1,5 +1,8 @@
 """What each command does with its arguments."""
 
+import contextlib
+import functools
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +16,7 @@ from ..report.running import ProvidersReport
 from ..report.summary import summary_text
 from ..runtime.plugins import devices, plugins
 from ..runtime.providers import installed
-from ..write.staging import write_whole
+from ..write.folder import OutputFolder
 from .flags import as_flags
 
 
@@ -71,18 +74,16 @@ def _check_page(page: str | None, model: str) -> None:
     if not page:
         return
     path = Path(page)
-    is_other_file = path.exists() and path.suffix.lower() not in (".html", ".htm")
-    if is_other_file or path.resolve() == Path(model).resolve():
+    is_other_file = os.path.exists(path) and path.suffix.lower() not in (".html", ".htm")
+    if is_other_file or os.path.realpath(path) == os.path.realpath(model):
         raise UsageError(f"the report would overwrite {page}", hint="give --report a name that ends in .html")
 
 
 def _reported(report: Report, page: str | None, problem: str = "") -> Outcome:
     report = _with_flags(report)
-    if page is not None:
-        models = report.models or [report]
-        for model in models:
-            path = Path(page) if len(models) == 1 else Path(page).with_suffix(f".{Path(model.model).stem}.html")
-            _write_page(model, path)
+    if page:
+        _check_page(page, report.model)  # the conversion may have written a file of that name
+        _write_pages(report.models or [report], Path(page))
     status = VerificationError.exit_code if report.verified is False else 0
     return Outcome(str(report), report.to_json(), status, as_flags(problem))
 
@@ -97,6 +98,10 @@ def _with_flags(report: Report) -> Report:
     )
 
 
-def _write_page(report: Report, path: Path) -> None:
-    page = html_report(report.to_json())
-    write_whole(path, lambda partial: partial.write_text(page, "utf-8", "backslashreplace"))
+def _write_pages(reports: list[Report], path: Path) -> None:
+    """Each of several has its model's name before the suffix."""
+    with contextlib.closing(OutputFolder(path.parent, named=[path.name])) as folder:
+        for report in reports:
+            name = path.name if len(reports) == 1 else f"{path.stem}.{Path(report.model).stem}.html"
+            page = html_report(report.to_json()).encode(errors="backslashreplace")
+            folder.write(name, functools.partial(Path.write_bytes, data=page))

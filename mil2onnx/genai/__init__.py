@@ -6,3 +6,13 @@ kernels. The rest of the source stays as it is, so its norms, biases and angles 
 """
 
 MODEL, CONFIG = "model.onnx", "genai_config.json"
+# Those of a checkpoint that go into the folder. The first two are needed.
+TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    "tokenizer.model",
+)

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..checksum import Span, checksum, chunks
 from ..errors import InvalidModelError
 
 if TYPE_CHECKING:
     import onnx
 
-_SAMPLES, _SAMPLE_BYTES = 4, 256  # of each tensor
-_READ_WHOLE = 32 << 20  # bytes of data, up to which even a quick check reads all
-_CHUNK = 4 << 20
 _HINT = "put the model's own data file back beside it, or convert it again"
 
 
@@ -34,8 +31,7 @@ class Fingerprint:
     """CRC-32 checksums of one model's external tensors. The names of the files play no part."""
 
     layout: int  # of the tensors' names, offsets and lengths
-    sample: int  # of a few short runs of each tensor
-    whole: int
+    whole: int  # of their bytes
 
 
 def extents(model: onnx.ModelProto) -> list[Extent]:
@@ -58,12 +54,10 @@ def take_fingerprint(model: onnx.ModelProto, folder: Path) -> Fingerprint | None
     stored = extents(model)
     if not stored:
         return None
-    return Fingerprint(_layout(stored), _checksum(folder, _samples(stored)), _checksum(folder, _chunks(stored)))
+    return Fingerprint(_layout(stored), _checksum(folder, stored))
 
 
-def foreign_data(
-    path: Path, model: onnx.ModelProto, fingerprint: Fingerprint | None, *, read_all: bool = False
-) -> InvalidModelError | None:
+def foreign_data(path: Path, model: onnx.ModelProto, fingerprint: Fingerprint | None) -> InvalidModelError | None:
     """The refusal, if the data beside a model is not what was written with it. Missing data raises one at once."""
     stored = extents(model)
     try:
@@ -71,10 +65,7 @@ def foreign_data(
         # Another layout means that some other tool has saved the model since, with data of its own.
         if fingerprint is None or fingerprint.layout != _layout(stored):
             return None
-        if read_all or sum(extent.length for extent in stored) <= _READ_WHOLE:
-            is_own = _checksum(path.parent, _chunks(stored)) == fingerprint.whole
-        else:
-            is_own = _checksum(path.parent, _samples(stored)) == fingerprint.sample
+        is_own = _checksum(path.parent, stored) == fingerprint.whole
     except OSError as error:
         problem = f"cannot read its data file {error.filename}: {error.strerror}"
         raise InvalidModelError(problem, where=str(path), hint=_HINT) from error
@@ -100,25 +91,26 @@ def _layout(stored: list[Extent]) -> int:
     return zlib.crc32("".join(f"{extent.tensor} {extent.offset} {extent.length}\n" for extent in stored).encode())
 
 
-def _samples(stored: list[Extent]) -> Iterator[Extent]:
-    for extent in stored:
-        length = min(_SAMPLE_BYTES, extent.length)
-        for index in range(_SAMPLES):
-            start = (extent.length - length) * index // (_SAMPLES - 1)
-            yield extent._replace(offset=extent.offset + start, length=length)
+def _checksum(folder: Path, stored: list[Extent]) -> int:
+    return checksum(Span(folder / extent.file, extent.offset, extent.length) for extent in stored)
 
 
-def _chunks(stored: list[Extent]) -> Iterator[Extent]:
-    for extent in stored:
-        for start in range(0, extent.length, _CHUNK):
-            yield extent._replace(offset=extent.offset + start, length=min(_CHUNK, extent.length - start))
+def proven_extents(path: Path, model: onnx.ModelProto, fingerprint: Fingerprint | None) -> list[Extent]:
+    """All the model's extents if they are sure to hold what was written, and otherwise none."""
+    stored = extents(model)
+    try:
+        _check_sizes(path, stored)
+        is_proven = fingerprint == take_fingerprint(model, path.parent)
+    except (OSError, InvalidModelError):
+        return []
+    return stored if is_proven else []
 
 
-def _checksum(folder: Path, runs: Iterator[Extent]) -> int:
-    checksum = 0
-    for name, runs_in_file in itertools.groupby(runs, lambda run: run.file):
-        with (folder / name).open("rb") as file:
-            for run in runs_in_file:
-                file.seek(run.offset)
-                checksum = zlib.crc32(file.read(run.length), checksum)
-    return checksum
+def holds_only(path: Path, stored: Iterable[Extent]) -> bool:
+    """Whether a data file has nothing but these extents, and the zeros that align them."""
+    end = 0
+    for offset, length in sorted({(extent.offset, extent.length) for extent in stored}):
+        if any(chunk.strip(b"\0") for chunk in chunks(Span(path, end, offset - end))):
+            return False
+        end = offset + length
+    return end == path.stat().st_size

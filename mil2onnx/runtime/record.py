@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
     import onnx
 
 KEY = "mil2onnx"
-FORMAT = 2
+FORMAT = 3
+# The record's first key: the CRC-32 of the model's file, with zeros in place of these eight digits.
+_SEAL = '{"checksum": "%08x"'
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,11 @@ class Record:
     data: Fingerprint | None = None  # of the external tensors
     tolerance: float | None = None  # the user's own limit for an output
     in_place: tuple[str, ...] = ()  # the states whose input and output may share a buffer
-    splits_activations: bool = False
+    splits_activations: bool = False  # only in format 2
     # Those of `transposed` that are then reshaped, with the shape before and after. The source may declare less.
     reshaped: Mapping[str, tuple[Shape, Shape]] = field(default_factory=dict)
     format: int = FORMAT
+    checksum: int | None = None  # of the model's file, in a record that was read
 
     @property
     def can_bind_buffers(self) -> bool:
@@ -55,8 +59,9 @@ class Record:
 
 
 def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
-    """Put the record, and what the source says about itself, into the model's metadata."""
+    """Put the record, and what the source says about itself, into the model's metadata. Nothing may change after."""
     ours = {
+        "checksum": 8 * "0",
         "format": FORMAT,
         "function": record.function,
         "options": asdict(record.options),
@@ -65,7 +70,6 @@ def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
         "transposed": {tensor: [origin.name, origin.order] for tensor, origin in record.transposed.items()},
         "reshaped": record.reshaped,
         "in_place": record.in_place,
-        "splits_activations": record.splits_activations,
         "repairs": [asdict(repair) for repair in record.repairs],
         "data": record.data and asdict(record.data),
         "tolerance": record.tolerance,
@@ -79,6 +83,17 @@ def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
     model.doc_string = metadata.description
     for key, value in properties.items():
         model.metadata_props.add(key=key, value=value)
+    (entry,) = (entry for entry in model.metadata_props if entry.key == KEY)
+    checksum = zlib.crc32(model.SerializeToString(deterministic=True))
+    entry.value = entry.value.replace(_SEAL % 0, _SEAL % checksum, 1)
+
+
+def is_as_written(path: Path, record: Record) -> bool:
+    """Whether the model's own file is sure to be unchanged. Formats 1 and 2 cannot tell."""
+    if record.checksum is None:
+        return False
+    before, _, after = path.read_bytes().rpartition((_SEAL % record.checksum).encode())
+    return zlib.crc32(before + (_SEAL % 0).encode() + after) == record.checksum
 
 
 def open_model(path: Path) -> tuple[onnx.ModelProto, Record]:
@@ -97,7 +112,7 @@ def open_model(path: Path) -> tuple[onnx.ModelProto, Record]:
     text = next((entry.value for entry in model.metadata_props if entry.key == KEY), None)
     try:
         record = _from_graph(model.graph) if text is None else _from_json(text, path)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         problem = f"cannot read the model's signature ({error!r})"
         raise InvalidModelError(problem, where=str(path), hint="convert it again") from error
     return model, record
@@ -112,7 +127,7 @@ def _from_json(text: str, path: Path) -> Record:
     options = replace(options, keep=kept_names(options.keep))
     transposed = {tensor: Origin(name, tuple(order)) for tensor, (name, order) in data.get("transposed", {}).items()}
     repairs = tuple(Repair(entry["kind"], entry["name"], entry["where"]) for entry in data.get("repairs", ()))
-    fingerprint = Fingerprint(**data["data"]) if data.get("data") else None
+    fingerprint = Fingerprint(data["data"]["layout"], data["data"]["whole"]) if data.get("data") else None
     tolerance = data.get("tolerance")
     if tolerance is not None and not 0 < tolerance < math.inf:
         raise ValueError(f"a tolerance of {tolerance}")
@@ -129,6 +144,7 @@ def _from_json(text: str, path: Path) -> Record:
         splits_activations=bool(data.get("splits_activations")),
         reshaped={tensor: (tuple(old), tuple(new)) for tensor, (old, new) in data.get("reshaped", {}).items()},
         format=data["format"],
+        checksum=int(data["checksum"], 16) if "checksum" in data else None,
     )
 
 

@@ -1,5 +1,6 @@
 """Tells an ONNX model from a source by its first fields, without importing onnx."""
 
+import os
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,6 +12,8 @@ _MOST_FIELDS = 8
 
 
 def is_onnx(path: Path) -> bool:
+    if not os.path.isfile(path):  # a pipe would block
+        return False
     try:
         with path.open("rb") as file:
             return _has_graph(file)

@@ -1,6 +1,7 @@
 """Which data files the models in a folder use."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 # An ONNX model starts with its IR version. This keeps data files and most others from being read whole.
@@ -26,7 +27,7 @@ def data_locations(path: Path) -> set[str]:
     return {os.path.normpath(entry.value) for entry in entries if entry.key == "location"}
 
 
-def data_of_other_models(folder: Path, models: list[str]) -> set[str]:
+def data_of_other_models(folder: Path, models: Collection[str]) -> set[str]:
     """The data files of the models there, other than `models` and links to them."""
     replaced = {folder.resolve() / name for name in models}
     others = (

@@ -6,104 +6,116 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import UsageError
+from .folder import OutputFolder
 from .neighbours import data_locations, data_of_other_models
+from .switch import settle, switch
+from .system import link_or_copy, locked, reporting_os_errors, sync
 
 # A random suffix marks the second name that a data file has while it replaces another.
-_INTERIM_SUFFIX = r"\.[0-9a-f]{32}"
+_INTERIM_SUFFIX = r"(\.[0-9a-f]{32})?"
 _PART_SUFFIX = r"(\.\d+)?"
 
 
-@contextlib.contextmanager
-def _locked(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
-    """The system releases this lock when its process dies, so a killed conversion never blocks the next."""
-    from filelock import FileLock, Timeout
+@dataclass(frozen=True)
+class Staged:
+    """The names of the files that one conversion has written."""
 
-    lock = FileLock(path)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        on_wait()
-        lock.acquire()
-    try:
-        yield
-    finally:
-        # Removing the file is safe only while the lock is held: a waiter that then locks the removed file notices,
-        # and starts again. Windows refuses, and there filelock removes it on release.
-        with contextlib.suppress(OSError):
-            path.unlink()
-        lock.release()
+    models: Sequence[str]
+    data: Sequence[str]
+    side_files: Sequence[str] = ()  # what a format needs beside the model; nothing loads it without the last
+    obsolete: Sequence[str] = ()  # what that format would also read, and so must not stay from an earlier conversion
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.models, *self.data, *self.side_files]
 
 
 class StagingFolder:
     """A hidden folder beside the target, where models are written and verified under their final names."""
 
     def __init__(self, target: Path, data_name: str) -> None:
-        self.target, self.data_name = target, data_name
+        self.data_name = data_name
         self.folder = target / f".{data_name}.partial"
+        self.switching = target / f".{data_name}.switch"
 
-    def free_data_name(self, models: list[str]) -> str:
-        """The data's name, with `-2` or a later number added if a model other than these needs such files."""
-        needed = self._needed_by_others(models)
+    def free_data_name(self, target: OutputFolder, models: Sequence[str]) -> str:
+        """The data's name, with `-2` or a later number added if there are such files that must stay."""
+        staying = self._data_in(target.path) - self._replaceable_data(target, models)
         names = itertools.chain([self.data_name], (f"{self.data_name}-{number}" for number in itertools.count(2)))
 
         def is_free(name: str) -> bool:
-            return not any(re.fullmatch(re.escape(name) + _PART_SUFFIX, file, re.IGNORECASE) for file in needed)
+            return not any(re.fullmatch(re.escape(name) + _PART_SUFFIX, file, re.IGNORECASE) for file in staying)
 
         return next(filter(is_free, names))
 
-    def _needed_by_others(self, models: list[str]) -> set[str]:
-        return data_of_other_models(self.target, models) if self._data_in_target() else set()
+    def check(self, target: OutputFolder, files: Staged) -> None:
+        """Refuses if the target has a file in the way that may not be replaced."""
+        target.check(self._changing(target, files))
 
-    def commit(self, models: list[str], data: list[str], keep: Callable[[Path], bool]) -> None:
-        """Move the staged files into place, and remove the data that the replaced models used, unless `keep` it."""
-        for name in models + data:
-            with (self.folder / name).open("rb+") as file:
-                os.fsync(file.fileno())
-        data_of_old_models = {name for model in models for name in data_locations(self.target / model)}
-        old_data = self._data_in_target()
-        interim_data: set[str] = set()
-        if data_of_old_models and old_data.intersection(data):
-            interim_data = self._install_interim(models, data)
-        for name in data + models:
-            os.replace(self.folder / name, self.target / name)
-        left_by_killed_runs = {name for name in old_data if re.search(f"{_INTERIM_SUFFIX}$", name)}
-        unused = (old_data & data_of_old_models) | left_by_killed_runs | interim_data
-        unused -= set(data)
-        if unused:
-            unused -= self._needed_by_others(models)
-        for name in unused:
-            if not keep(self.target / name):
-                with contextlib.suppress(OSError):
-                    (self.target / name).unlink()
+    def commit(self, target: OutputFolder, files: Staged) -> None:
+        """Move the staged files into place, and remove the data that no model needs any more."""
+        changing = self._changing(target, files)
+        target.check(changing)
+        new = {name: self.folder / name for name in changing if name in files.names}
+        for file in new.values():
+            sync(file)
+        old_data = self._replaceable_data(target, files.models)
+        # Once its model is replaced, only the ledger shows that old data is ours.
+        target.ledger.add({name: target.path / name for name in old_data})
+        interim_data: list[str] = []
+        is_in_use = any(data_locations(target.path / model) & new.keys() for model in files.models)
+        if is_in_use and not files.side_files:
+            interim_data = self._install_interim(target, files)
+            new |= {name: self.folder / name for name in files.models}
+        with target.ledger.adding(new):
+            if files.side_files:
+                switch(self.switching, self.folder, changing, key=files.side_files[-1])
+            else:
+                for name in filter(new.__contains__, [*files.data, *files.models]):
+                    os.replace(self.folder / name, target.path / name)
+        for name in old_data.union(interim_data).difference(files.data):
+            with contextlib.suppress(OSError):  # Windows keeps a file that is open
+                (target.path / name).unlink()
+        target.ledger.tidy(forget={*files.models, *files.data})  # their records speak for them
 
-    def _data_in_target(self) -> set[str]:
+    def _changing(self, target: OutputFolder, files: Staged) -> list[str]:
+        differing = [name for name in files.names if not target.has_copy(name, self.folder / name)]
+        return differing + [name for name in files.obsolete if os.path.lexists(target.path / name)]
+
+    def _replaceable_data(self, target: OutputFolder, models: Sequence[str]) -> set[str]:
+        """Of the files that are named like this conversion's data, those of ours that no other model needs."""
+        ours = set(filter(target.is_ours, self._data_in(target.path)))
+        if not ours:
+            return ours
+        needed = {name.casefold() for name in data_of_other_models(target.path, models)}
+        return {name for name in ours if name.casefold() not in needed}
+
+    def _data_in(self, folder: Path) -> set[str]:
         """The files there that are named like this conversion's data, with any of the suffixes that it can get."""
-        pattern = re.compile(rf"{re.escape(self.data_name)}(-\d+)?{_PART_SUFFIX}({_INTERIM_SUFFIX})?", re.IGNORECASE)
-        return {path.name for path in self.target.iterdir() if pattern.fullmatch(path.name)}
+        pattern = re.compile(rf"{re.escape(self.data_name)}(-\d+)?{_PART_SUFFIX}{_INTERIM_SUFFIX}", re.IGNORECASE)
+        return {path.name for path in folder.iterdir() if pattern.fullmatch(path.name)}
 
-    def _install_interim(self, models: list[str], data: list[str]) -> set[str]:
+    def _install_interim(self, target: OutputFolder, files: Staged) -> list[str]:
         """Put the new models in place, pointing at second names for the new data. Returns those names.
 
         A model and its data cannot be replaced at the same instant. After this step no model uses the real names.
         """
-        interim_names = {name: f"{name}.{uuid.uuid4().hex}" for name in data}
-        for name, interim_name in interim_names.items():
-            _link_or_copy(self.folder / name, self.target / interim_name)
-        for name in models:
-            _copy_with_locations(self.folder / name, self.folder / "interim", interim_names)
-            os.replace(self.folder / "interim", self.target / name)
-        return set(interim_names.values())
-
-
-def _link_or_copy(source: Path, destination: Path) -> None:
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copyfile(source, destination)
+        interim = self.folder / uuid.uuid4().hex
+        interim.mkdir()
+        second_names = {name: f"{name}.{interim.name}" for name in files.data}
+        for name, second_name in second_names.items():
+            link_or_copy(self.folder / name, interim / second_name)
+        for name in files.models:
+            _copy_with_locations(self.folder / name, interim / name, second_names)
+        names = [*second_names.values(), *files.models]
+        with target.ledger.adding({name: interim / name for name in names}):
+            for name in names:
+                os.replace(interim / name, target.path / name)
+        return list(second_names.values())
 
 
 def _copy_with_locations(source: Path, destination: Path, locations: dict[str, str]) -> None:
@@ -115,56 +127,22 @@ def _copy_with_locations(source: Path, destination: Path, locations: dict[str, s
         for entry in tensor.external_data:
             if entry.key == "location":
                 entry.value = locations[entry.value]
-    with destination.open("wb") as file:
-        file.write(model.SerializeToString())
-        file.flush()
-        os.fsync(file.fileno())
-
-
-@contextlib.contextmanager
-def _reporting_os_errors(target: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(
-            f"cannot write {error.filename or target}: {error.strerror or error}",
-            hint="check the free space and your permissions there; no earlier output was damaged",
-        ) from error
+    destination.write_bytes(model.SerializeToString())
+    sync(destination)
 
 
 @contextlib.contextmanager
 def staged(target: Path, data_name: str, on_wait: Callable[[], None]) -> Iterator[StagingFolder]:
     """Whatever is not committed is removed. If another conversion has the name, this calls `on_wait` and waits."""
     staging = StagingFolder(target, data_name)
-    with _reporting_os_errors(target):
+    with reporting_os_errors(target):
         target.mkdir(parents=True, exist_ok=True)
-        with _locked(target / f".{data_name}.lock", on_wait):
-            shutil.rmtree(staging.folder, ignore_errors=True)  # left by a conversion that was killed
+        with locked(target / f".{data_name}.lock", on_wait):
+            # A conversion that was killed leaves both.
+            shutil.rmtree(staging.folder, ignore_errors=True)
+            settle(staging.switching)
             try:
                 staging.folder.mkdir()
                 yield staging
             finally:
                 shutil.rmtree(staging.folder, ignore_errors=True)
-
-
-@contextlib.contextmanager
-def in_temporary_folder() -> Iterator[None]:
-    """Explains a failure to write there."""
-    try:
-        yield
-    except OSError as error:
-        problem = f"cannot write to the temporary folder: {error.strerror or error}"
-        raise UsageError(problem, hint="free some space, or set TMPDIR to a folder with more room") from error
-
-
-def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Write one file under another name, then rename it."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    with _reporting_os_errors(path):
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write(partial)
-            os.replace(partial, path)
-        finally:
-            with contextlib.suppress(OSError):
-                partial.unlink()

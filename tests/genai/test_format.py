@@ -51,7 +51,7 @@ def test_the_folder(tmp_path, tokenizer):
     (tokenizer / "generation_config.json").write_text(json.dumps({"eos_token_id": [5, 1]}))
     report = _convert(Llama(), tmp_path, tokenizer)
     names = {"model.onnx", "genai_config.json", "tokenizer.json", "tokenizer_config.json"}
-    assert {path.name for path in (tmp_path / "out").iterdir()} == names
+    assert {path.name for path in (tmp_path / "out").glob("[!.]*")} == names
     assert sorted(report.files) == sorted(str(tmp_path / "out" / name) for name in names)
     model = json.loads((tmp_path / "out" / "genai_config.json").read_text())["model"]
     assert [model[f"{role}_token_id"] for role in ("bos", "eos", "pad")] == [0, [5, 1], 5]

@@ -12,7 +12,7 @@ LAYERS = [
     "errors version",
     "options",
     "mil",
-    "blob",
+    "blob checksum",
     "read random_weights reference weights write runtime",
     "adapt passes lower",
     "batching",

@@ -20,14 +20,14 @@ from samples.writer import Writer
 OPTIONS = {"verify": False, "split_data": 70_000}
 # Converts, and dies at the nth time that it touches a file in the output's folder.
 DYING = f"""
-import os, signal, sys, mil2onnx
+import os, sys, mil2onnx
 source, out, left = sys.argv[1], sys.argv[2], int(sys.argv[3])
 def count(event, arguments):
     global left
     if arguments and os.path.dirname(out) in str(arguments[0]):
         left -= 1
         if left == 0:
-            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+            os._exit(9)
 sys.addaudithook(count)
 mil2onnx.convert(source, out, **{OPTIONS})
 print(-left)

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,9 @@ import onnxruntime
 import pytest
 
 import mil2onnx
-from mil2onnx.runtime import fingerprint
+from mil2onnx import checksum
 from samples.writer import Writer
-from tests.support import SAMPLES
+from tests.support import SAMPLES, contents, needs_links
 
 X = {"x": np.linspace(-1, 1, 128, dtype=np.float32)[None]}
 EXTERNAL = ("--no-verify", "--split-data", "1GB")
@@ -47,10 +48,6 @@ def assert_gives(path, want):
     np.testing.assert_allclose(mil2onnx.load(path).predict(X)["y"], want, atol=1e-5)
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
 @pytest.mark.parametrize("order", [1, -1], ids=["folder first", "file first"])
 def test_data_that_another_model_needs_is_not_replaced(run, chat, order):
     source, wants = chat
@@ -72,6 +69,7 @@ def test_a_copy_of_a_model_keeps_its_data(run, storage):
     assert_gives("m.onnx", new_want)
 
 
+@needs_links
 def test_a_link_to_the_output_is_no_other_model(run):
     source, _ = saved_layer("source", 0)
     run("convert", source, "out/m.onnx", *EXTERNAL)
@@ -81,9 +79,7 @@ def test_a_link_to_the_output_is_no_other_model(run):
     assert contents("out") == before
 
 
-@pytest.mark.parametrize("read_whole", [0, 1 << 30], ids=["large", "small"])
-def test_another_models_data_is_noticed(run, refused, monkeypatch, read_whole):
-    monkeypatch.setattr(fingerprint, "_READ_WHOLE", read_whole)
+def test_another_models_data_is_noticed(run, refused):
     for seed, name in enumerate("ab"):
         run("convert", saved_layer(name, seed)[0], f"{name}.onnx", *EXTERNAL)
     mil2onnx.load("a.onnx")
@@ -95,15 +91,23 @@ def test_another_models_data_is_noticed(run, refused, monkeypatch, read_whole):
     assert (status, json.loads(out)["verified"]) == (1, False) and "not this model's own" in err
 
 
-def test_verify_notices_one_bit_that_changes_no_answer(run, monkeypatch):
-    monkeypatch.setattr(fingerprint, "_READ_WHOLE", 0)
-    source, want = saved_layer("source", 0)
+def test_one_changed_bit_is_noticed(run, refused):
+    source, _ = saved_layer("source", 0)
     run("convert", source, "m.onnx", *EXTERNAL)
     data = bytearray(Path("m.onnx.data").read_bytes())
     data[1000] ^= 1
     Path("m.onnx.data").write_bytes(data)
-    assert_gives("m.onnx", want)  # `load` reads only samples
+    refused("run", "m.onnx", match="not this model's own")
     assert "not this model's own" in mil2onnx.verify(source, "m.onnx").verdict.summary
+
+
+def test_the_checksum_of_pieces_is_that_of_the_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(checksum, "_TASK_BYTES", 1000)
+    monkeypatch.setattr(checksum, "_READ_BYTES", 300)
+    data = np.random.default_rng(0).bytes(10_000)
+    (tmp_path / "data").write_bytes(data)
+    spans = [checksum.Span(tmp_path / "data", *place) for place in ((4096, 5555), (7, 0), (1, 1))]
+    assert checksum.checksum(spans) == zlib.crc32(data[4096:9651] + data[1:2])
 
 
 def test_short_and_missing_data(run, refused):
@@ -141,20 +145,3 @@ def test_an_output_replaces_only_a_file_of_its_own_kind(run, refused):
     Path("empty").touch()
     for name in ("m.onnx", "empty", "empty"):
         assert run("convert", source, name, "--no-verify")[0] == 0
-
-
-@pytest.mark.parametrize("name", ["config.txt", "data.json", "test_data_set_0/output_0.pb"])
-def test_test_data_leaves_a_strangers_files(refused, name):
-    source, _ = saved_layer("source", 0)
-    Path("check", name).parent.mkdir(parents=True)
-    Path("check", name).write_text('{"files": []}')
-    before = contents(".")
-    refused("convert", source, "m.onnx", "--test-data", "check", match=rf"would overwrite check/{name}")
-    assert contents(".") == before
-
-
-def test_test_data_leaves_limits_that_were_edited(run, refused):
-    source, _ = saved_layer("source", 0)
-    assert run("convert", source, "m.onnx", "--test-data", "check")[0] == 0
-    Path("check/config.txt").write_text("post_processing:1\n")
-    refused("verify", source, "m.onnx", "--test-data", "check", match=r"would overwrite check/config\.txt")

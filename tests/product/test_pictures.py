@@ -223,10 +223,10 @@ def photos(run):
 
 def test_a_folder_gives_a_result_for_each_picture(run, photos):
     status, out, err = run("run", photos, "--inputs", "photos", "--outputs", "results", "--json")
-    labels = {result["picture"]: result["top"][0]["label"] for result in json.loads(out)["results"]}
+    labels = {Path(result["picture"]).as_posix(): result["top"][0]["label"] for result in json.loads(out)["results"]}
     assert (status, labels) == (0, {"photos/a.bmp": "green", "photos/a.png": "red", "photos/b.PNG": "blue"})
     assert "left out 1 of the files" in err
-    assert {name: np.load(f"results/{name}")["classLabel"].item() for name in os.listdir("results")} == {
+    assert {path.name: np.load(path)["classLabel"].item() for path in Path("results").glob("[!.]*")} == {
         "a.npz": "green",
         "a_2.npz": "red",
         "b.npz": "blue",
@@ -236,7 +236,7 @@ def test_a_folder_gives_a_result_for_each_picture(run, photos):
 def test_a_repeated_input_drops_no_picture(run, refused, photos):
     both = ("--inputs", "image=photos/a.png", "--inputs", "image=photos/b.PNG")
     status, out, _ = run("run", photos, *both, "--outputs", "all.npz")
-    assert status == 0 and "photos/a.png\n" in out and "photos/b.PNG\n" in out
+    assert status == 0 and f"{Path('photos/a.png')}\n" in out and f"{Path('photos/b.PNG')}\n" in out
     assert [np.load("all.npz")[f"{stem}/classLabel"].item() for stem in "ab"] == ["red", "blue"]
     refused("bench", photos, *both, match="one set of inputs, and 2 are given")
     refused("run", source(".", RGB, RGB), *both, "--outputs", "out.png", match="cannot show the results of 2")
@@ -248,7 +248,7 @@ def test_a_damaged_picture_does_not_stop_the_others(run, refused, photos):
     path = source(".", RGB, RGB)
     Path("photos/0.jpg").write_text("cut")
     status, _, err = run("run", path, "--inputs", "image=photos", "--outputs", "results/")
-    assert status == 2 and "1 of 4 pictures could not be used:\n  photos/0.jpg" in err
+    assert status == 2 and f"1 of 4 pictures could not be used:\n  {Path('photos/0.jpg')}" in err
     assert list(Image.open("results/b.png").getpixel((0, 0))) == BLUE
     refused("run", path, "--inputs", "photos", "--outputs", "photos", match="would overwrite an input")
 
