@@ -46,7 +46,7 @@ class Writer:
         self.blob, self._records, self._count = bytearray(64), 0, 0
 
     def input(self, name, shape, dtype=None, state=False):
-        type = TensorType(dtype or self.dtype, tuple(shape))
+        type = TensorType.of(dtype or self.dtype, shape)
         self.inputs.append(Value(name, StateType(type) if state else type))
         return self.inputs[-1]
 
@@ -115,7 +115,7 @@ class Writer:
         outputs = [Value(name or self._name(kind), TensorType(dtype, ())) for _ in range(results)]
         op = Op(kind, *bind(SCHEMAS[kind], bound, self.opset), outputs, self.opset)
         for value, shape in zip(outputs, [result] * results if result is not None else infer(op), strict=True):
-            value.type = TensorType(dtype, tuple(shape))
+            value.type = TensorType.of(dtype, shape)
         declared = ", ".join(f"{value.type} {value.name}" for value in outputs) + " = " * bool(outputs)
         as_attributes = kind.startswith("constexpr") and self.opset < 18
         call = f"()[{', '.join(listed)}]" if as_attributes else f"({', '.join(listed)})"

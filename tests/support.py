@@ -9,6 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mil2onnx import reference
+from mil2onnx.mil.sizes import Symbol, high, low
+
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 SAMPLES = ROOT / "samples"
@@ -42,6 +45,23 @@ def relative_error(got, want):
     got, want = np.asarray(got, np.float64), np.asarray(want, np.float64)
     assert got.shape == want.shape
     return np.linalg.norm(got - want) / max(np.linalg.norm(want), 1e-30)
+
+
+def check_sizes(function, inputs):
+    """Runs the function. Each symbol must stand for one number, within its bounds, in shapes and in lists of sizes."""
+    numbers = {}
+
+    def watch(value, array):
+        claims = list(zip(value.shape, array.shape, strict=True))
+        claims += zip(value.entries, array.ravel().tolist(), strict=True) if value.entries else ()
+        for size, number in claims:
+            assert low(size) <= number <= high(size), value
+            if isinstance(size, Symbol):
+                assert numbers.setdefault(size.terms, number - size.offset) == number - size.offset, value
+
+    for value in function.body.inputs:
+        watch(value, inputs[value.name])
+    reference.run(function, inputs, watch=watch)
 
 
 def sampled(values):

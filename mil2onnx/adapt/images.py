@@ -44,7 +44,7 @@ def as_bytes(function: Function) -> Function:
     for port, image in outputs:
         wrap_output(function, port.name, _byte_feature(port, image), "planes", functools.partial(_to_bytes, image))
     for port, image in inputs:
-        type = TensorType("uint8", _channels_last(port.type.shape))
+        type = TensorType.of("uint8", _channels_last(port.type.shape))
         steps = functools.partial(_from_bytes, image, port.type.dtype)
         wrap_input(function, port.name, type, _byte_feature(port, image), "planes", steps)
     return function

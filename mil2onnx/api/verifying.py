@@ -11,7 +11,7 @@ from ..compiler import Progress, silent
 from ..genai import MODEL
 from ..mil.ir import Function, Program
 from ..mil.signature import Port
-from ..mil.types import TensorType
+from ..mil.types import PortType
 from ..report.conversion import Report
 from ..runtime import providers
 from ..runtime.fingerprint import foreign_data
@@ -116,8 +116,8 @@ def _select_as_recorded(program: Program, record: Record, name: str | None, shap
     return compiler.select(program, name, {**recorded, **(shapes or {})}, record.options)
 
 
-def _type_of_one_row(port: Port, rank: int) -> TensorType:
+def _type_of_one_row(port: Port, rank: int) -> PortType:
     """`rank` is the source's."""
     if port.feature.batch_axis is None:
         return port.type
-    return TensorType(port.type.dtype, (1, *port.type.shape[1:])[-rank:])
+    return PortType(port.type.dtype, (1, *port.type.shape[1:])[-rank:])

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..mil.build import Builder
 from ..mil.ir import Block, Op, Value
-from ..mil.types import Dim, Shape, TensorType
+from ..mil.sizes import Dim, Shape
+from ..mil.types import TensorType
 
 Axes: TypeAlias = tuple[int, ...]
 # One element of a list of sizes or positions: a number, or an int32 tensor of shape [1].
@@ -55,8 +56,8 @@ def place(axis: int, axes: Axes) -> int:
 class RowBuilder(Builder):
     def __init__(self, opset: int, size: Dim, varying: set[Value]) -> None:
         super().__init__(opset)
-        self.size = size  # the number of rows, if it is fixed
-        self.count: Entry = size or 0  # the same, or the tensor that has it
+        self.size = size  # the number of rows
+        self.count: Entry = size or 0  # the same number, or the tensor that has it
         self.varying = varying
         self.rows: dict[Value, Rows] = {}  # by the source's value
 
@@ -128,8 +129,8 @@ class RowBuilder(Builder):
         shapes = [self.shape(value, axes) for value in op.outputs]
         return [Rows(result, axes) for result in self.like(op, shapes, **changes)]
 
-    def like(self, op: Op, shapes: Sequence[Shape], /, **changes: Any) -> list[Value]:
-        types = [TensorType(value.dtype, shape) for value, shape in zip(op.outputs, shapes, strict=True)]
+    def like(self, op: Op, shapes: Sequence[Sequence[Dim | None]], /, **changes: Any) -> list[Value]:
+        types = [TensorType.of(value.dtype, shape) for value, shape in zip(op.outputs, shapes, strict=True)]
         results = [self.value(type, op.kind) for type in types]
         return self.define(op.kind, results, **(op.inputs | op.settings | changes)).outputs
 
@@ -153,7 +154,7 @@ class RowBuilder(Builder):
 
     def size_of(self, value: Value, axis: int) -> Entry:
         """Of one of the source's values, or of a new tensor."""
-        if (size := value.shape[axis]) is not None:
+        if (size := value.outline[axis]) is not None:
             return size
         if value in self.rows:
             value, axis = self.rows[value].tensor, 1 + self.rows[value].axes.index(axis)

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Sequence
 
 from ..mil.ir import Block, Op
-from ..mil.types import Dim
+from ..mil.sizes import Dim
 from . import rules  # noqa: F401 - fills the table
 from .analysis import Analysis
 from .builder import RowBuilder, Rows

@@ -9,7 +9,8 @@ from ..mil.dataflow import remove_dead
 from ..mil.description import Feature
 from ..mil.ir import Block, Function, Origin, Value
 from ..mil.signature import Port, Signature
-from ..mil.types import Dim, StateType, TensorType
+from ..mil.sizes import unknown
+from ..mil.types import StateType, TensorType
 from ..options import Options
 from ..passes import forward_states
 from ..passes.caches import kv_cache
@@ -38,12 +39,12 @@ def _with_layers_apart(function: Function, options: Options) -> Function:
     return function
 
 
-def over_rows(function: Function, size: Dim, shared: Collection[str]) -> Function:
+def over_rows(function: Function, size: int | None, shared: Collection[str]) -> Function:
     """`size` is the number of rows, or None for any. The inputs that are not `shared` have rows."""
     source = settled(function)
     body = source.body
     with_rows = [value for value in body.inputs if value.name not in shared]
-    b = Batcher(source.opset, size, Analysis(body, with_rows))
+    b = Batcher(source.opset, size or unknown(1), Analysis(body, with_rows))
     inputs = {value: _input(b, value) for value in with_rows}
     if size is None:
         _count_rows(b, source, inputs)
@@ -121,17 +122,20 @@ def _count_rows(b: RowBuilder, source: Function, inputs: dict[Value, Value]) -> 
     tensors = [value for value in inputs if isinstance(value.type, TensorType)]
     optional = [value for value in tensors if value.name in defaults]
     required = [value for value in tensors if value.name not in defaults]
+    for value in optional:
+        inputs[value].type = TensorType.of(value.dtype, (None, *inputs[value].shape[1:]))
     b.count, *others = (b.size_of(inputs[value], 0) for value in required[:1] or optional)
     for other in others:
         b.count = b.op("maximum", x=b.count, y=other)
     for value in optional:
         tensor = inputs[value]
         repeats = b.op("floor_div", x=b.count, y=b.size_of(tensor, 0))
-        repeated = b.op("tile", x=tensor, reps=b.vector([repeats, *[1] * (tensor.rank - 1)]))
+        counts = b.vector([repeats, *[1] * (tensor.rank - 1)])
+        repeated = b.op("tile", x=tensor, reps=counts, result_shape=(b.size, *tensor.shape[1:]))
         b.rows[value] = replace(b.rows[value], tensor=repeated)
 
 
-def _feature(features: dict[str, Feature], name: str, value: Value, size: Dim) -> Feature:
+def _feature(features: dict[str, Feature], name: str, value: Value, size: int | None) -> Feature:
     """The shapes that it lists have one row, unless the number is fixed."""
     feature, axes, rows = features.get(name, Feature()), outer_axes(value.shape), size or 1
     first = value.rank - len(axes)

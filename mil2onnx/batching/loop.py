@@ -120,7 +120,7 @@ def _padded_boxes(b: RowBuilder, boxes: Value) -> Value:
     candidates = b.product(b.sizes_of(op["confidence"])[:-1])
     most = b.op("maximum", x=b.vector([candidates]), y=op.settings["min_boxes"])
     missing = b.op("sub", x=most, y=b.size_of(boxes, 0))
-    return b.op("pad", x=boxes, pad=b.vector([0, missing, 0, 0]), result_shape=boxes.shape)
+    return b.op("pad", x=boxes, pad=b.vector([0, missing, 0, 0]), result_shape=boxes.outline)
 
 
 def _trimmed_boxes(b: RowBuilder, boxes: Value, counts: Value) -> Value:

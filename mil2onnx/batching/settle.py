@@ -1,11 +1,11 @@
 """Works out sizes that the `shapes` pass leaves open: those of loop variables, of branches and of a list's elements."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ..mil.infer import infer
 from ..mil.ir import Block, Function, Op, Value
-from ..mil.types import Dim, ListType, Shape, TensorType
+from ..mil.sizes import Outline, merged, outline_of
+from ..mil.types import ListType, with_shape
 from ..passes.shapes import propagated
 from .lists import is_list, list_versions
 
@@ -29,18 +29,16 @@ def _values(body: Block) -> list[Value]:
 
 
 def _open_sizes(body: Block) -> int:
-    return sum(value.shape.count(None) for value in _values(body))
+    return sum(value.outline.count(None) for value in _values(body))
 
 
-def _declare(value: Value, shape: Shape | None) -> None:
-    """Fills in the sizes that a value lacks."""
+def _declare(value: Value, shape: Outline | None) -> None:
+    """Fills in the known sizes that a value lacks."""
     if shape is not None and len(shape) == value.rank:
-        sizes = (new if old is None else old for old, new in zip(value.shape, shape, strict=True))
-        tensor = TensorType(value.dtype, tuple(sizes))
-        value.type = tensor if isinstance(value.type, TensorType) else replace(value.type, element=tensor)
+        value.type = with_shape(value.type, merged(value.outline, merged(shape, value.shape)))
 
 
-def _common(shapes: Sequence[Shape]) -> Shape | None:
+def _common(shapes: Sequence[Outline]) -> Outline | None:
     """The sizes on which they all agree."""
     if len(set(map(len, shapes))) != 1:
         return None
@@ -51,7 +49,7 @@ def _settle_lists(body: Block) -> None:
     versions = list_versions(body)
     writes = [op for op in body.walk() if op.schema.family == "control" and "value" in op.inputs]
     for value, same_list in versions.items():
-        written = [op["value"].shape["indices" in op.inputs :] for op in writes if op.output in same_list]
+        written = [op["value"].outline["indices" in op.inputs :] for op in writes if op.output in same_list]
         _declare(value, _common(written))
 
 
@@ -63,25 +61,25 @@ def _settle_block(block: Block) -> None:
             for branch in op.blocks:
                 _settle_block(branch)
             for result, *returned in zip(op.outputs, *(branch.outputs for branch in op.blocks), strict=True):
-                _declare(result, _common([value.shape for value in returned]))
+                _declare(result, _common([value.outline for value in returned]))
         elif op.kind in ("list_read", "list_gather"):
-            count: tuple[Dim, ...] = op["indices"].shape if "indices" in op.inputs else ()
-            _declare(op.output, (*count, *op["ls"].shape))
+            count: Outline = op["indices"].outline if "indices" in op.inputs else ()
+            _declare(op.output, (*count, *op["ls"].outline))
         elif not all(value.tensor.is_static for value in op.outputs):
             for value, shape in zip(op.outputs, infer(op), strict=True):
-                _declare(value, shape)
+                _declare(value, None if shape is None else outline_of(shape))
 
 
 def _settle_loop(op: Op) -> None:
     """Supposes that each variable keeps its first shape, and gives up the sizes that a trip does not keep."""
     test, body = op.blocks
     declared = {value: value.type for block in op.blocks for value in _values(block)}
-    supposed = [None if isinstance(value.type, ListType) else value.shape for value in op.many("loop_vars")]
+    supposed = [None if isinstance(value.type, ListType) else value.outline for value in op.many("loop_vars")]
     while True:
         for variable, shape in zip(body.inputs, supposed, strict=True):
             _declare(variable, shape)
         _settle_block(body)
-        kept = [shape and _common([shape, value.shape]) for shape, value in zip(supposed, body.outputs, strict=True)]
+        kept = [shape and _common([shape, value.outline]) for shape, value in zip(supposed, body.outputs, strict=True)]
         if kept == supposed:
             break
         supposed = kept

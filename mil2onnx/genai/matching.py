@@ -132,7 +132,7 @@ def _layer(product: Op) -> Layer:
 def _is_scores(value: Value) -> bool:
     op = _unviewed(value).op
     if op is not None and op.has(Trait.ARITHMETIC):
-        return any(_is_scores(operand) for operand in op.operands() if operand.shape == op.output.shape)
+        return any(_is_scores(operand) for operand in op.operands() if operand.outline == op.output.outline)
     return op is not None and op.kind == "matmul" and op.output.rank > 2
 
 
@@ -152,8 +152,8 @@ def _cache(product: Op, role: str, *, wants_transpose: bool) -> Cache:
     if not read or not begins or any(begins[1:]) or update.settings["axis"] != rows.rank - 2:
         raise problem
     state = read.output.tensor
-    context, one_position = state.dims[-2], math.prod(filter(None, rows.shape))
-    if math.prod(filter(None, rows.shape[:-3])) != 1 or state.size not in (
+    context, one_position = state.dims[-2], math.prod(filter(None, rows.outline))
+    if math.prod(filter(None, rows.outline[:-3])) != 1 or state.size not in (
         context * one_position,
         context * one_position * state.dims[0],
     ):

@@ -39,7 +39,7 @@ class _Rewriter:
     def __init__(self, function: Function, found: Match, options: Options) -> None:
         self._function, self._found = function, found
         self._b = b = PassBuilder(options)
-        self._inputs = [Value(name, TensorType("int64", (1, None))) for name in (TOKENS, MASK)]
+        self._inputs = [Value(name, TensorType.of("int64", (1, None))) for name in (TOKENS, MASK)]
         self._outputs: dict[str, Value] = {}
         self._replaced: dict[Value, Value] = {}
         self._shapes: dict[Value, Value] = {}  # of the source's masks, which are not made
@@ -54,7 +54,7 @@ class _Rewriter:
         b, (tokens, mask) = self._b, self._inputs
         if part is Part.ATTENTION_MASK or (part is Part.PADDING_MASK and value.tensor.is_static):
             flexible = [*[[1]] * value.rank, self._count, self._total][-value.rank :]
-            sizes = [own if size is None else [size] for size, own in zip(value.shape, flexible, strict=True)]
+            sizes = [own if size is None else [size] for size, own in zip(value.outline, flexible, strict=True)]
             self._shapes[value] = b.op("concat", values=sizes, axis=0)
             return
         if part is not Part.POSITIONS:
@@ -78,8 +78,8 @@ class _Rewriter:
         b.where, b.origin = product.where, product.output.source_name
         number = len(self._outputs) // 2
         shape = (1, found.groups, None, found.width)
-        pasts = [Value(name % number, TensorType("fp32", shape)) for name in PAST.values()]
-        presents = [Value(name % number, TensorType("fp32", shape)) for name in PRESENT.values()]
+        pasts = [Value(name % number, TensorType.of("fp32", shape)) for name in PAST.values()]
+        presents = [Value(name % number, TensorType.of("fp32", shape)) for name in PRESENT.values()]
         query = b.reshape(layer.query, (1, found.heads, None, found.width))
         query, key, turning = self._unturned(query, b.reshape(layer.keys.rows, shape))
         parts = [self._by_token(x) for x in (query, key, b.reshape(layer.values.rows, shape))]
@@ -113,7 +113,8 @@ class _Rewriter:
         if not first or not second or first.settings != second.settings or self._found.width % _ROTARY_WIDTH_UNIT:
             return query, key, {}
         if not all(
-            first[name] is second[name] and is_by_position(query.shape, first[name].shape) for name in ("cos", "sin")
+            first[name] is second[name] and is_by_position(query.outline, first[name].outline)
+            for name in ("cos", "sin")
         ):
             return query, key, {}
         return first["x"], second["x"], {name: self._table(first[name]) for name in ("cos", "sin")} | first.settings

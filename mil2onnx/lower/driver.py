@@ -28,7 +28,7 @@ class Driver:
                 g.model.scope = outer
                 return tensor_name
 
-            self._constants[constant] = Tensor(make, carrier(constant.type.dtype), constant.type.shape, constant)
+            self._constants[constant] = Tensor(make, carrier(constant.type.dtype), constant.type.outline, constant)
         return self._constants[constant]
 
     def block(self, g: Graph, block: Block, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -75,7 +75,7 @@ class Driver:
 
     @staticmethod
     def _declared(value: Value, tensor: Tensor) -> Tensor:
-        return tensor if isinstance(value.type, ListType) else tensor.shaped(value.shape)
+        return tensor if isinstance(value.type, ListType) else tensor.shaped(value.outline)
 
 
 def _wrap(g: Graph, x: Tensor, dtype: str) -> Tensor:

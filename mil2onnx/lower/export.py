@@ -8,7 +8,7 @@ from onnx import helper
 
 from ..mil.constants import Constant
 from ..mil.signature import Port
-from ..mil.types import Shape
+from ..mil.sizes import Outline
 from ..options import IR_VERSIONS
 from ..version import VERSION
 from ..weights.storage import chunks
@@ -55,7 +55,7 @@ def _fill(tensor: onnx.TensorProto, constant: Constant, data: DataFiles | None =
     return tensor
 
 
-def _named_sizes(name: str, shape: Shape) -> list[int | str]:
+def _named_sizes(name: str, shape: Outline) -> list[int | str]:
     # Each unknown size has its own name: ONNX Runtime takes equal names as a promise of equal sizes.
     return [f"{name}_dim{axis}" if size is None else size for axis, size in enumerate(shape)]
 

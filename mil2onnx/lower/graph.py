@@ -13,7 +13,8 @@ import numpy as np
 
 from ..mil.constants import Constant, Immediate
 from ..mil.ir import Block, Op, Value
-from ..mil.types import NUMPY, Array, Shape, is_float
+from ..mil.sizes import Outline
+from ..mil.types import NUMPY, Array, is_float
 from ..options import Options
 from .weights.plan import Plan
 
@@ -48,7 +49,7 @@ class Tensor:
         self,
         name: str | Callable[[], str],
         dtype: str,
-        shape: Shape | None = None,
+        shape: Outline | None = None,
         constant: Constant | None = None,
     ) -> None:
         self._name = name if isinstance(name, str) else ""
@@ -62,7 +63,7 @@ class Tensor:
         return self._name
 
     @property
-    def sizes(self) -> Shape:
+    def sizes(self) -> Outline:
         """The shape, for a caller that holds one of MIL's values."""
         assert self.shape is not None
         return self.shape
@@ -75,7 +76,7 @@ class Tensor:
         """The elements of a constant. For small ones: a weight should stay encoded."""
         return None if self.constant is None else self.constant.array().astype(NUMPY[self.dtype], copy=False)
 
-    def shaped(self, shape: Shape | None) -> Tensor:
+    def shaped(self, shape: Outline | None) -> Tensor:
         """The same value, with a shape that the caller knows."""
         return Tensor(lambda: self.name, self.dtype, shape, self.constant)
 
@@ -94,7 +95,7 @@ class Node:
     is_deferred: bool = False  # see `Graph.on_each_run`
     keeps_fp32: bool = False  # whatever the precision that was asked for
     # Of a first operand in fp32. ONNX Runtime overwrites one, and spares a copy, only if all its sizes have names.
-    operand_shape: Shape | None = None
+    operand_shape: Outline | None = None
     source: Op | None = None  # whose lowering made it
 
 
@@ -124,12 +125,12 @@ class Model:
     plan: Plan
     initializers: dict[str, Constant] = field(default_factory=dict)
     types: dict[str, str] = field(default_factory=dict)
-    shapes: dict[str, Shape] = field(default_factory=dict)  # of the operands of Reshape, where known
+    shapes: dict[str, Outline] = field(default_factory=dict)  # of the operands of Reshape, where known
     taken: dict[str, int] = field(default_factory=dict)
-    small: dict[tuple[str, Shape, bytes], Tensor] = field(default_factory=dict)
+    small: dict[tuple[str, Outline, bytes], Tensor] = field(default_factory=dict)
     memo: dict[Hashable, Any] = field(default_factory=dict)
     values: dict[str, Value] = field(default_factory=dict)  # the tensors that hold a MIL value
-    reshaped: dict[Value, Shape] = field(default_factory=dict)  # the shape of a tensor in `values`, if another
+    reshaped: dict[Value, Outline] = field(default_factory=dict)  # the shape of a tensor in `values`, if another
     magnified: set[Value] = field(default_factory=set)  # MIL values whose smallest elements must be right
     expands_on_each_run: bool = False
     scope: str = "value"  # the MIL name that new nodes are named after
@@ -208,7 +209,7 @@ class Graph:
         yield
         self._keeps_fp32 = outer
 
-    def variable(self, dtype: str, shape: Shape | None = None, suffix: str = "in") -> Tensor:
+    def variable(self, dtype: str, shape: Outline | None = None, suffix: str = "in") -> Tensor:
         """A new name, such as an input of a subgraph."""
         name = self.model.fresh(f"{self.model.scope}/{suffix}")
         self.model.types[name] = dtype
@@ -223,7 +224,7 @@ class Graph:
             self.model.types[unique] = constant.type.dtype
             return unique
 
-        return Tensor(make, constant.type.dtype, constant.type.shape, constant)
+        return Tensor(make, constant.type.dtype, constant.type.outline, constant)
 
     def const(self, values: Any, dtype: str | None = None) -> Tensor:
         """A small constant, stored once however often it is asked for."""
@@ -231,7 +232,7 @@ class Graph:
         dtype = constant.type.dtype
         if dtype == "string":
             return self.initializer(constant, f"{self.model.scope}/const")
-        key = (dtype, constant.type.shape, constant.values.tobytes())
+        key = (dtype, constant.type.outline, constant.values.tobytes())
         if key not in self.model.small:
             self.model.small[key] = self.initializer(constant, f"{self.model.scope}/const")
         return self.model.small[key]

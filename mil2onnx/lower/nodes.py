@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..mil.constants import Constant
 from ..mil.ir import Origin
 from ..mil.signature import Port
-from ..mil.types import Shape
+from ..mil.sizes import Outline
 from .graph import Model, Node, Subgraph
 
 
@@ -26,7 +26,7 @@ class Lowered:
     # The tensors that hold a value of the source with its axes in another order.
     transposed: dict[str, Origin] = field(default_factory=dict)
     # Those of them that are then reshaped, with the shape before and after.
-    reshaped: dict[str, tuple[Shape, Shape]] = field(default_factory=dict)
+    reshaped: dict[str, tuple[Outline, Outline]] = field(default_factory=dict)
 
     def prune(self) -> set[str]:
         """Drop the nodes and initializers that no output needs. Returns every name that is read."""

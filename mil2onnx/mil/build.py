@@ -11,12 +11,14 @@ from .check import check_op
 from .constants import Constant, Immediate
 from .infer import infer
 from .infer.dtypes import result_dtype
+from .infer.entries import note_entries
 from .infer.redeclare import redeclare
 from .infer.rules import Misfit
 from .ir import Block, Op, Origin, Value
 from .ops import SCHEMAS
 from .schema import Schema
-from .types import Dim, TensorType, Type
+from .sizes import Dim, Shape, merged, with_symbols
+from .types import TensorType, Type
 
 _NARROWED = {"float64": np.float32, "int64": np.int32}
 
@@ -50,7 +52,7 @@ class Builder:
         kind: str,
         /,
         *,
-        result_shape: Sequence[Dim] | None = None,
+        result_shape: Sequence[Dim | None] | None = None,
         result_dtype: str | None = None,
         **arguments: Any,
     ) -> Value:
@@ -117,6 +119,7 @@ class Builder:
     def _appended(self, op: Op, outputs: Sequence[Value]) -> Op:
         op.define(outputs)
         check_op(op)
+        note_entries(op)
         self.ops.append(op)
         return op
 
@@ -127,11 +130,11 @@ def _dtype(op: Op, index: int) -> str:
     return dtype
 
 
-def _merged(op: Op, inferred: Sequence[Dim] | None, known: Sequence[Dim] | None) -> tuple[Dim, ...]:
-    """Each size that either has. Where they contradict each other, the check refuses the op."""
-    if known is None:
+def _merged(op: Op, inferred: Shape | None, given: Sequence[Dim | None] | None) -> Shape:
+    """Where they contradict each other, the check refuses the op."""
+    if given is None:
         assert inferred is not None, f"{op.kind} needs result_shape"
-        return tuple(inferred)
-    if inferred is None or len(inferred) != len(known):
-        return tuple(known)
-    return tuple(derived if size is None else size for size, derived in zip(known, inferred, strict=True))
+        return inferred
+    if inferred is None or len(inferred) != len(given):
+        return with_symbols(given)
+    return merged(given, inferred)

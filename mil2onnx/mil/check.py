@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from ..errors import InvalidModelError
 from .infer import infer
 from .infer.dtypes import NARROWED, result_dtype
-from .infer.rules import product, show
+from .infer.rules import compatible, show
 from .ir import Block, Function, Op, Value
 from .schema import TypeSource
+from .sizes import may_equal, product
 from .traits import Role, Trait
-from .types import IOS15, NUMPY, ListType, Shape, TensorType, is_float, is_integer
+from .types import IOS15, NUMPY, ListType, TensorType, is_float, is_integer
 
 _HINT = "the program is damaged or was edited; correct the types, or export it again"
 
@@ -54,9 +55,9 @@ def check_op(op: Op, *, as_written: bool = False) -> None:
     if not op.blocks:
         _check_count(op, len(shapes) if any(shape is not None for shape in shapes) else len(op.schema.results))
     for value, shape in zip(op.outputs, shapes, strict=False):
-        if shape is not None and shape != value.shape and not _compatible(shape, value.shape):
+        if shape is not None and shape != value.shape and not compatible(shape, value.shape):
             raise _refusal(op, f"gives the shape {show(shape)}, but '{value.name}' is declared {value.type}")
-    if op.kind == "reshape" and len({product(op["x"].shape), product(op.output.shape)} - {None}) > 1:
+    if op.kind == "reshape" and not may_equal(product(op["x"].shape), product(op.output.shape)):
         raise _refusal(op, f"cannot turn {op['x'].type} into {op.output.type}")
     if op.outputs and (wanted := _other_element_type(op, as_written)):
         raise _refusal(op, f"gives {wanted}, but '{op.name}' is declared {op.output.type}")
@@ -70,10 +71,6 @@ def _check_count(op: Op, count: int) -> None:
     if len(op.outputs) != count:
         results = "1 result" if count == 1 else f"{count} results"
         raise _refusal(op, f"has {results}, but declares {len(op.outputs)}")
-
-
-def _compatible(a: Shape, b: Shape) -> bool:
-    return len(a) == len(b) and all(m == n or m is None or n is None for m, n in zip(a, b, strict=True))
 
 
 def _check_containers(op: Op) -> None:
@@ -140,7 +137,7 @@ def _check_blocks(op: Op) -> None:
 
 
 def _check_test(op: Op, values: Sequence[Value]) -> None:
-    if len(values) != 1 or not isinstance(values[0].type, TensorType) or product(values[0].shape) not in (1, None):
+    if len(values) != 1 or not isinstance(values[0].type, TensorType) or not may_equal(product(values[0].shape), 1):
         raise _refusal(op, f"needs one boolean to decide on, not {', '.join(map(repr, values)) or 'nothing'}")
 
 

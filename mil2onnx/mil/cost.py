@@ -2,14 +2,16 @@
 
 import collections
 import math
+from collections.abc import Iterable
 
 from .ir import Function, Op, Value
+from .sizes import Dim, outline_of
 from .traits import Trait
-from .types import BITS, Shape
+from .types import BITS
 
 
-def elements(shape: Shape, unknown: int = 1) -> int:
-    return math.prod(unknown if size is None else size for size in shape)
+def elements(shape: Iterable[Dim | None], unknown: int = 1) -> int:
+    return math.prod(unknown if size is None else size for size in outline_of(shape))
 
 
 def multiplications(op: Op, unknown: int = 1) -> int:

@@ -14,8 +14,9 @@ from .constants import Constant
 from .description import Classifier, Detector, Feature, Metadata, Repair
 from .ops import SCHEMAS
 from .schema import Schema
+from .sizes import Outline, Shape
 from .traits import Role, Trait
-from .types import Shape, StateType, TensorType, Type
+from .types import StateType, TensorType, Type
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,7 @@ class Value:
     constant: Constant | None = None
     op: Op | None = None  # None for a constant and for the input of a block
     origin: Origin | None = None  # None for the source's own values
+    entries: Shape | None = None  # of a short vector of integers: ask `infer.entries`
 
     @property
     def source_name(self) -> str:
@@ -54,6 +56,10 @@ class Value:
     @property
     def shape(self) -> Shape:
         return self.tensor.shape
+
+    @property
+    def outline(self) -> Outline:
+        return self.tensor.outline
 
     @property
     def dtype(self) -> str:
@@ -180,7 +186,7 @@ class Block:
         copies = {} if copies is None else copies
 
         def fresh(values: list[Value]) -> list[Value]:
-            copies.update((value, Value(value.name, value.type, origin=value.origin)) for value in values)
+            copies.update((value, replace(value, constant=None, op=None)) for value in values)
             return [copies[value] for value in values]
 
         inputs = fresh(self.inputs)

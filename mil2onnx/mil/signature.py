@@ -5,13 +5,13 @@ from typing import Any
 
 from .description import Classifier, Detector, Feature, Image
 from .ir import Function
-from .types import StateType, TensorType, is_float
+from .types import PortType, StateType, is_float
 
 
 @dataclass(frozen=True)
 class Port:
     name: str
-    type: TensorType
+    type: PortType
     feature: Feature = field(default_factory=Feature)
     result: str = ""  # for a state: the output that carries its next value
 
@@ -36,11 +36,11 @@ class Port:
             ranges=self.feature.ranges and ((count, count), *self.feature.ranges[1:]),
             enumerated=self.feature.enumerated and tuple((count, *shape[1:]) for shape in self.feature.enumerated),
         )
-        return replace(self, type=TensorType(self.type.dtype, (count, *self.type.shape[1:])), feature=feature)
+        return replace(self, type=PortType(self.type.dtype, (count, *self.type.shape[1:])), feature=feature)
 
     def widened(self) -> "Port":
         """The same, with fp32 in place of any other float type."""
-        return replace(self, type=TensorType("fp32", self.type.shape)) if is_float(self.type.dtype) else self
+        return replace(self, type=PortType("fp32", self.type.shape)) if is_float(self.type.dtype) else self
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ class Signature:
         taken = {value.name for value in function.body.inputs} | set(function.output_names)
         inputs, states = [], []
         for value in function.body.inputs:
-            port = Port(value.name, value.tensor, function.input_features.get(value.name, Feature()))
+            port = Port(
+                value.name, PortType(value.dtype, value.outline), function.input_features.get(value.name, Feature())
+            )
             if isinstance(value.type, StateType):
                 result, number = f"{value.name}_out", 0
                 while result in taken:
@@ -67,7 +69,7 @@ class Signature:
             else:
                 inputs.append(port)
         outputs = [
-            Port(name, value.tensor, function.output_features.get(name, Feature()))
+            Port(name, PortType(value.dtype, value.outline), function.output_features.get(name, Feature()))
             for name, value in dict(zip(function.output_names, function.body.outputs, strict=True)).items()
         ]
         return Signature(tuple(inputs), tuple(outputs), tuple(states), function.classifier, function.detector)
@@ -114,7 +116,7 @@ class Signature:
             said = {key: frozen(entry[key]) for key in Feature.__dataclass_fields__ if key in entry}
             if "image" in said:
                 said["image"] = Image(**said["image"])
-            type = TensorType(entry["dtype"], tuple(entry["shape"]))
+            type = PortType(entry["dtype"], tuple(entry["shape"]))
             return Port(entry["name"], type, Feature(**said), entry.get("output", ""))
 
         inputs, outputs, states = (tuple(map(port, data[key])) for key in ("inputs", "outputs", "states"))

@@ -1,15 +1,17 @@
 """MIL's types."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
+from .sizes import Dim, Outline, Shape, outline_of, with_symbols
+
 Array: TypeAlias = npt.NDArray[Any]
-Dim: TypeAlias = int | None  # None is unknown until run time; two unknown sizes need not be equal
-Shape: TypeAlias = tuple[Dim, ...]
+_Size = TypeVar("_Size")
 
 # Opsets are the iOS version that introduced them.
 IOS15, IOS16, IOS17, IOS18, IOS26 = 15, 16, 17, 18, 26
@@ -76,11 +78,9 @@ def dtype_of(array: Array) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class TensorType:
-    """A tensor. A scalar is a tensor of rank 0."""
-
+class _Tensor(Generic[_Size]):
     dtype: str
-    shape: Shape
+    shape: tuple[_Size, ...]
 
     @property
     def rank(self) -> int:
@@ -88,12 +88,16 @@ class TensorType:
 
     @property
     def is_static(self) -> bool:
-        return None not in self.shape
+        return None not in self.outline
+
+    @property
+    def outline(self) -> Outline:
+        return outline_of(self.shape)  # type: ignore[arg-type]
 
     @property
     def dims(self) -> tuple[int, ...]:
         """The shape, for a caller that knows it to be static."""
-        if None in self.shape:
+        if not self.is_static:
             raise ValueError(f"{self} has an unknown size")
         return self.shape  # type: ignore[return-value]
 
@@ -107,16 +111,33 @@ class TensorType:
         return -(-self.size * BITS[self.dtype] // 8)
 
     def admits(self, shape: tuple[int, ...]) -> bool:
-        return len(shape) == self.rank and all(d is None or d == n for d, n in zip(self.shape, shape, strict=True))
+        return len(shape) == self.rank and all(d in (None, n) for d, n in zip(self.outline, shape, strict=True))
 
     def __str__(self) -> str:
-        return f"tensor<{self.dtype}, [{', '.join('?' if d is None else str(d) for d in self.shape)}]>"
+        return f"tensor<{self.dtype}, [{', '.join('?' if d is None else str(d) for d in self.outline)}]>"
+
+
+class TensorType(_Tensor[Dim]):
+    """A tensor. A scalar is a tensor of rank 0."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def of(dtype: str, sizes: Iterable[Dim | None]) -> "TensorType":
+        """Each None becomes a size that equals no other."""
+        return TensorType(dtype, with_symbols(sizes))
+
+
+class PortType(_Tensor[int | None]):
+    """A tensor as a signature gives it, with None for each flexible size."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True, slots=True)
 class ListType:
     element: TensorType
-    length: Dim
+    length: int | None
 
     def __str__(self) -> str:
         return f"list<{self.element}, {'?' if self.length is None else self.length}>"
@@ -133,3 +154,16 @@ class StateType:
 
 
 Type: TypeAlias = TensorType | ListType | StateType
+
+
+def with_shape(type: Type, shape: Shape) -> Type:
+    """For a list or a state, that is the shape of the tensor in it."""
+    if isinstance(type, TensorType):
+        return TensorType(type.dtype, shape)
+    return replace(type, element=TensorType(type.element.dtype, shape))
+
+
+def with_new_sizes(type: Type) -> Type:
+    """For another value that is declared alike, whose unknown sizes need not be this one's."""
+    tensor = type if isinstance(type, TensorType) else type.element
+    return type if tensor.is_static else with_shape(type, with_symbols(tensor.outline))

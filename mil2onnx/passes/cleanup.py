@@ -51,8 +51,8 @@ def join_reshapes(b: Rewriter, op: Op) -> Value | None:
     if not is_pinned(shape):
         return None
     computed = any(value.constant is None for value in op.operands() if value is not x)
-    joins = (x.constant is not None and None not in shape) or (x.op is not None and x.op.has(Trait.RESHAPES))
-    return b.reshape(x, shape) if computed or joins or shape == x.shape else None
+    joins = (x.constant is not None and op.output.tensor.is_static) or (x.op is not None and x.op.has(Trait.RESHAPES))
+    return b.reshape(x, shape) if computed or joins or op.output.outline == x.outline else None
 
 
 @rules(Trait.SLICES)

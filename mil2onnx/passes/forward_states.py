@@ -20,7 +20,7 @@ def run(function: Function, options: Options) -> None:
             contents[op["input"]], last_write[op["input"]] = op["data"], op
         elif op.kind == "read_state":
             current = contents.setdefault(op["input"], op.output)
-            if current.shape != op.output.shape:
+            if current.outline != op.output.outline:
                 return
             replaced[op.output] = current
     for block in (body, *nested):

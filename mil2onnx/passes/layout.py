@@ -14,8 +14,9 @@ import numpy as np
 
 from ..mil.cost import elements, multiplications
 from ..mil.ir import Block, Function, Op, Origin, Value
+from ..mil.sizes import Shape
 from ..mil.traits import Trait
-from ..mil.types import Shape, is_float
+from ..mil.types import is_float
 from ..options import Options
 from .core.axes import (
     Order,
@@ -94,7 +95,7 @@ def _can_swap(b: Rewriter, value: Value, depth: int = 8) -> bool:
     if (op := b.sole(value, "matmul")) is not None:
         return min(op["x"].rank, op["y"].rank) >= 2
     op = b.sole(value, Trait.ELEMENTWISE) if depth else None
-    full = [x for x in op.operands() if x.shape == value.shape and x.constant is None] if op else []
+    full = [x for x in op.operands() if x.outline == value.outline and x.constant is None] if op else []
     return len(full) == 1 and _can_swap(b, full[0], depth - 1)
 
 

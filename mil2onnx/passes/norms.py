@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..mil.infer.rules import product
 from ..mil.ir import Op, Value
+from ..mil.sizes import product
 from ..mil.traits import Trait
 from ..mil.types import Array, is_float
 from .core.axes import axes_of

@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from ..mil.constants import Immediate
+from ..mil.description import Feature
 from ..mil.infer import infer
+from ..mil.infer.entries import LONGEST, entries, note_entries
 from ..mil.ir import Function, Op, Value
+from ..mil.limits import MAX_DIMENSION
+from ..mil.sizes import Dim, merged, outline_of, unknown
 from ..mil.traits import Trait
-from ..mil.types import NUMPY, Array, TensorType, is_float
+from ..mil.types import NUMPY, Array, TensorType, is_float, with_new_sizes, with_shape
 from ..options import Options
 from .core.driver import Rewriter, Rules
 from .core.patterns import small
-from .core.sizes import LONGEST
 
-rules = Rules(needs_sizes=True)
-run = rules.apply
+rules = Rules()
 
 _FOLDED: dict[str, Callable[..., Any]] = {
     "abs": np.abs,
@@ -39,22 +41,47 @@ _FOLDED: dict[str, Callable[..., Any]] = {
 }
 
 
+def run(function: Function, options: Options) -> None:
+    """Every symbol is worked out afresh, as an input may have been given another shape since."""
+    body = function.body
+    results = [value for op in body.walk() for value in op.outputs]
+    for value in results + [value for block in body.blocks() for value in block.inputs]:
+        value.type, value.entries = with_new_sizes(value.type), None
+    _bound_inputs(function)
+    rules.apply(function, options)
+
+
 def propagated(function: Function) -> Function:
     result = function.copy()
-    rules.apply(result, Options())
+    run(result, Options())
     return result
+
+
+def _bound_inputs(function: Function) -> None:
+    examples = unknown(1)
+    for value in function.body.inputs:
+        feature = function.input_features.get(value.name, Feature())
+        sizes = [_flexible_size(feature, axis, examples) for axis in range(value.rank)]
+        value.type = with_shape(value.type, merged(value.outline, sizes))
+
+
+def _flexible_size(feature: Feature, axis: int, examples: Dim) -> Dim:
+    if axis == feature.batch_axis:
+        return examples if feature.default_value is None else unknown(1)  # an input that is left out has one
+    if feature.enumerated:
+        sizes = [shape[axis] for shape in feature.enumerated]
+        return unknown(min(sizes), max(sizes))
+    low, high = feature.ranges[axis] if feature.ranges else (0, None)
+    return unknown(low, MAX_DIMENSION if high is None else high)
 
 
 @rules()
 def refine(b: Rewriter, op: Op) -> None:
-    if all(not isinstance(value.type, TensorType) or value.type.is_static for value in op.outputs):
-        return
-    for value, shape in zip(op.outputs, infer(op), strict=True):
-        if shape is not None and len(shape) == value.rank and isinstance(value.type, TensorType):
-            known = (new if old is None else old for old, new in zip(value.shape, shape, strict=True))
-            value.type = TensorType(value.dtype, tuple(known))
-        if isinstance(value.type, TensorType):
-            value.type = TensorType(value.dtype, tuple(size.known for size in b.sizes.dims(value)))
+    if any(isinstance(value.type, TensorType) and not value.type.is_static for value in op.outputs):
+        for value, shape in zip(op.outputs, infer(op), strict=True):
+            if shape is not None and len(shape) == value.rank and isinstance(value.type, TensorType):
+                value.type = TensorType(value.dtype, merged(value.outline, shape))
+    note_entries(op)
 
 
 def _result(b: Rewriter, op: Op, values: Any) -> Value | None:
@@ -71,12 +98,12 @@ def _result(b: Rewriter, op: Op, values: Any) -> Value | None:
 @rules()
 def reuse_sizes(b: Rewriter, op: Op) -> Value | None:
     """A list of sizes that is known becomes a constant, and one that was worked out before is used again."""
-    entries = b.sizes.entries(op.output) if len(op.outputs) == 1 and not op.blocks else None
-    if not entries:
+    sizes = entries(op.output) if len(op.outputs) == 1 and not op.blocks else None
+    if not sizes:
         return None
-    if all(size.known is not None for size in entries):
-        return _result(b, op, np.array([size.known for size in entries]).reshape(op.output.tensor.dims))
-    earlier: Value = b.memo.setdefault((entries, op.output.type), op.output)
+    if None not in outline_of(sizes):
+        return _result(b, op, np.array(sizes).reshape(op.output.tensor.dims))
+    earlier: Value = b.memo.setdefault((sizes, op.output.type), op.output)
     return earlier if earlier is not op.output and earlier.op and b.is_in_block(earlier.op) else None
 
 

@@ -6,7 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..mil.types import BITS, Shape, is_float
+from ..mil.sizes import Shape
+from ..mil.types import BITS, is_float
 
 UNIFORM_HALF_WIDTH = math.sqrt(3)  # of a uniform distribution, in standard deviations
 

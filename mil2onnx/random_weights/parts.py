@@ -115,7 +115,7 @@ def _finite_values(value: Value) -> Array:
 
 
 def _size(value: Value) -> int:
-    return math.prod(1 if size is None else size for size in value.shape)
+    return math.prod(1 if size is None else size for size in value.outline)
 
 
 # The ops through which a weight is followed back to what is stored. The trait MOVES has more than are listed here,

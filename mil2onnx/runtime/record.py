@@ -14,7 +14,8 @@ from ..errors import InvalidModelError, UnsupportedError, UsageError
 from ..mil.description import Metadata, Repair
 from ..mil.ir import Origin
 from ..mil.signature import Port, Signature
-from ..mil.types import Shape, TensorType, dtype_of
+from ..mil.sizes import Outline
+from ..mil.types import PortType, dtype_of
 from ..options import Options, kept_names
 from .fingerprint import Fingerprint, extents
 from .providers import CPU
@@ -42,7 +43,7 @@ class Record:
     in_place: tuple[str, ...] = ()  # the states whose input and output may share a buffer
     splits_activations: bool = False  # only in format 2
     # Those of `transposed` that are then reshaped, with the shape before and after. The source may declare less.
-    reshaped: Mapping[str, tuple[Shape, Shape]] = field(default_factory=dict)
+    reshaped: Mapping[str, tuple[Outline, Outline]] = field(default_factory=dict)
     format: int = FORMAT
     checksum: int | None = None  # of the model's file, in a record that was read
 
@@ -156,7 +157,7 @@ def _from_graph(graph: onnx.GraphProto) -> Record:
         tensor = info.type.tensor_type
         shape = tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim)
         example = np.empty(0, tensor_dtype_to_np_dtype(tensor.elem_type))
-        return Port(info.name, TensorType(dtype_of(example), shape))
+        return Port(info.name, PortType(dtype_of(example), shape))
 
     stored = {tensor.name for tensor in graph.initializer}
     inputs = tuple(port(info) for info in graph.input if info.name not in stored)

@@ -55,7 +55,7 @@ class Meter:
         if is_repeated or not is_static:
             self.growing_work += 2 * written + product_work  # written once, and read once
         if not is_static:
-            sizes = zip(array.shape, op.output.shape, strict=False)
+            sizes = zip(array.shape, op.output.outline, strict=False)
             degree = min(2, sum(declared is None and size > 1 for size, declared in sizes)) or 1
             self.growing_bytes[degree] = max(self.growing_bytes.get(degree, 0), written * array.itemsize)
         self._finished.add(op)

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..mil.ir import Function, Value
+from ..mil.sizes import Outline
 from ..mil.traits import Trait
-from ..mil.types import NUMPY, Array, Shape, TensorType
+from ..mil.types import NUMPY, Array, TensorType
 from ..runtime.provenance import source_values
 from ..runtime.providers import CPU, Provider
 from ..runtime.record import open_model
@@ -27,7 +28,7 @@ class Probe:
     tensor: str
     order: tuple[int, ...] | None = None  # the tensor is this transpose of the value
     # It then goes from the first shape to the second. Each has at most one unknown size.
-    reshape: tuple[Shape, Shape] | None = None
+    reshape: tuple[Outline, Outline] | None = None
 
 
 class ProbedModel:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from ..mil.ir import Function, Op
-from ..mil.types import Array, Shape, TensorType
+from ..mil.sizes import Outline
+from ..mil.types import Array, PortType
 from ..runtime.session import Placement
 from .compare.measure import Difference
 from .compare.scores import Score
@@ -148,8 +149,8 @@ class SignatureFailure:
     model_name: str
     role: Literal["input", "output"]
     name: str
-    in_source: TensorType | None
-    in_model: Mapping[str, TensorType]  # all that the model has in this role
+    in_source: PortType | None
+    in_model: Mapping[str, PortType]  # all that the model has in this role
     cause: Cause = Cause.SIGNATURE
 
 
@@ -249,7 +250,7 @@ class Reach:
     flexible_axes: tuple[int, ...]
     least_sizes: tuple[int, ...]
     largest_sizes: tuple[int, ...]
-    allowed_sizes: Shape
+    allowed_sizes: Outline
     # For an input that holds indices, positions or other counts:
     least_value: int | None
     largest_value: int | None

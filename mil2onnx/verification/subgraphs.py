@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..mil.ir import Value
-from ..mil.types import Array, Shape
+from ..mil.sizes import Outline
+from ..mil.types import Array
 from ..runtime.providers import Provider
 from ..runtime.session import Session
 from .fp16 import round_every_result
@@ -73,7 +74,7 @@ def _stored_order(model: ProbedModel, value: Value) -> Sequence[int]:
     return model.inner[value].order or range(value.rank)
 
 
-def _reshaped(array: Array, shape: Shape) -> Array:
+def _reshaped(array: Array, shape: Outline) -> Array:
     """An array that does not fit stays as it is, for the comparison to report."""
     try:
         return array.reshape([-1 if size is None else size for size in shape])
@@ -120,7 +121,7 @@ def _unused_name(model: ProbedModel, tensor: str, used: set[str]) -> str:
 def _as_input(model: ProbedModel, value: Value, example: Array) -> onnx.ValueInfoProto:
     from onnx import helper
 
-    shape = tuple(value.shape[axis] for axis in _stored_order(model, value))
+    shape = tuple(value.outline[axis] for axis in _stored_order(model, value))
     if reshape := model.inner[value].reshape:
         _, shape = reshape
     element_type = helper.np_dtype_to_tensor_dtype(example.dtype)

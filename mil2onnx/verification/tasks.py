@@ -31,7 +31,7 @@ class Vectors:
 
 def find_tasks(function: Function) -> dict[str, Vectors]:
     """For the outputs that have one."""
-    table_sizes = {table.shape[0] for op in function.body.ops if (table := looked_up_table(op))}
+    table_sizes = {table.outline[0] for op in function.body.ops if (table := looked_up_table(op))}
     tasks = {}
     for name, value in zip(function.output_names, function.body.outputs, strict=True):
         if isinstance(value.type, TensorType) and is_float(value.dtype) and (vectors := _vectors(value, table_sizes)):
@@ -57,9 +57,9 @@ def _vectors(output: Value, table_sizes: set[int | None]) -> Vectors | None:
     if last is None:
         return None
     if last.kind == "softmax":
-        return _along(output, last.output.shape[last.settings["axis"]], Task.PROBABILITIES)
+        return _along(output, last.output.outline[last.settings["axis"]], Task.PROBABILITIES)
     if last.kind == "log" and (before := _last_real_op(last["x"])) and before.kind == "softmax":
-        return _along(output, before.output.shape[before.settings["axis"]], Task.LOGITS)
+        return _along(output, before.output.outline[before.settings["axis"]], Task.LOGITS)
     if last.has(Trait.NORMALIZES) or _scales_by_own_size(last) or _pools(last):
         return _embedding(output)
     layers = [_last_real_op(part) for part in last.many("values")] if last.has(Trait.JOINS) else [last]

@@ -41,7 +41,7 @@ def check(case):
     note(case.text)
     with tempfile.TemporaryDirectory() as folder:
         source = case.write(folder)
-        check_every_pass(source)
+        check_every_pass(source, case.inputs)
         expected = mil2onnx.load(source, provider="reference").predict(case.inputs)
         tolerance = 2e-5 * max(1, *(np.abs(values).max(initial=0) for values in expected.values()))
         for optimize in (False, True):

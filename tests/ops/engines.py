@@ -8,6 +8,7 @@ import mil2onnx
 from mil2onnx import compiler, passes, read
 from mil2onnx.mil.check import check_function
 from mil2onnx.options import Options
+from tests.support import check_sizes
 
 ON_OLDEST = onnxruntime.__version__.startswith("1.23.")
 _SHOWN = 8  # elements in a message
@@ -21,10 +22,12 @@ def converted(source, optimize=True):
     return mil2onnx.load(path, threads=1)
 
 
-def check_every_pass(source):
-    """No pass may leave a function that contradicts itself."""
+def check_every_pass(source, inputs=None):
+    """No pass may leave a function that contradicts itself, or whose sizes are not those that the inputs give."""
     for _, function in passes.stages(compiler.select(read.load(source), None), Options()):
         check_function(function)
+    if inputs is not None:
+        check_sizes(function, inputs)
 
 
 def assert_same(outputs, expected, label, tolerance=2e-5):

@@ -9,7 +9,7 @@ from mil2onnx.mil.check import check_function
 from mil2onnx.mil.types import NUMPY, is_float
 from mil2onnx.options import Options
 from samples.writer import Writer
-from tests.support import relative_error
+from tests.support import check_sizes, relative_error
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def optimised(w, tmp_path):
         function = read.load(w.save(tmp_path / "model", *outputs)).functions["main"]
         inputs = {}
         for value in function.body.inputs:
-            shape = [3 if size is None else size for size in value.shape]
+            shape = [3 if size is None else size for size in value.outline]
             drawn = w.random.standard_normal(shape) if is_float(value.dtype) else np.zeros(shape)
             inputs[value.name] = np.asarray(given.get(value.name, drawn), NUMPY[value.dtype])
         want, want_states = reference.run(function, inputs)
@@ -41,6 +41,7 @@ def optimised(w, tmp_path):
 
         for stage, after in passes.stages(function, Options()):
             check_function(after)
+            check_sizes(after, inputs)
             compare(stage, *reference.run(after, inputs))
         model = mil2onnx.load(tmp_path / "model")
         state = model.make_state()

@@ -56,7 +56,7 @@ def test_a_value_that_the_passes_would_fuse_or_transpose(tmp_path):
     names = [op.name for op in ops[::3]]
     report = mil2onnx.convert(source, tmp_path / "out.onnx", keep=names)
     assert report.verified
-    assert [port.type for port in report.signature.outputs] == [op.output.type for op in ops[::3]]
+    assert [str(port.type) for port in report.signature.outputs] == [str(op.output.type) for op in ops[::3]]
 
 
 def test_what_is_left_out_need_not_convert(tmp_path):

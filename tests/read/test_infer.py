@@ -4,6 +4,7 @@ from mil2onnx import read
 from mil2onnx.mil.infer import infer
 from mil2onnx.mil.infer.rules import RULES
 from mil2onnx.mil.ops import SCHEMAS
+from mil2onnx.mil.sizes import outline_of
 from tests.support import SHARED, literal, needs_shared, program_text
 
 
@@ -17,7 +18,8 @@ CASES = [
     ("[?, 6]", f"reshape(shape = {ints(-1, 2, 3)}, x = x)", (None, 2, 3)),
     ("[4, 6]", f"reshape(shape = {ints(2, -1, 0)}, x = x)", (2, 2, 6)),
     ("[?, 7]", f"slice_by_index(begin = {ints(0, -2)}, end = {ints(1, 0)}, stride = {ints(1, -2)}, x = x)", (None, 3)),
-    ("[5, ?]", f"slice_by_size(begin = {ints(-2, 0)}, size = {ints(-1, 3)}, x = x)", (2, 3)),
+    ("[5, ?]", f"slice_by_size(begin = {ints(-2, 0)}, size = {ints(-1, 3)}, x = x)", (2, None)),
+    ("[5, 4]", f"slice_by_size(begin = {ints(-2, 2)}, size = {ints(-1, 3)}, x = x)", (2, 2)),
     ("[?, 2]", "concat(axis = int32(-1), values = (x, x, x))", (None, 6)),
     ("[?, 2]", "stack(axis = int32(-2), values = (x, x, x))", (None, 3, 2)),
     ("[3, ?, 2]", f"pad(pad = {ints(1, 1, 2, 3)}, x = x)", (3, None, 7)),
@@ -39,7 +41,8 @@ CASES = [
 @pytest.mark.parametrize(("x", "call", "shape"), CASES, ids=[call.partition("(")[0] for _, call, _ in CASES])
 def test_sizes_follow_from_the_operands(x, call, shape):
     body = f"tensor<fp32, [{', '.join('?' * len(shape))}]> y = {call};"
-    assert infer(read.parse(program_text(f"tensor<fp32, {x}> x", body, "y")).functions["main"].body.ops[0]) == [shape]
+    (inferred,) = infer(read.parse(program_text(f"tensor<fp32, {x}> x", body, "y")).functions["main"].body.ops[0])
+    assert outline_of(inferred) == shape
 
 
 def test_every_op_outside_control_flow_has_a_rule():

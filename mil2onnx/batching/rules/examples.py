@@ -59,7 +59,7 @@ def resample(b: RowBuilder, op: Op) -> Rows | None:
 def affine(b: RowBuilder, op: Op) -> Rows | None:
     """One matrix may serve for all of a row's examples."""
     matrices = op["transform_matrix"]
-    if matrices.shape[0] is None or matrices.shape[0] != op["x"].shape[0]:
+    if matrices.shape[0] != op["x"].shape[0]:
         return None
     return _on_examples(b, op, transform_matrix=merged(b, matrices))
 
@@ -76,11 +76,11 @@ def space_to_batch(b: RowBuilder, op: Op) -> Rows:
 
 @batches("batch_to_space")
 def batch_to_space(b: RowBuilder, op: Op) -> Rows | None:
-    blocks, examples = b.product(op.settings["block_shape"]), op.output.shape[0]
+    blocks, examples = b.product(op.settings["block_shape"]), op.output.outline[0]
     if examples is None:
         return None
     rest = b.sizes_of(op["x"])[1:]
     by_block = b.moved(b.reshape(b.whole(op["x"]), [b.count, blocks, examples, *rest]), 0, 1)
     x = b.reshape(by_block, [b.product([blocks, b.count, examples]), *rest])
-    (result,) = b.like(op, [(b.size and b.size * examples, *op.output.shape[1:])], x=x)
+    (result,) = b.like(op, [(b.size * examples, *op.output.shape[1:])], x=x)
     return parted(b, result, examples)

@@ -34,9 +34,9 @@ def _same_axes(op: Op) -> dict[int, int] | None:
         )
         kept = [axis for axis in every_axis(x) if axis not in listed or x.shape[axis] != 1]
         if len(kept) != result.rank:  # the declared rank says that the unknown sizes are 1
-            kept = [axis for axis in kept if axis not in listed or x.shape[axis] is not None]
+            kept = [axis for axis in kept if axis not in listed or x.outline[axis] is not None]
         return {axis: number for number, axis in enumerate(kept)}
-    has_same_sizes = [x.shape[axis] for axis in old] == [result.shape[axis] for axis in new]
+    has_same_sizes = [x.outline[axis] for axis in old] == [result.outline[axis] for axis in new]
     return dict(zip(old, new, strict=True)) if has_same_sizes and is_pinned(x.shape) else None
 
 

@@ -6,7 +6,7 @@ MIL has none left by now. They come from lowerings that reshape around a node, a
 import collections
 from collections.abc import Hashable
 
-from ...mil.types import Shape
+from ...mil.sizes import Outline
 from ...options import Options
 from ..graph import Model, Node
 from ..nodes import Lowered, walk
@@ -51,14 +51,14 @@ def _hand_over(model: Model, name: str, heir: str) -> None:
     value, own = model.values.get(name), model.values.get(heir)
     if value is None or value.is_step or (own is not None and not own.is_step):
         return
-    shape = model.shapes.get(heir) if own is None else own.shape
-    if shape is not None and _is_settled(shape) and _is_settled(value.shape):
+    shape = model.shapes.get(heir) if own is None else own.outline
+    if shape is not None and _is_settled(shape) and _is_settled(value.outline):
         model.values[heir] = value
-        if shape != value.shape:
+        if shape != value.outline:
             model.reshaped[value] = shape
 
 
-def _is_settled(shape: Shape) -> bool:
+def _is_settled(shape: Outline) -> bool:
     """Whether the number of elements gives every size."""
     return shape.count(None) <= 1 and 0 not in shape
 

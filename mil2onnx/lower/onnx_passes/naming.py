@@ -19,7 +19,7 @@ def run(lowered: Lowered, options: Options) -> None:
             if value in model.reshaped:
                 renamed[name] = model.fresh(f"{value.source_name}/reshaped")
                 lowered.transposed[renamed[name]] = value.origin or Origin(value.name, tuple(range(value.rank)))
-                lowered.reshaped[renamed[name]] = value.shape, model.reshaped[value]
+                lowered.reshaped[renamed[name]] = value.outline, model.reshaped[value]
             elif value.origin is not None:
                 renamed[name] = model.fresh(f"{value.origin.name}/transposed")
                 lowered.transposed[renamed[name]] = value.origin

@@ -7,7 +7,8 @@ A state that a block writes to is passed through the If or the Loop like any oth
 from typing import Any
 
 from ...mil.ir import Block, Op, Value
-from ...mil.types import ListType, Shape
+from ...mil.sizes import Outline
+from ...mil.types import ListType
 from .. import workarounds
 from ..graph import Graph, Subgraph, Tensor, carrier
 from ..helpers.sizes import Size, Unknown, entries, larger, size_of
@@ -15,8 +16,8 @@ from ..helpers.views import as_scalar, filled, padded, unsqueezed
 from ..registry import lowers
 
 
-def _shape(value: Value) -> Shape:
-    return (None, *value.shape) if isinstance(value.type, ListType) else value.shape
+def _shape(value: Value) -> Outline:
+    return (None, *value.outline) if isinstance(value.type, ListType) else value.outline
 
 
 def _written_states(op: Op) -> list[Value]:

@@ -90,7 +90,7 @@ def _linear(g: Graph, x: Tensor, targets: list[Size], mode: str) -> Tensor:
 def _scaled_sizes(g: Graph, op: Op, x: Tensor, factors: list[float]) -> list[Size]:
     sizes: list[Size] = []
     for axis, factor in zip((-2, -1), factors, strict=True):
-        size = op.output.shape[axis]
+        size = op.output.outline[axis]
         if size is not None:
             sizes.append(size)
             continue

@@ -24,7 +24,7 @@ def _overhang(op: Op, x: Tensor, w: Window) -> list[int]:
         return amounts
     for axis, (kernel, stride) in enumerate(zip(w.kernel, w.strides, strict=True)):
         before, after = w.pad[2 * axis : 2 * axis + 2]
-        size, count = x.sizes[axis + 2], op.output.shape[axis + 2]
+        size, count = x.sizes[axis + 2], op.output.outline[axis + 2]
         if size is None or count is None:
             # As far as the stride allows, short of a window that starts beyond the input.
             amounts[axis] = max(min(stride - 1, kernel - 1 - after), 0)

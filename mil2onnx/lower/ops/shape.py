@@ -23,7 +23,7 @@ def shape(g: Graph, x: Tensor) -> Tensor:
 
 def _to_declared(g: Graph, op: Op, x: Tensor) -> Tensor | None:
     """A reshape with a constant operand, where the declared result leaves at most one size open."""
-    declared = op.output.shape
+    declared = op.output.outline
     if (known := all_static(declared)) is not None:
         return reshaped(g, x, known)
     if declared.count(None) == 1 and 0 not in declared:
@@ -145,7 +145,7 @@ def split(
     count = len(op.outputs)
     if count == 1:
         return [x]
-    sizes = split_sizes or all_static(output.shape[axis] for output in op.outputs)
+    sizes = split_sizes or all_static(output.outline[axis] for output in op.outputs)
     return g.node("Split", [x, sizes], [x.dtype] * count, axis=axis % x.rank, num_outputs=None if sizes else count)
 
 

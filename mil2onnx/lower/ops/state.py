@@ -12,4 +12,4 @@ def read_state(g: Graph, input: Tensor) -> Tensor:
 
 @lowers("write_state")
 def write_state(g: Graph, op: Op, input: Tensor, data: Tensor) -> None:
-    g.values[op["input"]] = g.cast(data, input.dtype).shaped(op["input"].shape)
+    g.values[op["input"]] = g.cast(data, input.dtype).shaped(op["input"].outline)

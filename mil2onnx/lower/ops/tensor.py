@@ -14,7 +14,7 @@ from .elementwise import select
 
 def requested_shape(g: Graph, op: Op, shape: Tensor) -> Tensor:
     """A `shape` operand, as a constant if the declared result settles it."""
-    known = all_static(op.output.shape)
+    known = all_static(op.output.outline)
     return g.cast(shape, "int64") if known is None else vector(g, known)
 
 
@@ -81,7 +81,7 @@ def range_1d(g: Graph, op: Op, end: Tensor, start: Tensor, step: Tensor) -> Tens
     if not is_float(start.dtype):
         return g.Range(start, end, step)
     # ONNX Runtime's Range adds the step again and again, and so gathers rounding error.
-    count: Size | None = op.output.shape[0]
+    count: Size | None = op.output.outline[0]
     if count is None:
         steps = workarounds.range_length(g, g.Ceil(g.Div(g.Sub(end, start), step)))
         count = Unknown(g, g.Unsqueeze(g.cast(steps, "int64"), [0]))

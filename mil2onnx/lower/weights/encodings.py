@@ -106,13 +106,13 @@ def expand(g: Graph, constant: Constant, name: str) -> Tensor:
     if _is_in_planes(g, constant):
         return planes.numbers(g, constant, "int32", name)
     if isinstance(constant, RowRange):
-        return g.rows_on_each_run(stored(g, constant.source, name).shaped(constant.source.type.shape), constant.range)
+        return g.rows_on_each_run(stored(g, constant.source, name).shaped(constant.source.type.outline), constant.range)
     return _stored_on_each_run(g, constant, name)
 
 
 def _stored_on_each_run(g: Graph, constant: Constant, name: str) -> Tensor:
     first = _first_stored(g, constant, name)
-    return g.on_each_run(first.shaped(constant.type.shape))
+    return g.on_each_run(first.shaped(constant.type.outline))
 
 
 def _first_stored(g: Graph, constant: Constant, name: str) -> Tensor:

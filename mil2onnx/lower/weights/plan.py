@@ -161,5 +161,5 @@ def _bits(weight: Constant) -> int:
 def _uses(readers: list[tuple[Op | None, str]]) -> Uses:
     layers = [op for op, name in readers if op and (op.kind, name) == ("linear", "weight") and is_float(op["x"].dtype)]
     lookups = [op for op, name in readers if op and (op.kind, name) == ("embedding", "x")]
-    rows = tuple(row_count(op["x"].shape) for op in layers)
+    rows = tuple(row_count(op["x"].outline) for op in layers)
     return Uses(rows, bool(lookups), len(layers) + len(lookups) < len(readers))

@@ -2,7 +2,7 @@
 
 from ...errors import InvalidModelError
 from ..ir import Op
-from ..types import Shape
+from ..sizes import Shape
 from . import arithmetic, moves, weights, windows  # noqa: F401 - each fills the table
 from .rules import RULES, Misfit
 

@@ -4,20 +4,21 @@ import functools
 
 from ..ir import Op
 from ..ops import kinds_with
+from ..sizes import Dim, Shape, maximum, product, unknown, with_symbols
 from ..traits import Trait
-from ..types import IOS17, Dim, Shape
+from ..types import IOS17
+from .entries import entries
 from .rules import (
     agreed,
     axes_of,
     axis_of,
     broadcast,
     divided,
-    entries,
     infers,
     integers,
+    listed,
     need,
     per_channel,
-    product,
     ranked,
     replaced,
     same,
@@ -75,7 +76,7 @@ def reduction(op: Op) -> Shape:
 def topk(op: Op) -> list[Shape]:
     x, k = op["x"].shape, op.settings.get("k")
     axis = axis_of(op.settings["axis"], len(x))
-    return [replaced(x, axis, x[axis] if k == -1 else k)] * (2 if op.settings["return_indices"] else 1)
+    return [replaced(x, axis, *with_symbols([x[axis] if k == -1 else k]))] * (2 if op.settings["return_indices"] else 1)
 
 
 @infers("linear")
@@ -134,8 +135,7 @@ def recurrent(op: Op) -> list[Shape]:
 
 @infers("fill", "random_bernoulli", "random_normal", "random_uniform")
 def from_shape(op: Op) -> Shape | None:
-    sizes = entries(op["shape"])
-    return None if sizes is None else tuple(sizes)
+    return listed(op["shape"])
 
 
 @infers("fill_like")
@@ -145,28 +145,29 @@ def fill_like(op: Op) -> Shape:
 
 @infers("random_categorical")
 def random_categorical(op: Op) -> Shape:
-    return (*ranked(op, "x", 1)[:-1], op.settings["size"])
+    return with_symbols((*ranked(op, "x", 1)[:-1], op.settings["size"]))
 
 
 @infers("range_1d")
 def range_1d(op: Op) -> Shape:
-    start, end, step = (integers(op[name]) for name in ("start", "end", "step"))
+    start, end, step = entries(op["start"]), entries(op["end"]), integers(op["step"])
     if not (start and end and step):
-        return (None,)
+        return (unknown(),)
     need(step[0], "has a step of 0")
-    return (max(-((start[0] - end[0]) // step[0]), 0),)
+    distance = end[0] - start[0] if step[0] > 0 else start[0] - end[0]
+    return (maximum(-(-distance // abs(step[0])), 0),)
 
 
 @infers("one_hot")
 def one_hot(op: Op) -> Shape:
     indices, depth = op["indices"].shape, integers(op["one_hot_vector_size"])
     axis = axis_of(op.settings["axis"], len(indices) + 1)
-    return (*indices[:axis], depth[0] if depth else None, *indices[axis:])
+    return (*indices[:axis], depth[0] if depth else unknown(), *indices[axis:])
 
 
 @infers("non_zero")
 def non_zero(op: Op) -> Shape:
-    return (None, op["x"].rank)
+    return (unknown(), op["x"].rank)
 
 
 @infers("non_maximum_suppression")
@@ -179,7 +180,8 @@ def non_maximum_suppression(op: Op) -> list[Shape]:
 
 @infers("read_state")
 def read_state(op: Op) -> Shape:
-    return op["input"].shape
+    """A flexible state may have been given another size since the function began."""
+    return with_symbols(op["input"].outline)
 
 
 @infers("write_state")
@@ -196,5 +198,5 @@ def classify(op: Op) -> list[Shape]:
 
 @infers("suppress_detections")
 def suppress_detections(op: Op) -> list[Shape]:
-    count = op.settings["min_boxes"] if op.settings["min_boxes"] == op.settings["max_boxes"] else None
+    count = op.settings["min_boxes"] if op.settings["min_boxes"] == op.settings["max_boxes"] else unknown()
     return [(count, op["confidence"].shape[-1]), (count, 4)]

@@ -3,28 +3,44 @@
 import functools
 
 from ..ir import Op
+from ..limits import MAX_DIMENSION
 from ..ops import kinds_with
+from ..sizes import (
+    Dim,
+    Outline,
+    Shape,
+    Symbol,
+    high,
+    known,
+    low,
+    maximum,
+    minimum,
+    position,
+    product,
+    remaining_factor,
+    total,
+    unknown,
+    with_symbols,
+)
 from ..traits import Trait
-from ..types import Dim, Shape
 from .rules import (
     agreed,
     axes_of,
     axis_of,
+    broadcast,
     divided,
-    entries,
     infers,
     integers,
+    listed,
     need,
-    product,
     ranked,
     replaced,
     same,
     show,
-    total,
 )
 
 
-@infers("identity", "reverse_sequence", "put_rows", "rotary")
+@infers("identity", "reverse_sequence", "put_rows")
 def unchanged(op: Op) -> Shape:
     return op["x"].shape
 
@@ -42,19 +58,30 @@ def shape_of(op: Op) -> Shape:
 
 @infers("reshape")
 def reshape(op: Op) -> Shape | None:
-    x, given = op["x"].shape, entries(op["shape"])
+    x, given = op["x"].shape, listed(op["shape"])
     count = product(x)
     if given is None or (count == 0 and 0 in given):
         return None
-    need(given.count(-1) <= 1 and all(size is None or size >= -1 for size in given), f"has the shape {show(given)}")
-    # A 0 copies the input's size, with both shapes aligned at the right.
+    need(given.count(-1) <= 1 and all((size or 0) >= -1 for size in given), f"has the shape {show(given)}")
     inherited = ((1,) * len(given) + x)[len(x) :]
-    sizes = [own if size == 0 else size for size, own in zip(given, inherited, strict=True)]
-    rest = product(size for size in sizes if size != -1)
-    if count is not None and rest:
-        need(count % rest == 0 if -1 in sizes else count == rest, f"cannot turn {show(x)} into {show(given)}")
-    remaining = count // rest if count is not None and rest else None
-    return tuple(remaining if size == -1 else size for size in sizes)
+    sizes = [_reshaped_size(x, given, size, own) for size, own in zip(given, inherited, strict=True)]
+    if op.outputs and op.output.rank == len(sizes):
+        declared = zip(given, sizes, op.output.outline, strict=True)
+        sizes = [number if size is None and isinstance(entry, Symbol) else size for entry, size, number in declared]
+    others = [size for size in sizes if size is not None]
+    if isinstance(count, int) and (rest := product(others)) and None not in map(known, given):
+        need(count % rest == 0 if -1 in given else count == rest, f"cannot turn {show(x)} into {show(given)}")
+    if sizes.count(None) != 1 or (-1 not in given and any(low(size) <= 0 for size in others)):
+        return with_symbols(sizes)
+    return tuple(remaining_factor(x, others) if size is None else size for size in sizes)
+
+
+def _reshaped_size(x: Shape, given: Shape, entry: Dim, own: Dim) -> Dim | None:
+    """A 0 copies the input's `own` size, with both shapes aligned at the right. For an empty input it may mean 0."""
+    if entry == 0:
+        return own
+    is_zero_only_if_empty = entry in x and all(low(size) >= 0 for size in given)
+    return entry if low(entry) > 0 or entry == own or is_zero_only_if_empty else None
 
 
 @infers("reshape_like")
@@ -82,7 +109,7 @@ def expand_dims(op: Op) -> Shape:
 def squeeze(op: Op) -> Shape:
     x = op["x"].shape
     axes = axes_of(op.settings["axes"], len(x))
-    shape = tuple(size for axis, size in enumerate(x) if axis not in axes or size not in (1, None))
+    shape = tuple(size for axis, size in enumerate(x) if axis not in axes or known(size) not in (1, None))
     # Whether an unknown size goes was settled when the result was declared.
     kept = tuple(size for axis, size in enumerate(x) if axis not in axes or size != 1)
     return kept if op.outputs and op.output.rank == len(kept) else shape
@@ -102,11 +129,11 @@ def transpose(op: Op) -> Shape:
     return tuple(x[axis] for axis in axes)
 
 
-def _per_axis(op: Op, parameter: str) -> list[Dim]:
+def _per_axis(op: Op, parameter: str) -> Shape:
     rank = op["x"].rank
-    given = entries(op[parameter])
+    given = listed(op[parameter])
     if given is None:
-        return [None] * rank
+        return tuple(unknown(-MAX_DIMENSION) for _ in range(rank))
     need(len(given) >= rank, f"needs {rank} values for '{parameter}', not {len(given)}")
     return given[:rank]
 
@@ -119,13 +146,18 @@ def slice_by_index(op: Op) -> Shape:
     need(all(strides) and min(map(len, (strides, *masks))) >= len(x), "needs a stride and masks for every axis")
     sizes: list[Dim] = []
     for size, start, stop, stride, from_first, to_last, squeezed in zip(x, begin, end, strides, *masks, strict=False):
-        if squeezed:
-            continue
-        if size is None or (start is None and not from_first) or (stop is None and not to_last):
-            sizes.append(None)
-        else:
-            sizes.append(len(range(size)[None if from_first else start : None if to_last else stop : stride]))
+        if not squeezed:
+            sizes.append(_slice_length(size, None if from_first else start, None if to_last else stop, stride))
     return tuple(sizes)
+
+
+def _slice_length(size: Dim, start: Dim | None, stop: Dim | None, stride: int) -> Dim:
+    if stride < 0:  # the same positions, counted from the other end
+        start, stop = (None if bound is None else -1 - bound for bound in (start, stop))
+    first = 0 if start is None else position(start, size)
+    last = size if stop is None else position(stop, size)
+    distance = last if first == 0 else maximum(last - first, 0)
+    return -(-distance // abs(stride))
 
 
 @infers("slice_update")
@@ -138,11 +170,11 @@ def slice_update(op: Op) -> Shape:
 def slice_by_size(op: Op) -> Shape:
     sizes: list[Dim] = []
     for size, start, count in zip(op["x"].shape, _per_axis(op, "begin"), _per_axis(op, "size"), strict=True):
-        rest = None if size is None or start is None else len(range(size)[start:])
-        if count is not None and count < 0:
+        rest = _slice_length(size, start, None, 1)
+        if high(count) < 0:
             sizes.append(rest)
         else:
-            sizes.append(count if count is None or rest is None else min(count, rest))
+            sizes.append(minimum(count, rest) if low(count) >= 0 else unknown(0, high(rest)))
     return tuple(sizes)
 
 
@@ -150,8 +182,11 @@ def slice_by_size(op: Op) -> Shape:
 def sliding_windows(op: Op) -> Shape:
     x, size, stride = op["x"].shape, op.settings["size"], op.settings["stride"]
     length = x[axis := axis_of(op.settings["axis"], len(x))]
-    need(size > 0 and stride > 0 and (length is None or size <= length), f"cannot take windows of {size} by {stride}")
-    return replaced(x, axis, None if length is None else (length - size) // stride + 1, size)
+    need(
+        size > 0 and stride > 0 and (isinstance(length, Symbol) or size <= length),
+        f"cannot take windows of {size} by {stride}",
+    )
+    return replaced(x, axis, (length - size) // stride + 1, size)
 
 
 @infers("concat")
@@ -159,7 +194,7 @@ def concat(op: Op) -> Shape:
     shapes = [value.shape or (1,) for value in op.many("values")]
     need(len(set(map(len, shapes))) == 1, "needs operands of one rank")
     axis = axis_of(op.settings["axis"], len(shapes[0]))
-    others = functools.reduce(agreed, [replaced(shape, axis, None) for shape in shapes])
+    others = functools.reduce(agreed, [replaced(shape, axis, 0) for shape in shapes])
     return replaced(others, axis, total(shape[axis] for shape in shapes))
 
 
@@ -184,18 +219,18 @@ def split(op: Op) -> list[Shape]:
 
 @infers("tile")
 def tile(op: Op) -> Shape | None:
-    x, reps = op["x"].shape, entries(op["reps"])
+    x, reps = op["x"].shape, listed(op["reps"])
     return None if reps is None or len(reps) != len(x) else tuple(map(product, zip(x, reps, strict=True)))
 
 
 @infers("pad")
 def pad(op: Op) -> Shape:
     x = op["x"].shape
-    amounts = entries(op["pad"])
+    amounts = listed(op["pad"])
     if amounts is None:
-        return (None,) * len(x)
+        return with_symbols([None] * len(x))
     need(len(amounts) % 2 == 0 and len(amounts) <= 2 * len(x), f"has {len(amounts)} amounts for rank {len(x)}")
-    amounts = [0] * (2 * len(x) - len(amounts)) + amounts
+    amounts = (0,) * (2 * len(x) - len(amounts)) + amounts
     return tuple(map(total, zip(x, amounts[::2], amounts[1::2], strict=True)))
 
 
@@ -241,13 +276,19 @@ def gather_along_axis(op: Op) -> Shape:
 @infers("gather_nd")
 def gather_nd(op: Op) -> Shape | None:
     x, (*picks, depth), batch = op["x"].shape, ranked(op, "indices", 1), op.settings["batch_dims"]
-    if depth is None:
+    if isinstance(depth, Symbol):
         return None
     need(0 <= batch <= min(len(x) - depth, len(picks)), f"has {depth} coordinates and {batch} batch_dims")
     return (*picks, *x[batch + depth :])
 
 
-def is_by_position(x: Shape, angles: Shape) -> bool:
+@infers("rotary")
+def rotary(op: Op) -> Shape:
+    *leading, width = ranked(op, "x", 1)
+    return (*functools.reduce(broadcast, [op["cos"].shape[:-1], op["sin"].shape[:-1]], tuple(leading)), width)
+
+
+def is_by_position(x: Outline, angles: Outline) -> bool:
     """Whether `rotary` has one row of angles for each position on the last axis but one, and shares it otherwise."""
     return angles[-2:-1] == x[-2:-1] and set(angles[:-2]) <= {1}
 
@@ -255,7 +296,8 @@ def is_by_position(x: Shape, angles: Shape) -> bool:
 @infers("cached_attention")
 def cached_attention(op: Op) -> list[Shape]:
     cache = op["past_keys"].shape
-    return [(1, None, product([op.settings["heads"], cache[-1]])), cache, cache]
+    grown = with_symbols(op["past_keys"].outline)
+    return [(1, op.many("parts")[0].shape[1], product([op.settings["heads"], cache[-1]])), grown, grown]
 
 
 @infers("pad_to")

@@ -5,6 +5,7 @@ declared as a scalar, and what is computed from it inherits the error.
 """
 
 from ..ir import Op, Value
+from ..sizes import outline_of
 from ..types import TensorType
 from . import infer
 from .rules import broadcast
@@ -17,9 +18,9 @@ def redeclare(op: Op, corrected: set[Value]) -> None:
     shapes = infer(op)
     if len(shapes) != len(op.outputs):
         return
-    if corrected.isdisjoint(op.operands()) and op.output.shape != broadcast(op["a"].shape, op["b"].shape):
+    if corrected.isdisjoint(op.operands()) and op.output.outline != outline_of(broadcast(op["a"].shape, op["b"].shape)):
         return
     for value, shape in zip(op.outputs, shapes, strict=True):
-        if isinstance(value.type, TensorType) and shape is not None and shape != value.shape:
+        if isinstance(value.type, TensorType) and shape is not None and outline_of(shape) != value.outline:
             value.type = TensorType(value.dtype, shape)
             corrected.add(value)

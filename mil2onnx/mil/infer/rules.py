@@ -1,12 +1,14 @@
-"""The table of shape rules, and arithmetic on sizes that may be unknown."""
+"""The table of shape rules, and what they share."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from ..constants import Immediate
 from ..ir import Op, Value
-from ..types import Dim, Shape, is_integer
+from ..limits import MAX_DIMENSION
+from ..sizes import Dim, Shape, broadcast_size, known, may_equal, merged, product, unknown
+from ..types import is_integer
+from .entries import LONGEST, entries
 
 Rule: TypeAlias = Callable[[Op], Shape | list[Shape] | None]
 RULES: dict[str, Rule] = {}
@@ -30,7 +32,7 @@ def need(condition: object, problem: str) -> None:
 
 
 def show(shape: Iterable[Dim]) -> str:
-    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+    return f"[{', '.join(map(str, shape))}]"
 
 
 def ranked(op: Op, parameter: str, low: int, high: int | None = None) -> Shape:
@@ -60,28 +62,20 @@ def integers(value: Value) -> list[int] | None:
     return None
 
 
-def entries(value: Value) -> list[Dim] | None:
-    """The elements of a short vector, as far as they are known. None if even its length is not."""
-    if (known := integers(value)) is not None:
-        return list(known)
-    count = product(value.shape)
-    need(count is None or count <= 64, f"cannot take {count} sizes from '{value.name}'")
-    return None if count is None else [None] * count
-
-
-def product(sizes: Iterable[Dim]) -> Dim:
-    listed = list(sizes)
-    return None if None in listed else math.prod(listed)  # type: ignore[arg-type]
-
-
-def total(sizes: Iterable[Dim]) -> Dim:
-    listed = list(sizes)
-    return None if None in listed else sum(listed)  # type: ignore[arg-type]
+def listed(value: Value) -> Shape | None:
+    """The sizes or positions that an operand lists. None if even their number is unknown."""
+    if (numbers := integers(value)) is not None:
+        return tuple(numbers)
+    count = known(product(value.shape))
+    if count is None:
+        return None
+    need(count <= LONGEST, f"cannot take {count} sizes from '{value.name}'")
+    return entries(value) or tuple(unknown(-MAX_DIMENSION) for _ in range(count))
 
 
 def divided(size: Dim, parts: int) -> Dim:
     need(parts > 0 and not (size or 0) % parts, f"cannot divide a size of {size} by {parts}")
-    return None if size is None else size // parts
+    return size // parts
 
 
 def replaced(shape: Shape, axis: int, *sizes: Dim) -> Shape:
@@ -89,26 +83,28 @@ def replaced(shape: Shape, axis: int, *sizes: Dim) -> Shape:
 
 
 def same(a: Dim, b: Dim, what: str) -> Dim:
-    if a != b and a is not None and b is not None:
-        raise Misfit(f"needs {what} to agree, but they are {a} and {b}")
-    return b if a is None else a
+    need(may_equal(a, b), f"needs {what} to agree, but they are {a} and {b}")
+    return merged([a], [b])[0]
+
+
+def compatible(a: Shape, b: Shape) -> bool:
+    """Whether two shapes may be equal."""
+    return len(a) == len(b) and all(map(may_equal, a, b))
 
 
 def agreed(a: Shape, b: Shape) -> Shape:
-    if a == b:
-        return a
-    if len(a) != len(b) or any(m != n and None not in (m, n) for m, n in zip(a, b, strict=True)):
+    if not compatible(a, b):
         raise Misfit(f"needs equal shapes, not {show(a)} and {show(b)}")
-    return tuple(n if m is None else m for m, n in zip(a, b, strict=True))
+    return merged(a, b)
 
 
 def broadcast(a: Shape, b: Shape) -> Shape:
     if a == b or not b:
         return a
     pairs = list(zip((1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b, strict=True))
-    if any(m != n and m not in (1, None) and n not in (1, None) for m, n in pairs):
+    if not all(may_equal(m, n) or 1 in (m, n) for m, n in pairs):
         raise Misfit(f"cannot broadcast {show(a)} with {show(b)}")
-    return tuple(n if m == 1 or (m is None and n != 1) else m for m, n in pairs)
+    return tuple(broadcast_size(m, n) for m, n in pairs)
 
 
 def per_channel(op: Op, channels: Dim, *parameters: str) -> None:

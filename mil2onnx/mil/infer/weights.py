@@ -3,14 +3,15 @@
 import math
 
 from ..ir import Op
-from ..types import BITS, Shape, is_integer
-from .rules import agreed, axis_of, divided, infers, need, per_channel, product, ranked, replaced, same, show
+from ..sizes import Shape, known, product
+from ..types import BITS, is_integer
+from .rules import agreed, axis_of, divided, infers, need, per_channel, ranked, replaced, same, show
 
 
 def _packed(op: Op, parameter: str, bits: int) -> Shape:
     """The older form: bytes, and a `shape` for what they hold."""
     shape: tuple[int, ...] = op.settings["shape"]
-    needed, held = -(-math.prod(shape) * bits // 8), product(op[parameter].shape)
+    needed, held = -(-math.prod(shape) * bits // 8), known(product(op[parameter].shape))
     need(op[parameter].dtype == "uint8", f"needs bytes for '{parameter}', as it has a 'shape'")
     need(held is None or held >= needed, f"needs {needed:,} bytes of '{parameter}' for {show(shape)}, but has {held}")
     return shape
@@ -19,7 +20,7 @@ def _packed(op: Op, parameter: str, bits: int) -> Shape:
 def _in_blocks(shape: Shape, counts: Shape) -> None:
     need(len(shape) == len(counts), f"cannot divide {show(shape)} into {show(counts)} blocks")
     for size, count in zip(shape, counts, strict=True):
-        divided(size, 1 if count is None else count)
+        divided(size, count if isinstance(count, int) else 1)
 
 
 @infers("constexpr_cast")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ..ir import Op
 from ..ops import kinds_with
+from ..sizes import Dim, Shape, Symbol, low, product, total, unknown, with_symbols
 from ..traits import Trait
-from ..types import Dim, Shape
-from .rules import divided, entries, infers, need, per_channel, product, ranked, same, total
+from .rules import divided, infers, listed, need, per_channel, ranked, same
 
 
 def _steps(op: Op, setting: str, count: int) -> Sequence[int]:
@@ -21,27 +21,27 @@ def _geometry(op: Op, kernel: Sequence[Dim]) -> list[tuple[Dim, Dim, int, int, i
     pad = (op.settings["pad"] if pad_type == "custom" else None) or (0, 0) * count
     need(len(pad) == 2 * count, f"needs {2 * count} values for 'pad', not {len(pad)}")
     dilations = _steps(op, "dilations", count)
-    spans = [None if size is None else (size - 1) * step + 1 for size, step in zip(kernel, dilations, strict=True)]
+    spans = [(size - 1) * step + 1 for size, step in zip(kernel, dilations, strict=True)]
     return list(zip(op["x"].shape[2:], spans, _steps(op, "strides", count), pad[::2], pad[1::2], strict=True))
 
 
 def _positions(op: Op, kernel: Sequence[Dim]) -> Shape:
-    counts: list[Dim] = []
-    for size, span, stride, before, after in _geometry(op, kernel):
-        if size is None or span is None:
-            counts.append(None)
-        elif op.settings["pad_type"].startswith("same"):
-            counts.append(-(-size // stride))
-        else:
-            slack = size + before + after - span
-            count = slack // stride + 1
-            if op.settings.get("ceil_mode"):
-                count = -(-slack // stride) + 1
-                if before + after > 0 and (count - 1) * stride >= size + before:
-                    count -= 1  # the last window would start beyond the input
-            need(count > 0, f"has a window of {span}, larger than its padded input of {size + before + after}")
-            counts.append(count)
-    return tuple(counts)
+    return tuple(_window_count(op, *axis) for axis in _geometry(op, kernel))
+
+
+def _window_count(op: Op, size: Dim, span: Dim, stride: int, before: int, after: int) -> Dim:
+    if op.settings["pad_type"].startswith("same"):
+        return -(-size // stride)
+    slack = size + before + after - span
+    if isinstance(slack, Symbol):
+        return unknown() if op.settings.get("ceil_mode") else slack // stride + 1
+    count = slack // stride + 1
+    if op.settings.get("ceil_mode"):
+        count = -(-slack // stride) + 1
+        if before + after > 0 and (count - 1) * stride >= low(size) + before:
+            count -= 1  # the last window would start beyond the input
+    need(count > 0, f"has a window of {span}, larger than its padded input of {size + before + after}")
+    return count
 
 
 @infers("conv", "conv_quantized")
@@ -78,7 +78,7 @@ def pool(op: Op) -> Shape:
 
 def _sizes(op: Op, prefix: str) -> Shape:
     """A height and a width that are settings. As operands they are unknown."""
-    return (op.settings.get(f"{prefix}_height"), op.settings.get(f"{prefix}_width"))
+    return with_symbols([op.settings.get(f"{prefix}_height"), op.settings.get(f"{prefix}_width")])
 
 
 @infers("resize_bilinear", "resize_nearest_neighbor")
@@ -90,17 +90,24 @@ def resize_to(op: Op) -> Shape:
 def upsample(op: Op) -> Shape:
     x = ranked(op, "x", 2)
     # A fraction was rounded when it was stored, so only the declared type knows the size that was meant.
-    factors = [int(factor) if factor and factor % 1 == 0 else None for factor in _sizes(op, "scale_factor")]
+    factors = [int(factor) if factor and factor % 1 == 0 else unknown() for factor in _sizes(op, "scale_factor")]
     return (*x[:-2], *map(product, zip(x[-2:], factors, strict=True)))
 
 
 @infers("resize")
 def resize(op: Op) -> Shape | None:
-    x, sizes, count = op["x"].shape, entries(op["shape"]), op.settings["resized_dims"]
+    x, sizes, count = op["x"].shape, listed(op["shape"]), op.settings["resized_dims"]
     if sizes is None:
         return None
     need(0 <= count <= min(len(x), len(sizes)), f"cannot resize {count} axes")
-    return (*x[: len(x) - count], *(x[axis] if sizes[axis] == 0 else sizes[axis] for axis in range(-count, 0)))
+    return (*x[: len(x) - count], *(_resized(x[axis], sizes[axis]) for axis in range(-count, 0)))
+
+
+def _resized(size: Dim, wanted: Dim) -> Dim:
+    """A 0 keeps the size."""
+    if wanted == 0:
+        return size
+    return unknown() if isinstance(wanted, Symbol) and low(wanted) <= 0 else wanted
 
 
 @infers("crop")
@@ -114,7 +121,7 @@ def crop(op: Op) -> Shape:
 def crop_resize(op: Op) -> Shape:
     x = ranked(op, "x", 4, 4)
     if "roi" in op.inputs:
-        return (ranked(op, "roi", 5, 5)[0], None, x[1], *_sizes(op, "target"))
+        return (ranked(op, "roi", 5, 5)[0], unknown(), x[1], *_sizes(op, "target"))
     return (ranked(op, "boxes", 2, 2)[0], x[1], *_sizes(op, "target"))
 
 

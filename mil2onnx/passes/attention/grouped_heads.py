@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from ...mil.ir import Op, Value
+from ...mil.sizes import Symbol, low
 from ..core.axes import is_pinned, perm_of, swapped_order
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import integers, producer
 
-rules = Rules(needs_sizes=True)
+rules = Rules()
 run = rules.apply
 
 
@@ -35,14 +36,14 @@ def _unrepeated(b: Rewriter, value: Value) -> Value | None:
     tile = merge and b.local(merge["x"], "tile")
     if not tile or value.rank not in (3, 4) or tile["x"].rank not in (4, 5) or tile.output.rank != tile["x"].rank:
         return None
-    batch, groups, one, *matrix = (1, *tile["x"].shape)[-5:]
+    batch, groups, one, *matrix = (1, *tile["x"].outline)[-5:]
     repeats = tile.output.shape[-3]
-    if one != 1 or not groups or not repeats or (1, *value.shape)[-4:] != (batch, groups * repeats, *matrix):
+    if one != 1 or not groups or not repeats or (1, *value.outline)[-4:] != (batch, groups * repeats, *matrix):
         return None
     # A size that is not known could be repeated, or regrouped, without the shapes showing it.
-    if not is_pinned(value.shape) or (None in value.shape and not _repeats_only(tile["reps"], tile.output.rank - 3)):
+    if not is_pinned(value.shape) or (None in value.outline and not _repeats_only(tile["reps"], tile.output.rank - 3)):
         return None
-    return b.reshape(tile["x"], (batch, groups, *matrix)) if tile.output.shape[-2:] == tuple(matrix) else None
+    return b.reshape(tile["x"], (batch, groups, *matrix)) if tile.output.outline[-2:] == tuple(matrix) else None
 
 
 def _repeats_only(reps: Value, axis: int) -> bool:
@@ -58,7 +59,7 @@ def share_groups(b: Rewriter, op: Op) -> Value | None:
     if (transpose := producer(y, "transpose")) and perm_of(transpose) == swapped_order(y.rank):
         y, transpose_y = transpose["x"], not transpose_y
     shared = None if op.settings["transpose_x"] or x.rank != y.rank else _unrepeated(b, y)
-    if shared is None or x.shape[:-2] != y.shape[:-2]:
+    if shared is None or x.outline[:-2] != y.outline[:-2]:
         return None
     if x.rank == 3:
         return b.op("squeeze", x=_grouped_product(b, b.expand(x, [0]), shared, transpose_y), axes=[0])
@@ -77,8 +78,10 @@ def _regrouped(b: Rewriter, x: Value, count: int, rows: Value) -> Value:
     """[batch, count, rows, columns]. A zero keeps a size as it is, and -1 would mean nothing to an empty tensor."""
     batch, old_count, old_rows, columns = x.shape
     assert old_count
-    shape = (batch, count, old_rows and old_rows * old_count // count, columns)
-    has_elements = all(b.sizes.dims(x)[axis].low > 0 for axis in (0, 3))
-    if old_rows is not None or has_elements:
-        return b.op("reshape", x=x, shape=[0, count, -1 if old_rows is None else shape[2], 0], result_shape=shape)
+    shape = (batch, count, old_rows * old_count // count, columns)
+    has_elements = low(batch) > 0 and low(columns) > 0
+    if isinstance(old_rows, int) or has_elements:
+        return b.op(
+            "reshape", x=x, shape=[0, count, -1 if isinstance(shape[2], Symbol) else shape[2], 0], result_shape=shape
+        )
     return b.op("reshape", x=x, shape=b.op("concat", values=[[0, count], rows, [0]], axis=0), result_shape=shape)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from ...mil.ir import Op, Value
 from ...mil.limits import MAX_DIMENSION
-from ...mil.types import Dim
+from ...mil.sizes import Dim
 from ..core.axes import is_pinned, perm_of, significant
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import MatrixProduct, product_orders
@@ -75,7 +75,7 @@ def _projection(b: Rewriter, value: Value, is_transposed: bool) -> Projection | 
     axes = significant(cut.shape, range(cut.rank))
     frame_axis, width_axis = sorted(perm[-2:])
     frames = cut.shape[frame_axis]
-    if frame_axis not in axes or width_axis != axes[-1] or not features or (frames and None in cut.shape):
+    if frame_axis not in axes or width_axis != axes[-1] or not features or (frames and not cut.tensor.is_static):
         return None
     sizes, outer_axes = [size or 1 for size in cut.shape], significant(cut.shape, perm[:-2])
     if math.prod(sizes[frame_axis + 1 :]) != outputs or outer_axes != tuple(sorted(outer_axes)):
@@ -118,7 +118,7 @@ def reassociated(b: Rewriter, op: Op, match: Match) -> Value:
 
 def _with_keys(b: Rewriter, p: Projection, x: Value, frames: Value, weight: Value) -> Value:
     queries = x.shape[2]
-    projected = b.reshape(b.matmul(x, weight), (p.batch, queries and p.heads * queries, p.features))
+    projected = b.reshape(b.matmul(x, weight), (p.batch, p.heads * queries, p.features))
     scores = b.reshape(b.matmul(projected, frames, transpose_y=True), (p.batch, p.heads, queries, p.frames))
     if (bias := p.layer.get("bias")) is None:
         return scores
@@ -127,7 +127,7 @@ def _with_keys(b: Rewriter, p: Projection, x: Value, frames: Value, weight: Valu
 
 def _with_values(b: Rewriter, p: Projection, x: Value, frames: Value, weight: Value) -> Value:
     queries = x.shape[2]
-    mixed = b.matmul(b.reshape(x, (p.batch, queries and p.heads * queries, p.frames)), frames)
+    mixed = b.matmul(b.reshape(x, (p.batch, p.heads * queries, p.frames)), frames)
     result = b.matmul(b.reshape(mixed, (p.batch, p.heads, queries, p.features)), weight, transpose_y=True)
     if (bias := p.layer.get("bias")) is None:
         return result

@@ -13,7 +13,7 @@ from ...mil.traits import Trait
 from ...mil.types import is_float
 from ..core.axes import axes_of, perm_of
 from ..core.driver import Rewriter, Rules
-from ..core.patterns import integers, operand_orders, scalar, slice_mask, whole_axes
+from ..core.patterns import integers, operand_orders, scalar, slice_mask
 
 rules = Rules()
 run = rules.apply
@@ -52,14 +52,15 @@ def _moved(b: Rewriter, op: Op | None, value: Value, leading: int, depth: int, t
     if op is None or not depth:
         return None
     sources = op.many("values") if "values" in op.inputs else [op["x"]]
-    if any(x.shape[:leading] != value.shape[:leading] or None in x.shape[leading:] for x in sources):
+    if any(None in x.outline[leading:] for x in (value, *sources)):
+        return None
+    if not op.has(Trait.JOINS) and op["x"].shape[:leading] != value.shape[:leading]:
         return None
     parts = [part for x in sources if (part := trace(b, x, leading, depth - 1)) is not None]
     if len(parts) < len(sources):
         return None
     if op.has(Trait.RESHAPES):
-        is_sure = op.kind != "reshape" or value.shape.count(None) < 2
-        return parts[0].reshape(_trailing(value, leading)) if is_sure and parts[0].ndim else None
+        return parts[0].reshape(_trailing(value, leading)) if parts[0].ndim else None
     if op.kind == "slice_by_index":
         return _sliced(op, parts[0], leading)
     axis = op.settings["axis"] % value.rank - leading
@@ -79,8 +80,7 @@ def _sliced(op: Op, columns: _Traced, leading: int) -> _Traced | None:
     x, begins, ends = op["x"], integers(op["begin"]), integers(op["end"])
     strides = op.settings["stride"] or (1,) * x.rank
     from_first, to_last, squeezed = (slice_mask(op, name) for name in ("begin_mask", "end_mask", "squeeze_mask"))
-    whole = whole_axes(op) | {axis for axis, size in enumerate(x.shape) if size and strides[axis] == 1}
-    if begins is None or ends is None or any(squeezed[:leading]) or not whole.issuperset(range(leading)):
+    if begins is None or ends is None or any(squeezed[:leading]) or set(strides[:leading]) - {1}:
         return None
     index: list[int | slice] = []
     for axis in range(leading, x.rank):
@@ -117,7 +117,7 @@ def _sums(b: Rewriter, value: Value, leading: int, depth: int) -> _Traced | None
 def _sums_of(b: Rewriter, op: Op | None, value: Value, leading: int, depth: int) -> _Traced | None:
     if op is None or not op.has(Trait.ARITHMETIC):
         return _moved(b, op, value, leading, depth, _sums)
-    if value.rank <= leading or any(x.shape != value.shape or not b.sole(x, "mul") for x in op.operands()):
+    if value.rank <= leading or any(x.outline != value.outline or not b.sole(x, "mul") for x in op.operands()):
         return None
     first, second = (_product(b, x, leading) for x in op.operands())
     if first is None or second is None:
@@ -193,7 +193,7 @@ def fuse_rotary(b: Rewriter, op: Op) -> Value | None:
         return None
     candidates = dict.fromkeys(column.value for product in sums[0] for column in product)
     turns = (_as_rotary(b, sums, x, interleaved) for x in candidates for interleaved in (False, True))
-    return next((turned for turned in turns if turned and turned.shape == result.shape), None)
+    return next((turned for turned in turns if turned and turned.outline == result.outline), None)
 
 
 def _as_rotary(b: Rewriter, sums: _Traced, x: Value, interleaved: bool) -> Value | None:

@@ -5,6 +5,7 @@ exactly zero, unless their scores are thousands above every other.
 """
 
 from ...mil.ir import Function, Op, Value
+from ...mil.sizes import Dim, low
 from ...mil.traits import Trait
 from ...options import Options
 from ..core.axes import axes_of, perm_of
@@ -12,7 +13,7 @@ from ..core.driver import Rewriter, Rules
 from ..core.patterns import operand_orders
 from .narrowing import Prefix, kept_axis, narrowed
 
-rules = Rules(revisit=False, needs_sizes=True)
+rules = Rules(revisit=False)
 
 _SHORTEST_CACHE = 256  # positions. Up to here, fixed shapes are worth more than what is saved
 HIDDEN = 8192.0  # how far below its row's largest entry a mask must be. Exporters use 1e4 and more
@@ -37,7 +38,7 @@ def _cache_updates(b: Rewriter, scores: Value, depth: int = _DEEPEST) -> set[Val
     return next((positions for positions in updates if positions is not None), None)
 
 
-def _updates_of(b: Rewriter, value: Value, length: int | None) -> set[Value] | None:
+def _updates_of(b: Rewriter, value: Value, length: Dim) -> set[Value] | None:
     """None unless the value is only cut and rearranged from a state or an input, with an axis of that length."""
     positions = set()
     while (op := b.local(value, Trait.MOVES, "put_rows")) is not None and "x" in op.inputs and length in value.shape:
@@ -68,7 +69,7 @@ def softmax_of_visible(b: Rewriter, op: Op) -> Value | None:
         if mask.constant is not None or not scores.shape[-1:] == mask.shape[-1:] == (length,):
             continue
         positions = _cache_updates(b, scores)
-        if positions is None or _cache_updates(b, mask) is not None or min(size.low for size in b.sizes.dims(mask)) < 1:
+        if positions is None or _cache_updates(b, mask) is not None or min(map(low, mask.shape)) < 1:
             continue
         count = _visible_count(b, mask, length)
         for written in sorted(positions, key=lambda value: value.name):
@@ -91,7 +92,7 @@ def _zeros_beyond(b: Rewriter, value: Value, axis: int, depth: int = _DEEPEST) -
     if op.kind == "mul":
         operands = (x for x in op.operands() if x.rank == value.rank and x.shape[axis] == value.shape[axis])
         return next(filter(None, (_zeros_beyond(b, x, axis, depth - 1) for x in operands)), None)
-    source_axis = perm_of(op)[axis] if op.kind == "transpose" else kept_axis(op["x"].shape, value.shape, axis)
+    source_axis = perm_of(op)[axis] if op.kind == "transpose" else kept_axis(op["x"].outline, value.outline, axis)
     return None if source_axis is None else _zeros_beyond(b, op["x"], source_axis, depth - 1)
 
 

@@ -15,7 +15,7 @@ from ..core.driver import Rewriter, Rules
 from ..core.patterns import slice_mask
 from .spans import MASKS, Span, spans_of
 
-rules = Rules(needs_sizes=True)
+rules = Rules()
 run = rules.apply
 
 
@@ -30,7 +30,7 @@ class _LayerUpdate:
 
 def _layer_update(b: Rewriter, cache: Value) -> _LayerUpdate | None:
     op = b.local(cache, "slice_update")
-    spans = spans_of(b, op) if op and (cache.shape[0] or 0) > 1 else None
+    spans = spans_of(op) if op and (cache.shape[0] or 0) > 1 else None
     if not op or not spans or spans[0].index is None:
         return None
     return _LayerUpdate(op, spans[0].index, spans[1:])
@@ -77,7 +77,7 @@ def _new_rows(b: Rewriter, update: Op) -> Value:
 @rules("slice_by_index")
 def read_one_layer(b: Rewriter, op: Op) -> Value | None:
     """update(update(cache, 0, a), 1, b)[1]  ->  update(cache[1], b)"""
-    spans, cache = spans_of(b, op), op["x"]
+    spans, cache = spans_of(op), op["x"]
     if not spans or spans[0].index is None or cache.rank < 2 or not _layer_update(b, cache):
         return None
     layer, history = spans[0].index, _history(b, cache)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...mil.infer.entries import entries
+from ...mil.infer.rules import replaced
 from ...mil.ir import Op, Value
+from ...mil.sizes import Outline, Shape, outline_of, position
 from ...mil.traits import Trait
-from ...mil.types import Shape
 from ..core.axes import axes_of, perm_of
 from ..core.driver import Rewriter
 from ..core.patterns import integers, slice_bounds, slice_mask
@@ -26,7 +28,7 @@ def narrowed(b: Rewriter, value: Value, axis: int, prefix: Prefix) -> Value:
     return _Narrower(b, prefix).narrowed(value, axis % value.rank)
 
 
-def kept_axis(old: Shape, new: Shape, axis: int) -> int | None:
+def kept_axis(old: Outline, new: Outline, axis: int) -> int | None:
     """The axis of `old` that a reshape turns into this axis of `new`, if it keeps it whole."""
     if new[axis] in (None, 0, 1) or None in new[axis + 1 :]:
         return None
@@ -36,10 +38,6 @@ def kept_axis(old: Shape, new: Shape, axis: int) -> int | None:
         if size == new[axis] and None not in after and math.prod(filter(None, after)) == stride:
             return candidate
     return None
-
-
-def _cut(shape: Shape, axis: int) -> Shape:
-    return (*shape[:axis], None, *shape[axis + 1 :])
 
 
 class _Narrower:
@@ -53,15 +51,20 @@ class _Narrower:
             self._done[value, axis] = (op and self._through(op, value, axis)) or self._sliced(value, axis)
         return self._done[value, axis]
 
+    def _cut(self, shape: Shape, axis: int) -> Shape:
+        counts = entries(self._prefix.count)
+        assert counts is not None
+        return replaced(shape, axis, position(counts[0], shape[axis]))
+
     def _broadcast(self, operand: Value, axis: int, rank: int) -> Value:
         """An operand whose last axes line up with those of a result of this rank."""
         own_axis = axis - rank + operand.rank
         return operand if own_axis < 0 or operand.shape[own_axis] == 1 else self.narrowed(operand, own_axis)
 
     def _through(self, op: Op, value: Value, axis: int) -> Value | None:
-        b, shape = self._b, _cut(value.shape, axis)
+        b, shape = self._b, self._cut(value.shape, axis)
         if op.has(Trait.ELEMENTWISE) and not op.has(Trait.RANDOM):
-            if any(x.rank >= value.rank - axis and x.shape[axis - value.rank] is None for x in op.operands()):
+            if any(x.rank >= value.rank - axis and x.outline[axis - value.rank] is None for x in op.operands()):
                 return None  # it may or may not be broadcast
             return b.again(op, shape, **{name: self._broadcast(op[name], axis, value.rank) for name in op.inputs})
         if op.has(Trait.RESHAPES):
@@ -76,7 +79,7 @@ class _Narrower:
             case "tile" if (counts := integers(op["reps"])) and len(counts) == op["x"].rank and counts[axis] == 1:
                 return b.again(op, shape, x=self.narrowed(op["x"], axis))
             case "split" if axis not in axes_of(op):
-                shapes = [_cut(output.shape, axis) for output in op.outputs]
+                shapes = [self._cut(output.shape, axis) for output in op.outputs]
                 return b.again_all(op, shapes, x=self.narrowed(op["x"], axis))[op.outputs.index(value)]
             case "matmul" if min(op["x"].rank, op["y"].rank) > 1 and axis >= value.rank - 2:
                 name = "xy"[axis - value.rank]
@@ -98,16 +101,16 @@ class _Narrower:
         return b.op("scatter_along_axis", data=x, indices=indices, updates=rows, axis=axis, mode="update")
 
     def _reshaped(self, op: Op, axis: int) -> Value | None:
-        b, x, shape = self._b, op["x"], _cut(op.output.shape, axis)
-        source_axis = kept_axis(x.shape, op.output.shape, axis)
+        b, x, shape = self._b, op["x"], self._cut(op.output.shape, axis)
+        source_axis = kept_axis(x.outline, op.output.outline, axis)
         if source_axis is None or 0 in shape:
             return None
         x = self.narrowed(x, source_axis)
         if op.kind in ("expand_dims", "squeeze") and op.settings["axes"]:
             return b.again(op, shape, x=x)
-        if shape.count(None) == 1:
+        if outline_of(shape).count(None) == 1:
             return b.op("reshape", x=x, shape=[size or -1 for size in shape], result_shape=shape)
-        if shape.count(None) > 2:
+        if outline_of(shape).count(None) > 2:
             return None
         sizes = [self._prefix.count if other == axis else [size or -1] for other, size in enumerate(shape)]
         return b.op("reshape", x=x, shape=b.op("concat", values=sizes, axis=0), result_shape=shape)
@@ -128,12 +131,12 @@ class _Narrower:
             begin=[taken.start for taken in bounds],
             end=self._with_count(ends, source_axis),
             squeeze_mask=squeezed,
-            result_shape=_cut(op.output.shape, axis),
+            result_shape=self._cut(op.output.shape, axis),
         )
 
     def _sliced(self, value: Value, axis: int) -> Value:
         zeros, to_last = [0] * value.rank, [other != axis for other in range(value.rank)]
-        end, shape = self._with_count(zeros, axis), _cut(value.shape, axis)
+        end, shape = self._with_count(zeros, axis), self._cut(value.shape, axis)
         return self._b.op("slice_by_index", x=value, begin=zeros, end=end, end_mask=to_last, result_shape=shape)
 
     def _with_count(self, ends: list[int], axis: int) -> Value:

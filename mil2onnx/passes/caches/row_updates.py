@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...mil.ir import Op, Value
+from ...mil.sizes import Dim
 from ...mil.traits import Trait
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import integers
 from .narrowing import Prefix, narrowed
 from .spans import WHOLE, Span, spans_of
 
-rules = Rules(needs_sizes=True)
+rules = Rules()
 run = rules.apply
 
 
@@ -28,7 +29,7 @@ def _is_cache(b: Rewriter, value: Value) -> bool:
 
 
 def _put(b: Rewriter, cache: Value, rows: Value, positions: Value, axis: int, layers: Sequence[int] = ()) -> Value:
-    shape: list[int | None] = list(cache.shape)
+    shape = list(cache.shape)
     shape[axis] = positions.shape[0]
     if layers:
         shape[0] = len(layers)
@@ -43,7 +44,7 @@ def _entry(b: Rewriter, vector: Value, index: int) -> Value:
     return b.op("slice_by_size", x=vector, begin=[index], size=[1])
 
 
-def _positions(b: Rewriter, update: Op, axis: int, span: Span, count: int | None) -> Value:
+def _positions(b: Rewriter, update: Op, axis: int, span: Span, count: Dim) -> Value:
     """Those that a slice_update writes. All layers that write the same ones get one value."""
     size = update["x"].tensor.dims[axis]
     earlier: Value | None = b.memo.get((span, size))
@@ -74,7 +75,7 @@ def _layer_and_rest(cache: Value, spans: list[Span]) -> tuple[int | None, list[S
 def sliced_rows(b: Rewriter, op: Op) -> Value | None:
     """cache[layer, :, a:b] = rows  ->  put_rows"""
     cache, rows = op["x"], op["update"]
-    spans = spans_of(b, op) if _is_cache(b, cache) else None
+    spans = spans_of(op) if _is_cache(b, cache) else None
     if not spans:
         return None
     layer, rest = _layer_and_rest(cache, spans)
@@ -111,7 +112,7 @@ def scattered_elements(b: Rewriter, op: Op) -> Value | None:
     cache, indices, axis = op["data"], op["indices"], op.settings["axis"] % op["data"].rank
     tile = b.local(indices, "tile")
     column = tile["x"] if tile else indices
-    if column.rank != cache.rank or b.sizes.dims(column)[axis] != b.sizes.dims(indices)[axis]:
+    if column.rank != cache.rank or column.shape[axis] != indices.shape[axis]:
         return None
     others = [other for other in range(cache.rank) if other != axis]
     if any(column.shape[other] != 1 or indices.shape[other] != cache.shape[other] for other in others):
@@ -176,7 +177,7 @@ def _history(b: Rewriter, cache: Value) -> _History:
 def read_one_layer(b: Rewriter, op: Op) -> Value | None:
     """put_rows(cache, layer)[layer]  ->  put_rows(cache[layer])"""
     cache = op["x"]
-    spans = spans_of(b, op) if cache.rank > 1 and _is_cache(b, cache) and ("layer", cache) not in b.memo else None
+    spans = spans_of(op) if cache.rank > 1 and _is_cache(b, cache) and ("layer", cache) not in b.memo else None
     layer = _layer_and_rest(cache, spans)[0] if spans else None
     if not spans or layer is None:
         return None
@@ -204,7 +205,7 @@ def read_one_layer(b: Rewriter, op: Op) -> Value | None:
 def read_only_layer(b: Rewriter, op: Op) -> Value | None:
     """put_rows(cache)[0, ...]  ->  squeeze(put_rows(cache))[...], for a stack of one layer"""
     cache = op["x"]
-    spans = spans_of(b, op) if cache.rank > 1 and cache.shape[0] == 1 and b.local(cache, "put_rows") else None
+    spans = spans_of(op) if cache.rank > 1 and cache.shape[0] == 1 and b.local(cache, "put_rows") else None
     if not spans or not spans[0].is_squeezed or spans[0].index != 0:
         return None
     layer = b.op("squeeze", x=cache, axes=[0])
@@ -236,7 +237,7 @@ def read_up_to_update(b: Rewriter, op: Op) -> Value | None:
     while (view := b.local(source, Trait.RESHAPES)) is not None:
         source = view["x"]
     put = b.local(source, "put_rows")
-    spans = put and spans_of(b, op)
+    spans = put and spans_of(op)
     partial = [axis for axis, span in enumerate(spans or ()) if span != WHOLE]
     if not put or not spans or len(partial) != 1:
         return None
@@ -267,5 +268,5 @@ def _unviewed(b: Rewriter, parts: list[Value]) -> list[Value]:
     """Joined on the first axis, the layers' rows come in the same order whether or not they have an axis for it."""
     views = [b.local(part, Trait.RESHAPES) for part in parts]
     sources = [view["x"] for view in views if view]
-    is_alike = len(sources) == len(parts) and len({source.shape for source in sources}) == 1
-    return sources if is_alike and sources[0].shape == parts[0].shape[1:] else parts
+    is_alike = len(sources) == len(parts) and len({source.outline for source in sources}) == 1
+    return sources if is_alike and sources[0].outline == parts[0].outline[1:] else parts

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from ...mil.ir import Op
-from ...mil.types import Shape
+from ...mil.sizes import Shape, outline_of
 
 Order = tuple[int, ...]
 Item = TypeVar("Item")
@@ -60,4 +60,4 @@ def is_free(shape: Shape, order: Iterable[int]) -> bool:
 
 def is_pinned(shape: Shape) -> bool:
     """Whether the number of elements settles the shape, so that a reshape with a constant operand can make it."""
-    return shape.count(None) <= 1 and 0 not in shape
+    return outline_of(shape).count(None) <= 1 and 0 not in shape

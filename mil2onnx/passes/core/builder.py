@@ -8,8 +8,9 @@ import numpy as np
 from ...mil.build import Builder
 from ...mil.constants import Constant, Immediate
 from ...mil.ir import Block, Op, Value
+from ...mil.sizes import Dim, Shape, outline_of
 from ...mil.traits import Trait
-from ...mil.types import IOS18, Dim, Shape, TensorType
+from ...mil.types import IOS18, TensorType, with_new_sizes
 from ...options import Options
 from ...weights import algebra
 from .axes import perm_of, swapped_order
@@ -66,22 +67,22 @@ class PassBuilder(Builder):
         """The last two axes exchanged."""
         return self.transpose(x, swapped_order(x.rank))
 
-    def reshape(self, x: Value, sizes: Sequence[Dim]) -> Value:
+    def reshape(self, x: Value, sizes: Sequence[Dim | None]) -> Value:
         """At most one size is unknown, and none is zero."""
-        shape = tuple(sizes)
-        while x.op is not None and x.op.has(Trait.RESHAPES) and shape != x.shape:
+        shape = outline_of(sizes)
+        while x.op is not None and x.op.has(Trait.RESHAPES) and shape != x.outline:
             x = x.op["x"]
-        if shape == x.shape:
+        if shape == x.outline:
             return x
         if x.constant is not None and None not in shape:
-            return self.const(algebra.reshape(x.constant, TensorType(x.dtype, shape).dims), x.name)
+            return self.const(algebra.reshape(x.constant, TensorType.of(x.dtype, shape).dims), x.name)
         return self.op("reshape", x=x, shape=np.array([size or -1 for size in shape], np.int32), result_shape=shape)
 
     def expand(self, x: Value, axes: Sequence[int]) -> Value:
         """New axes of size 1, at these places in the result."""
         if not axes:
             return x
-        shape = list(x.shape)
+        shape = list(x.outline)
         for axis in sorted(axes):
             shape.insert(axis, 1)
         if None in shape or 0 in shape:
@@ -105,4 +106,4 @@ class PassBuilder(Builder):
     def choose(self, pred: Value, if_true: Value, if_false: Value) -> Value:
         """A cond with empty blocks. `branches.sink` then moves each side's ops into its block."""
         blocks = [Block([], [], [if_true]), Block([], [], [if_false])]
-        return self.define("cond", [self.value(if_true.type, "cond")], blocks, pred=pred).output
+        return self.define("cond", [self.value(with_new_sizes(if_true.type), "cond")], blocks, pred=pred).output

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 from ...mil.dataflow import has_effect, remove_dead
 from ...mil.ir import Block, Function, Op, Value
 from ...mil.ops import SCHEMAS, kinds_with
+from ...mil.sizes import merged
 from ...mil.traits import Trait
 from ...mil.types import TensorType
 from ...options import Options
 from .builder import PassBuilder
-from .sizes import Sizes
 
 # A replacement for each of the op's results, or None. A rule that declines may leave ops behind: they are dropped.
 Rule: TypeAlias = Callable[["Rewriter", Op], Value | Sequence[Value] | None]
@@ -22,11 +22,11 @@ Kind: TypeAlias = str | Trait
 class Rules:
     """The rules of one pass, which are tried in the order of their definition.
 
-    With `revisit`, the ops that a rule makes are themselves rewritten. With `needs_sizes`, rules may use `b.sizes`.
+    With `revisit`, the ops that a rule makes are themselves rewritten.
     """
 
-    def __init__(self, *, revisit: bool = True, needs_sizes: bool = False) -> None:
-        self.revisit, self.needs_sizes = revisit, needs_sizes
+    def __init__(self, *, revisit: bool = True) -> None:
+        self.revisit = revisit
         self.by_kind: dict[str, list[Rule]] = {}
 
     def __call__(self, *kinds: Kind) -> Callable[[Rule], Rule]:
@@ -62,7 +62,7 @@ class Rewriter(PassBuilder):
     def __init__(self, rules: Rules, function: Function, options: Options) -> None:
         super().__init__(options)
         body = function.body
-        self._rules, self._body, self.sizes = rules, body, Sizes(function)
+        self._rules, self._body = rules, body
         self._replaced: dict[Value, Value] = {}
         # An op counts as a user of its operands only while it is live. One that a rule has made starts out dead.
         self._live = set(body.walk())
@@ -121,8 +121,6 @@ class Rewriter(PassBuilder):
         identity = _identity_of(op)
         if identity in self._seen and self._replace(op, self._seen[identity].outputs, []):
             return
-        if self._rules.needs_sizes:
-            self.sizes.note(op)
         if rewrite and self._rewrite(op):
             return
         self._kept[op] = None
@@ -143,9 +141,10 @@ class Rewriter(PassBuilder):
         if any(_knows_more(old, new) and not self._may_refine(new, new_ops) for old, new in pairs):
             return False
         for old, new in pairs:
-            if isinstance(new.type, TensorType) and _knows_more(old, new):
-                sizes = (known if size is None else size for known, size in zip(old.shape, new.shape, strict=True))
-                new.type = TensorType(new.dtype, tuple(sizes))
+            if isinstance(new.type, TensorType) and new.op in new_ops:  # later ops know the old one's symbols
+                new.type = TensorType(new.dtype, merged(old.shape, new.shape))
+            elif isinstance(new.type, TensorType) and _knows_more(old, new):
+                new.type = TensorType(new.dtype, merged(new.shape, old.shape))
             if new.op in new_ops and new.is_step:
                 new.name, new.origin = old.name, old.origin
             self._replaced[old] = new
@@ -191,4 +190,4 @@ class Rewriter(PassBuilder):
 
 
 def _knows_more(old: Value, new: Value) -> bool:
-    return any(known is not None and size is None for known, size in zip(old.shape, new.shape, strict=True))
+    return any(known is not None and size is None for known, size in zip(old.outline, new.outline, strict=True))

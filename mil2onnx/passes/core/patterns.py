@@ -127,12 +127,10 @@ def start_in_last_axis(value: Value) -> int | None:
     if op is None or op["x"].shape[:-1] != value.shape[:-1] or not value.shape[-1]:
         return None
     if op.kind == "split":
-        earlier = [output.shape[-1] for output in op.outputs[: op.outputs.index(value)]]
+        earlier = [output.outline[-1] for output in op.outputs[: op.outputs.index(value)]]
         is_last_axis = op.settings["axis"] % value.rank == value.rank - 1
         return sum(filter(None, earlier)) if is_last_axis and None not in earlier else None
     begins, size = integers(op["begin"]), op["x"].shape[-1]
     if begins is None or not size or not has_unit_strides(op):
-        return None
-    if not whole_axes(op).issuperset(axis for axis, known in enumerate(value.shape) if known is None):
         return None
     return 0 if slice_mask(op, "begin_mask")[-1] else range(size)[begins[-1] :].start

@@ -84,9 +84,9 @@ def _all_columns(value: Value) -> _Sum | None:
 
 
 def _pairs(value: Value, kind: str) -> Iterator[tuple[Value, Value]]:
-    """The operands of the op that makes a value, in both orders, if neither is broadcast."""
+    """The operands of the op that makes a value, in both orders, if at most an unknown batch is broadcast."""
     op = producer(value, kind)
-    if op and all(operand.shape == value.shape for operand in op.operands()):
+    if op and all(operand.outline == value.outline for operand in op.operands()):
         yield from operand_orders(op)
 
 
@@ -128,7 +128,7 @@ def _lstm_cells(new_h: Value) -> Iterator[Cell]:
             sums = [_under(admit, "sigmoid"), _under(forget, "sigmoid"), output, _under(candidate, "tanh")]
             for x, h in (output.operands, output.operands[::-1]):
                 gates = tuple(gate for total in sums if (gate := _gate(total, x, h)))
-                if len(gates) == 4 and h.shape == new_h.shape and x.shape[0] == h.shape[0]:
+                if len(gates) == 4 and h.outline == new_h.outline and x.outline[0] == h.outline[0]:
                     yield Cell(Layer("lstm", gates), x, (h, c), (new_h, new_c))
 
 
@@ -158,11 +158,11 @@ def _gru_cells(new_h: Value) -> Iterator[Cell]:
     """new_h = (1 - sigmoid(z)) n + sigmoid(z) h, and n = tanh(W x + sigmoid(r) U h)"""
     for update, candidate, h in _interpolations(new_h):
         for of_input, reset, of_state in _candidates(candidate):
-            if h.shape != new_h.shape or len(of_input.operands) != 1 or of_state.operands != (h,):
+            if h.outline != new_h.outline or len(of_input.operands) != 1 or of_state.operands != (h,):
                 continue
             (x,), (input_weight,), (state_weight,) = of_input.operands, of_input.weights, of_state.weights
             reset_gate, update_gate = _gate(_under(reset, "sigmoid"), x, h), _gate(_under(update, "sigmoid"), x, h)
-            if reset_gate and update_gate and x.shape[0] == h.shape[0]:
+            if reset_gate and update_gate and x.outline[0] == h.outline[0]:
                 new_gate = Gate(input_weight, state_weight, of_input.biases, of_state.biases)
                 yield Cell(Layer("gru", (reset_gate, new_gate, update_gate)), x, (h,), (new_h,))
 
@@ -174,7 +174,7 @@ def single_step(op: Op) -> Cell | None:
     sequence, *after = op.outputs
     before = tuple(op[name] for name in _STATES if name in op.inputs)
     weights = {name: op[name] for name in op.inputs if name != "x" and name not in _STATES}
-    if any(weight.constant is None for weight in weights.values()) or before[0].shape != after[0].shape:
+    if any(weight.constant is None for weight in weights.values()) or before[0].outline != after[0].outline:
         return None
     arguments = weights | op.settings | {"output_sequence": True}
     return Cell(Layer(op.kind, arguments=tuple(arguments.items())), op["x"], before, tuple(after), sequence)
@@ -182,9 +182,9 @@ def single_step(op: Op) -> Cell | None:
 
 def over_steps(b: PassBuilder, cell: Cell, steps: Value, states: tuple[Value, ...]) -> list[Value]:
     """`cell` applied along `steps`: every hidden state, then the last of each state."""
-    layer, hidden = cell.layer, cell.after[0].tensor
+    layer, hidden = cell.layer, TensorType.of(cell.after[0].dtype, cell.after[0].outline)
     arguments = _packed_gates(b, layer) if layer.gates else dict(layer.arguments)
-    if layer.gates and hidden.shape[0] is None:
+    if layer.gates and hidden.outline[0] is None:
         steps, *broadcast = _with_one_batch(b, steps, states)
         states = tuple(broadcast)
     sequence = b.value(TensorType(hidden.dtype, (steps.shape[0], *hidden.shape)), layer.kind)

@@ -55,7 +55,7 @@ def _unviewed(value: Value) -> Value:
     """Through reshapes that only add or drop leading axes of size 1."""
     while value.op is not None and value.op.has(Trait.RESHAPES):
         inner = value.op["x"]
-        if inner.shape[-2:] != value.shape[-2:] or not {*inner.shape[:-2], *value.shape[:-2]} <= {1}:
+        if inner.outline[-2:] != value.outline[-2:] or not {*inner.shape[:-2], *value.shape[:-2]} <= {1}:
             break
         value = inner
     return value
@@ -157,7 +157,7 @@ def _as_layer(b: Rewriter, loop: _CountedLoop, cell: Cell) -> list[Value] | None
 
 def _steps(b: Rewriter, loop: _CountedLoop, cell: Cell, source: Value, trips: Value) -> Value:
     """The cell's input on every trip."""
-    shape = (loop.count, *cell.x.shape)
+    shape = (loop.count, *cell.x.outline)
     if isinstance(source.type, ListType):
         return b.op("list_gather", ls=source, indices=trips, result_shape=shape)
     if loop.count is not None and loop.count == source.shape[0]:

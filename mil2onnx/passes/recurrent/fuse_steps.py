@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 from ...mil.dataflow import in_dependency_order
 from ...mil.ir import Block, Function, Op, Value
-from ...mil.types import StateType
+from ...mil.sizes import merged
+from ...mil.types import StateType, TensorType
 from ...options import Options
 from ..core.builder import PassBuilder
-from ..core.sizes import Sizes
 from . import cells
 from .cells import Cell, Layer
 
@@ -34,18 +34,15 @@ def _cells_ending_at(op: Op) -> list[Cell]:
 
 
 def _unrolled_layers(function: Function) -> list[Steps]:
-    sizes = Sizes(function)
     returned = {value for block in function.body.blocks()[1:] for value in block.outputs}
     by_last_state: dict[tuple[tuple[Value, ...], Layer], Steps] = {}
     for op in function.body.ops:
-        sizes.note(op)
         for cell in _cells_ending_at(op):
             if not returned.isdisjoint((*cell.after, cell.sequence)):
                 continue
             steps = by_last_state.get((cell.before, cell.layer))
-            if steps and sizes.dims(cell.x) == sizes.dims(steps[-1].x):
+            if steps and cell.x.shape == steps[-1].x.shape:
                 del by_last_state[cell.before, cell.layer]
-                sizes.like(cell.after[0], steps[-1].after[0])
                 steps.append(cell)
                 by_last_state[cell.after, cell.layer] = steps
                 break
@@ -116,5 +113,6 @@ def _fuse(body: Block, layers: list[Steps], b: PassBuilder) -> list[Steps]:
         return worthwhile
     for old, new in replaced.items():
         new.name, new.origin = old.name, old.origin
+        new.type = TensorType(new.dtype, merged(old.shape, new.shape))
     body.ops, body.outputs = fused.ops, fused.outputs
     return []

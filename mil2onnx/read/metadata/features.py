@@ -89,7 +89,7 @@ def _fitted_enumeration(feature: Feature, type: TensorType) -> tuple[tuple[int, 
         if len(listed) != type.rank:
             continue
         # The declared size wins, as the compiler lists three channels for a grayscale image.
-        shape = tuple(size if fixed is None else fixed for fixed, size in zip(type.shape, listed, strict=True))
+        shape = tuple(size if fixed is None else fixed for fixed, size in zip(type.outline, listed, strict=True))
         if _is_valid_shape(shape, type):
             shapes.append(shape)
     return tuple(shapes) or None
@@ -99,7 +99,7 @@ def _fitted_ranges(feature: Feature, type: TensorType) -> tuple[SizeRange, ...] 
     if not feature.ranges or len(feature.ranges) != type.rank:
         return None
     ranges: list[SizeRange] = []
-    for fixed, (low, high) in zip(type.shape, feature.ranges, strict=True):
+    for fixed, (low, high) in zip(type.outline, feature.ranges, strict=True):
         if fixed is not None:
             low = high = fixed
         elif high is not None and high >= limits.MAX_DIMENSION:

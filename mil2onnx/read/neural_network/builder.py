@@ -13,8 +13,9 @@ from ...errors import UnsupportedError
 from ...mil import limits
 from ...mil.build import Builder
 from ...mil.ir import Value
+from ...mil.sizes import Outline
 from ...mil.traits import Role, Trait
-from ...mil.types import IOS16, Dim, is_float
+from ...mil.types import IOS16, is_float
 from ..declared_types import checked_tensor_type
 from .known import LONGEST, Known
 from .problems import need
@@ -38,9 +39,10 @@ class LayerBuilder(Builder):
     def op(self, kind: str, /, **arguments: Any) -> Value:
         result = super().op(kind, **arguments)
         need(
-            all(size is None or size >= 0 for size in result.shape), f"{kind} gives the negative size of {result.type}"
+            all(size is None or size >= 0 for size in result.outline),
+            f"{kind} gives the negative size of {result.type}",
         )
-        checked_tensor_type(result.dtype, result.shape)
+        checked_tensor_type(result.dtype, result.outline)
         self.known.note(self.ops[-1])
         return result
 
@@ -106,7 +108,7 @@ class LayerBuilder(Builder):
     # Sizes
 
     def size(self, x: Value, axis: int) -> Size:
-        size = x.shape[self.axis(x, axis)]
+        size = x.outline[self.axis(x, axis)]
         return self.entry(self.op("shape", x=x), axis) if size is None else size
 
     def sizes(self, x: Value) -> list[Size]:
@@ -201,12 +203,12 @@ class LayerBuilder(Builder):
         axis = self.axis(x, axis)
         begin = [start if index == axis else 0 for index in range(x.rank)]
         sizes = [count if index == axis else -1 for index in range(x.rank)]
-        shape = list(x.shape)
+        shape = list(x.outline)
         shape[axis] = count if isinstance(count, int) and count >= 0 else None
         return self.op("slice_by_size", x=x, begin=self.vector(begin), size=self.vector(sizes), result_shape=shape)
 
 
-def dims_of(sizes: Sequence[Size]) -> tuple[Dim, ...]:
+def dims_of(sizes: Sequence[Size]) -> Outline:
     return tuple(size if isinstance(size, int) else None for size in sizes)
 
 

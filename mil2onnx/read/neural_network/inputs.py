@@ -8,7 +8,7 @@ import numpy as np
 from ...errors import UnsupportedError
 from ...mil.description import Feature
 from ...mil.ir import Value
-from ...mil.types import Shape
+from ...mil.sizes import Outline
 from ..declared_types import checked_tensor_type
 from .builder import LayerBuilder
 from .problems import need
@@ -23,7 +23,7 @@ _BIASES = {"RGB": ("redBias", "greenBias", "blueBias"), "BGR": ("blueBias", "gre
 class Input:
     name: str
     dtype: str
-    shape: Shape
+    shape: Outline
     feature: Feature
 
 
@@ -46,7 +46,7 @@ def declared_input(network: Any, name: str, feature: Feature, dtype: str | None)
     return Input(name, dtype, shape, feature)
 
 
-def _flexible_shape(feature: Feature) -> Shape:
+def _flexible_shape(feature: Feature) -> Outline:
     if feature.enumerated:
         rank = len(feature.enumerated[0])
         columns = zip(*(shape for shape in feature.enumerated if len(shape) == rank), strict=True)

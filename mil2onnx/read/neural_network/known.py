@@ -75,7 +75,7 @@ class Known:
 
     def _evaluated(self, op: Op) -> Array | None:
         if op.kind == "shape":
-            return np.array([np.nan if size is None else size for size in op["x"].shape], np.float64)
+            return np.array([np.nan if size is None else size for size in op["x"].outline], np.float64)
         if op.kind == "fill":
             return np.full(op.output.tensor.dims, op.settings["value"], np.float64)
         if not all(map(is_short, op.operands())):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from ...errors import InvalidModelError
+from ...mil.sizes import Dim
 
 Option = TypeVar("Option")
 
@@ -19,9 +20,9 @@ def need(condition: object, problem: str) -> None:
         raise InvalidModelError(problem, hint=DAMAGED)
 
 
-def need_count(count: int | None, wanted: int, what: str) -> None:
+def need_count(count: Dim | None, wanted: int, what: str) -> None:
     """A count that is unknown until run time passes."""
-    if count is not None and count != wanted:
+    if isinstance(count, int) and count != wanted:
         error = TooManyElements if count > wanted else InvalidModelError
         raise error(f"{what} needs {wanted:,} elements, but gets {count:,}", hint=DAMAGED)
 

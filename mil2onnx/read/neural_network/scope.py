@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from ...errors import Error, UnsupportedError
 from ...mil import limits
 from ...mil.ir import Value
-from ...mil.types import Shape
+from ...mil.sizes import Outline
 from .builder import LayerBuilder
 from .known import Known
 from .problems import need
@@ -34,8 +34,8 @@ class Blob:
     rank: int
 
     @property
-    def shape(self) -> Shape:
-        return (1,) * (self.rank - self.value.rank) + self.value.shape
+    def outline(self) -> Outline:
+        return (1,) * (self.rank - self.value.rank) + self.value.outline
 
 
 def reads_of(layers: Sequence[Any]) -> Counter[str]:

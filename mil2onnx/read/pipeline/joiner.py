@@ -77,7 +77,8 @@ class Joiner:
         """Round an earlier stage's output to its declared type, then give it the type that this stage declares."""
         source, target = value.type, parameter.type
         needs_rounding = value.dtype == "fp16" and value.op is not None
-        if source == target and not needs_rounding:
+        is_alike = type(source) is type(target) and (value.dtype, value.outline) == (parameter.dtype, parameter.outline)
+        if is_alike and not needs_rounding:
             return value
         if not (isinstance(source, TensorType) and isinstance(target, TensorType) and _can_convert(source, target)):
             raise self.refusal(f"'{parameter.name}' is {source} where it is made, but {target} where it is used")
@@ -85,10 +86,10 @@ class Joiner:
             value = self._apply("round_to", value, source, dtype="fp16")
         if source.dtype != target.dtype:
             value = self._apply("cast", value, replace(source, dtype=target.dtype), dtype=target.dtype)
-        if source.shape == target.shape:
+        if source.outline == target.outline:
             return value
         if source.rank != target.rank or (source.is_static and target.is_static):
-            sizes = [-1 if size is None else size for size in target.shape]
+            sizes = [-1 if size is None else size for size in target.outline]
             return self._apply("reshape", value, target, shape=np.array(sizes, np.int32))
         return self._apply("identity", value, target)
 
@@ -104,6 +105,6 @@ def _can_convert(source: TensorType, target: TensorType) -> bool:
     if source.is_static and target.is_static:
         return source.size == target.size
     if source.rank != target.rank:  # a NeuralNetwork's sequence has axes that it does not declare
-        one_step = [[size for size in type.shape if size not in (1, None)] for type in (source, target)]
-        return one_step[0] == one_step[1] and target.shape.count(None) == 1
-    return all(m is None or n is None or m == n for m, n in zip(source.shape, target.shape, strict=True))
+        one_step = [[size for size in type.outline if size not in (1, None)] for type in (source, target)]
+        return one_step[0] == one_step[1] and target.outline.count(None) == 1
+    return all(m is None or n is None or m == n for m, n in zip(source.outline, target.outline, strict=True))

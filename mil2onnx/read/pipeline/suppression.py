@@ -43,8 +43,8 @@ class Suppression:
             raise joiner.refusal(f"suppression cannot give {min_boxes} to {max_boxes} boxes")
         rows = min_boxes if min_boxes == max_boxes else None
         outputs = [
-            Value(message.confidenceOutput, TensorType(confidence.dtype, (rows, confidence.shape[-1]))),
-            Value(message.coordinatesOutput, TensorType(coordinates.dtype, (rows, 4))),
+            Value(message.confidenceOutput, TensorType.of(confidence.dtype, (rows, confidence.shape[-1]))),
+            Value(message.coordinatesOutput, TensorType.of(coordinates.dtype, (rows, 4))),
         ]
         joiner.add_op(
             "suppress_detections",
@@ -104,7 +104,7 @@ def _are_detections(confidence: Value, coordinates: Value) -> bool:
     tables = (confidence, coordinates)
     if not all(_is_float_tensor(table) and table.rank >= 2 for table in tables):
         return False
-    if coordinates.shape[-1] not in (4, None) or confidence.shape[-1] == 0:
+    if coordinates.outline[-1] not in (4, None) or confidence.shape[-1] == 0:
         return False
     row_counts = {table.tensor.size // table.tensor.dims[-1] for table in tables if table.tensor.is_static}
     return len(row_counts) <= 1

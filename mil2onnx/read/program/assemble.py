@@ -9,7 +9,7 @@ from ...mil.constants import Immediate
 from ...mil.description import Repair
 from ...mil.ir import Block, Function, Op, Value
 from ...mil.ops import SCHEMAS
-from ...mil.types import IOS15, IOS16, IOS17, IOS18, IOS26, ListType, TensorType, Type
+from ...mil.types import IOS15, IOS16, IOS17, IOS18, IOS26, ListType, TensorType, Type, with_new_sizes
 from ..context import Context
 from ..metadata.classifier import read_classify
 from .attributes import input_features
@@ -154,9 +154,10 @@ class _Assembler:
         function_opset = self._builder.opset
         if statement.opset:
             self._builder.opset = _opset(statement.opset, statement.kind, where)
+        declared = [value.outline for value in outputs]
         op = self._builder.statement(statement.kind, arguments, outputs, blocks)
         self._builder.opset = function_opset
-        if op.kind == "select" and op.output.type != statement.results[0].type:  # see `mil/infer/redeclare.py`
+        if op.kind == "select" and op.output.outline != declared[0]:  # see `mil/infer/redeclare.py`
             self._repairs.append(Repair("select_shape", op.name, where))
         return op
 
@@ -171,7 +172,7 @@ def _variable(declaration: Declaration) -> Value:
     name, type = declaration
     if type is None:
         raise UnsupportedError(f"'{name}' is not a tensor, a list of tensors or a state", hint="use a tensor")
-    return Value(name, type)
+    return Value(name, with_new_sizes(type))
 
 
 def _declares(declared_type: Type | None, literal_type: TensorType) -> bool:

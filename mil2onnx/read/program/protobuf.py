@@ -8,7 +8,7 @@ import numpy as np
 from ... import blob
 from ...errors import Error, InvalidModelError, UnsupportedError
 from ...mil.constants import Immediate
-from ...mil.types import Dim, ListType, StateType, TensorType, Type, is_float, is_integer
+from ...mil.types import ListType, StateType, TensorType, Type, is_float, is_integer
 from .. import messages
 from ..containers.weight_files import BlobReference
 from ..declared_types import checked_tensor_type
@@ -125,7 +125,7 @@ def _tensor_type(message: Any) -> TensorType:
     return checked_tensor_type(dtype, tuple(_size(dimension) for dimension in message.dimensions))
 
 
-def _size(dimension: Any) -> Dim:
+def _size(dimension: Any) -> int | None:
     return int(dimension.constant.size) if dimension.HasField("constant") else None
 
 

@@ -73,7 +73,7 @@ def _split_sizes(arguments: dict[str, Value], parts: list[Value]) -> list[int] |
     axis = constant.values.item()
     if not isinstance(axis, int) or not -rank <= axis < rank or any(part.rank != rank for part in parts):
         return None
-    return [size for part in parts if (size := part.shape[axis]) is not None]
+    return [size for part in parts if (size := part.outline[axis]) is not None]
 
 
 def _padding(arguments: dict[str, Value], outputs: list[Value]) -> list[int] | None:
@@ -83,7 +83,7 @@ def _padding(arguments: dict[str, Value], outputs: list[Value]) -> list[int] | N
     if first_axis < 0 or x.rank != padded.rank:
         return None
     padding = []
-    for size, padded_size in zip(x.shape[first_axis:], padded.shape[first_axis:], strict=True):
+    for size, padded_size in zip(x.outline[first_axis:], padded.outline[first_axis:], strict=True):
         total = 0 if size is None or padded_size is None else padded_size - size
         padding += [total // 2, total - total // 2]
     return padding

@@ -113,7 +113,7 @@ def conv_transpose(
         # An input of unknown size must be what a convolution of that shape would give.
         is_same = pad_type.startswith("same")
         natural = [n * s if is_same else w - sum(c) for n, s, w, c in zip(sizes, strides, whole, crops, strict=True)]
-        for size, want, stride, declared in zip(natural, wanted, strides, op["x"].shape[2:], strict=True):
+        for size, want, stride, declared in zip(natural, wanted, strides, op["x"].outline[2:], strict=True):
             if declared is None and not 0 <= (size - want if is_same else want - size) < stride:
                 raise RunError(f"cannot turn {list(x.shape)} into its output_shape, {list(output_shape)}")
     if output_shape or pad_type.startswith("same"):  # the far end gives or takes what the size needs

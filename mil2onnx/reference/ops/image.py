@@ -49,7 +49,7 @@ def _nearest(x: Array, sizes: Sequence[int], sampling_mode: str) -> Array:
 def _scaled(op: Op, x: Array, scales: tuple[float, float]) -> list[int]:
     """A declared size wins: coremltools computed it before the scale was rounded to its stored type."""
     sizes = [int(np.float32(scale) * np.float32(size)) for scale, size in zip(scales, x.shape[-2:], strict=True)]
-    declared = op.output.shape[-2:]
+    declared = op.output.outline[-2:]
     return [d if d is not None and abs(d - size) <= 1 else size for d, size in zip(declared, sizes, strict=True)]
 
 

@@ -44,7 +44,7 @@ def pool(
     sizes = x.shape[2:]
     strides = steps("strides", strides, len(sizes))
     pads = padding(pad_type, pad, same_totals(sizes, kernel_sizes, strides))
-    axes = zip(sizes, pads, kernel_sizes, strides, op.output.shape[2:], strict=True)
+    axes = zip(sizes, pads, kernel_sizes, strides, op.output.outline[2:], strict=True)
     beyond: Padding = [(0, _overhang(size, *pair, k, s, n) if ceil_mode else 0) for size, pair, k, s, n in axes]
 
     def pooled(values: Array, combine: Any, in_padding: float, past_padding: float) -> Array:

@@ -63,7 +63,7 @@ def squeeze(op: Op, x: Array, axes: Axes | None) -> Array:
     # As in PyTorch, an axis of another size is left alone.
     chosen = [axis for axis in axis_tuple(axes, x.ndim) if x.ndim and x.shape[axis] == 1]
     if x.ndim - len(chosen) < op.output.rank:  # the result's rank was fixed without counting on an unknown size
-        chosen = [axis for axis in chosen if op["x"].shape[axis] is not None]
+        chosen = [axis for axis in chosen if op["x"].outline[axis] is not None]
     return x.squeeze(tuple(chosen))
 
 

@@ -27,7 +27,7 @@ def range_1d(op: Op, start: Array, end: Array, step: Array) -> Array:
     if stride == 0:
         raise RunError("has a step of 0")
     count = max(math.ceil((stop - first) / stride), 0)
-    declared = op.output.shape[0]
+    declared = op.output.outline[0]
     if isinstance(stride, float) and declared is not None and abs(declared - count) == 1:
         count = declared  # counted before the three values were rounded to their stored type
     return np.asarray(first + np.arange(count) * stride)

@@ -1,7 +1,7 @@
 """Whether a model has the inputs and outputs of a source."""
 
 from ...mil.signature import Signature
-from ...mil.types import NUMPY, TensorType
+from ...mil.types import NUMPY, PortType
 from ..probes import ProbedModel
 from ..result import SignatureFailure
 
@@ -24,7 +24,7 @@ def signature_mismatch(source: Signature, model: ProbedModel) -> SignatureFailur
     return None
 
 
-def _types(signature: Signature) -> tuple[dict[str, TensorType], dict[str, TensorType]]:
+def _types(signature: Signature) -> tuple[dict[str, PortType], dict[str, PortType]]:
     """Of the inputs and of the outputs. A state is one of each."""
     signature = signature.widened()
     inputs = {port.name: port.type for port in signature.inputs + signature.states}
@@ -32,12 +32,12 @@ def _types(signature: Signature) -> tuple[dict[str, TensorType], dict[str, Tenso
     return inputs, outputs
 
 
-def _is_same_kind(first: TensorType, second: TensorType) -> bool:
+def _is_same_kind(first: PortType, second: PortType) -> bool:
     """Whether the element types differ in their width at most: a model from another tool may have int64 for int32."""
     return NUMPY[first.dtype].kind == NUMPY[second.dtype].kind
 
 
-def _shapes_clash(first: TensorType, second: TensorType) -> bool:
+def _shapes_clash(first: PortType, second: PortType) -> bool:
     if first.rank != second.rank:
         return True
     return any(None not in (one, other) and one != other for one, other in zip(first.shape, second.shape, strict=True))

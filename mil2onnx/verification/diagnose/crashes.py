@@ -69,5 +69,5 @@ def _is_too_small(flow: Flow, part: Function, inputs: Mapping[str, Array]) -> bo
 def _mirrors_too_much(op: Op, shapes: Mapping[Value, tuple[int, ...]]) -> bool:
     if op.kind != "pad" or op.settings["mode"] != "reflect" or op["x"] not in shapes or op.output not in shapes:
         return False
-    sizes = zip(op["x"].shape, shapes[op["x"]], shapes[op.output], strict=True)
+    sizes = zip(op["x"].outline, shapes[op["x"]], shapes[op.output], strict=True)
     return any(declared is None and padded >= 2 * unpadded for declared, unpadded, padded in sizes)

@@ -120,7 +120,7 @@ def find_decoder(function: Function, signature: Signature, uses: Mapping[str, Us
         value.name: table.tensor.dims[0]
         for value in function.body.inputs
         for op, parameter, _ in trace(value, readers)
-        if parameter == "indices" and (table := looked_up_table(op)) and table.shape[0] in scored
+        if parameter == "indices" and (table := looked_up_table(op)) and table.outline[0] in scored
     }
     parts = {port.name: _part(port, uses[port.name], port.name in vocabularies) for port in signature.inputs}
     known = {name: part for name, part in parts.items() if part is not None}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from ...mil.signature import Port
-from ...mil.types import Shape
+from ...mil.sizes import Outline
 from .. import policy
 
 Shapes: TypeAlias = dict[str, tuple[int, ...]]
@@ -76,7 +76,7 @@ def shapes_to_try(ports: Sequence[Port], user_shapes: Shapes) -> list[Shapes]:
     return choices
 
 
-def largest_shape(port: Port) -> Shape:
+def largest_shape(port: Port) -> Outline:
     """The upper bound of each axis. None where there is none."""
     feature = port.feature
     if port.type.is_static:

@@ -113,7 +113,7 @@ def _starts_softmax(op: Op) -> bool:
 def _index_bound(op: Op, parameter: str) -> int | None:
     """The number that an index must be below, if it is known."""
     if op.has(Trait.GATHERS | Trait.SCATTERS):
-        shape = op["x" if op.has(Trait.GATHERS) else "data"].shape
+        shape = op["x" if op.has(Trait.GATHERS) else "data"].outline
         if "axis" in op.settings:
             return shape[op.settings["axis"]] or None
         # Each index is a vector, with an entry for each of several axes.
@@ -125,16 +125,16 @@ def _index_bound(op: Op, parameter: str) -> int | None:
             depth = constant_elements(op["one_hot_vector_size"])
             return None if depth is None else int(depth.max())
         case "crop_resize":
-            return op["x"].shape[0]
+            return op["x"].outline[0]
         case "reverse_sequence":
-            steps = op["x"].shape[op.settings["seq_axis"]]
+            steps = op["x"].outline[op.settings["seq_axis"]]
             return steps + 1 if steps else None
     return None
 
 
 def _sliced_size(op: Op, path: Path) -> int | None:
     """The size of the axis that a bound applies to. The smallest, if the path does not say which axis that is."""
-    shape = op["x"].shape
+    shape = op["x"].outline
     if path.element is None:
         return min(filter(None, shape), default=None)
     return shape[path.element] if path.element < len(shape) else None

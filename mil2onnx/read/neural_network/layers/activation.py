@@ -46,7 +46,7 @@ def activation(b: LayerBuilder, p: Any, x: Value) -> Value:
 
 def _per_channel(b: LayerBuilder, message: Any, x: Value) -> Value:
     """A number for each channel, or one for all."""
-    channels = x.shape[-3] if x.rank >= 3 else 1
+    channels = x.outline[-3] if x.rank >= 3 else 1
     count = weight_count(message, channels)
     need(channels in (count, None) or count == 1, f"{x!r} cannot take parameters for {count:,} channels")
     return weight(b, message, [count])

@@ -6,7 +6,8 @@ from typing import Any
 
 from ....errors import UnsupportedError
 from ....mil.ir import Block, Value
-from ....mil.types import Shape, TensorType
+from ....mil.sizes import Outline
+from ....mil.types import TensorType, with_new_sizes
 from ..builder import LayerBuilder
 from ..problems import need
 from ..registry import kind_of, translates, walk
@@ -26,12 +27,12 @@ def _is_read_elsewhere(scope: Scope, name: str, own_reads: Counter[str]) -> bool
     return scope.network.reads[name] > own_reads[name]
 
 
-def _stand_in(b: LayerBuilder, shape: Shape) -> Value:
+def _stand_in(b: LayerBuilder, shape: Outline) -> Value:
     """Zeros, for a blob on a path that does not write it."""
     return b.fill([1 if size is None else size for size in shape], 0)
 
 
-def _either_shape(name: Name, first: Shape, second: Shape) -> Shape:
+def _either_shape(name: Name, first: Outline, second: Outline) -> Outline:
     if len(first) != len(second):
         problem = f"'{name}' has rank {len(first)} on one path and rank {len(second)} on another"
         raise UnsupportedError(problem, hint="export the network again with one rank for each blob")
@@ -70,7 +71,7 @@ def _choose(
     blocks = [_side(first, second, names), _side(second, first, names)]
     results = []
     for name, one, other in zip(names, blocks[0].outputs, blocks[1].outputs, strict=True):
-        results.append(scope.b.value(TensorType("fp32", _either_shape(name, one.shape, other.shape)), "cond"))
+        results.append(scope.b.value(TensorType.of("fp32", _either_shape(name, one.outline, other.outline)), "cond"))
     scope.b.define("cond", results, blocks, pred=condition)
     for name, result in zip(names, results, strict=True):
         scope.write(name, result)
@@ -78,7 +79,7 @@ def _choose(
 
 def _side(scope: Scope, other: Scope, names: Sequence[Name]) -> Block:
     outputs = [
-        scope.read(name) if name in scope.blobs else _stand_in(scope.b, other.blob(name).shape) for name in names
+        scope.read(name) if name in scope.blobs else _stand_in(scope.b, other.blob(name).outline) for name in names
     ]
     return Block([], scope.b.ops, outputs)
 
@@ -134,7 +135,7 @@ def loop(scope: Scope, layer: Any) -> None:
     no_trips = b.const(0)
     goes_on = _goes_on(scope, p, no_trips, limit)
 
-    shapes: dict[Name, Shape] = {name: scope.blob(name).shape for name in names if name in scope.blobs}
+    shapes: dict[Name, Outline] = {name: scope.blob(name).outline for name in names if name in scope.blobs}
     taken_names = set(scope.network.taken_names)
     while True:
         body, new_shapes = _trip(scope, p, limit, shapes, names)
@@ -143,8 +144,8 @@ def loop(scope: Scope, layer: Any) -> None:
         shapes, scope.network.taken_names = new_shapes, set(taken_names)
 
     starts = [scope.read(name) if name in scope.blobs else _stand_in(b, shape) for name, shape in shapes.items()]
-    test_inputs = [b.value(value.type, "carried") for value in body.inputs]
-    results = [b.value(value.type, "while_loop") for value in body.inputs]
+    test_inputs = [b.value(with_new_sizes(value.type), "carried") for value in body.inputs]
+    results = [b.value(with_new_sizes(value.type), "while_loop") for value in body.inputs]
     test = Block(test_inputs, [], test_inputs[:1])
     b.define("while_loop", results, [test, body], loop_vars=[goes_on, no_trips, *starts])
     for name, result in zip(shapes, results[2:], strict=True):
@@ -173,13 +174,13 @@ def _goes_on(scope: Scope, p: Any, trips: Value, limit: Value | None) -> Value:
 
 
 def _trip(
-    outer: Scope, p: Any, limit: Value | None, shapes: dict[Name, Shape], names: Sequence[str]
-) -> tuple[Block, dict[Name, Shape]]:
+    outer: Scope, p: Any, limit: Value | None, shapes: dict[Name, Outline], names: Sequence[str]
+) -> tuple[Block, dict[Name, Outline]]:
     """The body for blobs of these shapes, and the shapes that also cover what it writes."""
     scope = outer.nested()
     b = scope.b
     went_on, trips = b.value(TensorType("bool", ()), "goes_on"), b.value(TensorType("int32", ()), "trips")
-    carried = {name: b.value(TensorType("fp32", shape), "carried") for name, shape in shapes.items()}
+    carried = {name: b.value(TensorType.of("fp32", shape), "carried") for name, shape in shapes.items()}
     scope.blobs |= {name: Blob(value, value.rank) for name, value in carried.items()}
     for flag in Flag:
         scope.write(flag, b.const([0.0]))
@@ -193,6 +194,6 @@ def _trip(
 
     written: dict[Name, Value] = {name: scope.read(name) for name in [*shapes, *names] if name in scope.blobs}
     new_shapes = {
-        name: _either_shape(name, shapes.get(name, value.shape), value.shape) for name, value in written.items()
+        name: _either_shape(name, shapes.get(name, value.outline), value.outline) for name, value in written.items()
     }
     return Block([went_on, trips, *carried.values()], b.ops, [goes_on, next_trips, *written.values()]), new_shapes

@@ -12,5 +12,5 @@ from ..registry import translates
 def custom(b: LayerBuilder, p: Any, *inputs: Value) -> list[Value]:
     """Only the class knows the shapes of the outputs. Their rank is taken to be the inputs'."""
     rank = max((value.rank for value in inputs), default=4)
-    outputs = [b.value(TensorType("fp32", (None,) * rank), "custom") for _ in range(b.output_count)]
+    outputs = [b.value(TensorType.of("fp32", (None,) * rank), "custom") for _ in range(b.output_count)]
     return b.statement(f"custom layer {p.className}", {"inputs": inputs}, outputs, []).outputs

@@ -26,7 +26,7 @@ translates_each({"scatter": "scatter", "scatterAlongAxis": "scatter_along_axis"}
 
 @translates("gatherND")
 def gather_nd(b: LayerBuilder, p: Any, x: Value, indices: Value) -> Value:
-    if indices.shape[-1] is None:
+    if indices.outline[-1] is None:
         problem = f"the rank of the result depends on the last size of {indices!r}, which is unknown until run time"
         raise UnsupportedError(problem, hint="export the network again with that size fixed")
     return b.op("gather_nd", x=x, indices=b.integers(indices))
@@ -37,5 +37,7 @@ def scatter_nd(b: LayerBuilder, p: Any, x: Value, indices: Value, updates: Value
     if indices.rank == 1 and indices.shape[0] == x.rank:  # one element, which Core ML holds as a vector
         updates = b.reshape(updates, [])
     depth = x.rank + indices.rank - 1 - updates.rank
-    need(0 < depth <= x.rank and indices.shape[-1] in (depth, None), f"{updates!r} does not fit {x!r} and {indices!r}")
+    need(
+        0 < depth <= x.rank and indices.outline[-1] in (depth, None), f"{updates!r} does not fit {x!r} and {indices!r}"
+    )
     return b.op("scatter_nd", data=x, indices=b.integers(indices), updates=updates, mode=chosen(p.mode, _MODES, "mode"))

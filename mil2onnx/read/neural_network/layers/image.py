@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from ....mil.ir import Value
-from ....mil.types import Dim
 from ..builder import LayerBuilder
 from ..problems import chosen, height_and_width, need
 from ..registry import translates
@@ -48,14 +47,14 @@ def upsample(b: LayerBuilder, p: Any, x: Value) -> Value:
         settings |= chosen(p.linearUpsampleMode, _LINEAR_MODES, "linear mode")
 
     def upsampled(images: Value) -> Value:
-        batch, channels, rows, columns = images.shape
+        batch, channels, rows, columns = images.outline
         shape = (batch, channels, _scaled(rows, height), _scaled(columns, width))
         return b.op(kind, x=images, result_shape=shape, **settings)
 
     return b.on_images(x, upsampled)
 
 
-def _scaled(size: Dim, factor: float) -> Dim:
+def _scaled(size: int | None, factor: float) -> int | None:
     if size is None:
         return None
     return size * factor if isinstance(factor, int) else int(np.float32(size) * np.float32(factor))
@@ -73,11 +72,11 @@ def resize_bilinear(b: LayerBuilder, p: Any, x: Value) -> Value:
 def crop_resize(b: LayerBuilder, p: Any, x: Value, boxes: Value) -> Value:
     """A box of five numbers starts with the index of its image. One of four is cut from every image."""
     boxes = b.with_rank(boxes, 5)
-    has_one_step = x.rank == 4 or (x.rank == 5 and x.shape[0] in (1, None))
-    need(has_one_step and boxes.shape[2] in (4, 5, None), f"cannot cut {boxes!r} from {x!r}")
+    has_one_step = x.rank == 4 or (x.rank == 5 and x.outline[0] in (1, None))
+    need(has_one_step and boxes.outline[2] in (4, 5, None), f"cannot cut {boxes!r} from {x!r}")
     images = b.squeeze(x, range(x.rank - 4))
     height, width = height_and_width(p.targetSize, 1, "target size")
-    images_per_box = {4: images.shape[0], 5: 1, None: None}[boxes.shape[2]]
+    images_per_box = {4: images.outline[0], 5: 1, None: None}[boxes.outline[2]]
     return b.op(
         "crop_resize",
         x=images,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ....mil.infer.rules import product
 from ....mil.ir import Value
+from ....mil.sizes import product
 from ..builder import LayerBuilder
 from ..problems import need, need_count
 from ..registry import translates
@@ -54,7 +54,7 @@ def embedding_nd(b: LayerBuilder, p: Any, x: Value) -> Value:
 
 def _looked_up(b: LayerBuilder, p: Any, x: Value, unit_axes: int, count: int, width: int) -> Value:
     """`x` ends in axes of size 1, which one axis of `width` replaces."""
-    need(x.rank >= unit_axes and set(x.shape[-unit_axes:]) <= {1, None}, f"{x!r} must end in {unit_axes} sizes of 1")
+    need(x.rank >= unit_axes and set(x.outline[-unit_axes:]) <= {1, None}, f"{x!r} must end in {unit_axes} sizes of 1")
     indices = b.squeeze(b.integers(x), range(-unit_axes, 0))
     # It is stored with a column for each entry. Only rows can be picked from a table that stays compressed.
     table = weight(b, p.weights, (width, count), swap_first_axes=True)

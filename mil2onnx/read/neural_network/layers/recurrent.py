@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ....errors import UnsupportedError
-from ....mil.infer.rules import product
 from ....mil.ir import Value
+from ....mil.sizes import product
 from ....mil.traits import Role, Trait
 from ..builder import LayerBuilder
 from ..problems import need, need_count

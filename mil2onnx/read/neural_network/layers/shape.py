@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ....mil.infer.rules import product, total
 from ....mil.ir import Value
+from ....mil.sizes import product, total, with_symbols
 from ..builder import LayerBuilder, Size, dims_of
 from ..problems import chosen, need, need_count
 from ..registry import translates
@@ -135,7 +135,7 @@ def squeeze(b: LayerBuilder, p: Any, x: Value) -> Value:
     if p.squeezeAll:
         return b.squeeze(x, [axis for axis, size in enumerate(x.shape) if size == 1])
     axes = sorted({b.axis(x, axis) for axis in p.axes})
-    return b.squeeze(x, [axis for axis in axes if x.shape[axis] in (1, None)])
+    return b.squeeze(x, [axis for axis in axes if x.outline[axis] in (1, None)])
 
 
 @translates("transpose")
@@ -179,7 +179,7 @@ def tile(b: LayerBuilder, p: Any, x: Value, counts: Value | None = None) -> Valu
 def _tiled(b: LayerBuilder, x: Value, counts: Sequence[Size]) -> Value:
     x = b.with_rank(x, len(counts))
     counts = [1] * (x.rank - len(counts)) + list(counts)
-    shape = [product(pair) for pair in zip(x.shape, dims_of(counts), strict=True)]
+    shape = [product(pair) for pair in zip(x.shape, with_symbols(dims_of(counts)), strict=True)]
     return b.op("tile", x=x, reps=b.vector(counts), result_shape=shape)
 
 
@@ -202,7 +202,7 @@ def _broadcast(b: LayerBuilder, x: Value, sizes: Sequence[Size]) -> Value:
     x = b.with_rank(x, len(sizes))
     if not x.tensor.is_static or x.rank > len(sizes):
         return b.binary("mul", x, b.fill(sizes, 1))
-    pairs = list(zip(x.shape, sizes, strict=True))
+    pairs = list(zip(x.outline, sizes, strict=True))
     fits = all(isinstance(new, Value) or old in (1, new) or new == 1 for old, new in pairs)
     need(fits, f"cannot broadcast {x!r} to {list(dims_of(sizes))}")
     return _tiled(b, x, [new if old == 1 else 1 for old, new in pairs])
@@ -217,6 +217,6 @@ def constant_pad(b: LayerBuilder, p: Any, x: Value, pads: Value | None = None) -
         # An amount is the size to reach, at that end of the axis.
         shortfall = b.binary("sub", b.vector(amounts), b.vector([size for size in b.sizes(x) for _ in range(2)]))
         amounts = b.entries(b.binary("maximum", shortfall, 0))
-    known = dims_of(amounts)
+    known = with_symbols(dims_of(amounts))
     shape = [total(parts) for parts in zip(x.shape, known[::2], known[1::2], strict=True)]
     return b.op("pad", x=x, pad=b.vector(amounts), constant_val=p.value, result_shape=shape)

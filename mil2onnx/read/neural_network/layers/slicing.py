@@ -20,7 +20,7 @@ def split(b: LayerBuilder, p: Any, x: Value) -> list[Value]:
 @translates("splitND")
 def split_nd(b: LayerBuilder, p: Any, x: Value) -> list[Value]:
     """Where equal parts do not fit, the first ones are one longer."""
-    sizes, length = list(p.splitSizes), x.shape[b.axis(x, p.axis)]
+    sizes, length = list(p.splitSizes), x.outline[b.axis(x, p.axis)]
     need(b.output_count, "the split has no outputs")
     if not sizes and length is not None:
         share, longer_parts = divmod(length, b.output_count)
@@ -98,7 +98,7 @@ def _sliced(
             begin[axis], from_first[axis] = -1, False
     shape = [
         _length(*cut)
-        for *cut, is_squeezed in zip(x.shape, begin, end, strides, from_first, to_last, squeezed, strict=True)
+        for *cut, is_squeezed in zip(x.outline, begin, end, strides, from_first, to_last, squeezed, strict=True)
         if not is_squeezed
     ]
     return b.op(

@@ -22,7 +22,7 @@ def suppression(
     score_threshold: Value | None = None,
     max_boxes: Value | None = None,
 ) -> list[Value]:
-    are_tables = boxes.rank == scores.rank == 3 and boxes.shape[2] in (4, None) and 0 not in scores.shape
+    are_tables = boxes.rank == scores.rank == 3 and boxes.outline[2] in (4, None) and 0 not in scores.outline
     need(are_tables, f"suppression needs B x N x 4 boxes and B x N x C scores, not {boxes!r} and {scores!r}")
     overlap = b.reshape(iou_threshold or b.const(p.iouThreshold), [1])
     least_score = b.reshape(score_threshold or b.const(p.scoreThreshold), [1])
@@ -46,7 +46,7 @@ def _with_computed_limits(
     b: LayerBuilder, boxes: Value, scores: Value, overlap: Value, least_score: Value, count: Size, per_class: bool
 ) -> list[Value]:
     """MIL's op takes its limits as constants. The op of the pipeline stage does not, but takes one picture."""
-    batch = boxes.shape[0] or scores.shape[0]
+    batch = boxes.outline[0] or scores.outline[0]
     if batch is None or batch > _LARGEST_UNROLLED_BATCH:
         problem = f"suppression with computed limits needs a fixed batch of at most {_LARGEST_UNROLLED_BATCH}"
         raise UnsupportedError(problem, hint="export the network again with constant thresholds")

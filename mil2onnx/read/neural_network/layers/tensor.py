@@ -82,7 +82,7 @@ def cumulative_sum(b: LayerBuilder, p: Any, x: Value, axis_blob: Value | None = 
 
 @translates("topK")
 def top_k(b: LayerBuilder, p: Any, x: Value, k_blob: Value | None = None) -> list[Value]:
-    k, length = p.K if k_blob is None else b.single(k_blob), x.shape[b.axis(x, p.axis)]
+    k, length = p.K if k_blob is None else b.single(k_blob), x.outline[b.axis(x, p.axis)]
     if isinstance(k, int):
         need(k >= 0 and (length is None or k <= length), f"cannot take {k} elements along axis {p.axis} of {x!r}")
         return b.results("topk", x=x, k=k, axis=p.axis, ascending=p.useBottomK)
