@@ -18,9 +18,10 @@ jobs:
       matrix:
         include:
           - { os: ubuntu-latest, python: "3.11", env: "ruff,mypy,tests,install" }
-          - { os: windows-latest, python: "3.12", env: "tests,install" }
+          - { os: ubuntu-24.04-arm, python: "3.12", env: "tests,arm" }
+          - { os: windows-latest, python: "3.12", env: "tests,install,windows" }
           - { os: macos-latest, python: "3.12", env: "tests,install" }
-          - { os: ubuntu-latest, python: "3.11", env: oldest }
+          - { os: ubuntu-latest, python: "3.11", env: "oldest,releases" }
           - { os: ubuntu-latest, python: "3.14", env: newest }
           - { os: ubuntu-latest, python: "3.11", env: openvino }
           - { os: ubuntu-latest, python: "3.11", env: web }

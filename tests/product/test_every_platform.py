@@ -1,4 +1,4 @@
-"""An exact mode writes only what every platform loads, and nothing that a kernel may round. `tests/runtimes` runs it."""
+"""An exact mode writes only what every platform loads, and nothing that a kernel may round."""
 
 import numpy as np
 import onnx

@@ -1,4 +1,4 @@
-"""Run the op cases, the corpus models and the production programs on one runtime."""
+"""Run the op cases, each encoding of weights, and whole models on one runtime."""
 
 import argparse
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mil2onnx.runtime.record import data_files, open_model
 
-from . import known, table
+from . import known, platforms, table
 from .process import Worker
 from .suites import suites
 from .wire import pack, unpack
@@ -20,10 +20,19 @@ COMMANDS = {
     "openvino": [*_PYTHON, "openvino", "device_type=CPU", "num_of_threads=1"],
     "node": [*_NODE, "node"],
     "chromium": [*_NODE, "chromium"],
+    "chromium-webgpu": [*_NODE, "chromium", "webgpu"],
     "webgpu": [*_PYTHON, "webgpu"],
     "cuda": [*_PYTHON, "cuda", "use_tf32=0"],
     "oldest": [*_PYTHON, "cpu"],
 }
+# These are not timed.
+PYTHONS = {
+    "arm": platforms.arm,
+    "windows": platforms.windows,
+    "1.22": lambda: platforms.release("1.22.0"),
+    "1.19": lambda: platforms.release("1.19.2"),
+}
+_UNTIMED = {*PYTHONS, "oldest", "chromium-webgpu"}
 _PRODUCTS = re.compile("MatMul|Gemm|Conv")
 
 
@@ -51,7 +60,8 @@ def run(name, prepare, worker, cpu, is_large):
         path = Path(folder, "model.onnx")
         job = prepare(path)
         model, feeds = open_model(path)[0], [pack(one) for one in job.feeds]
-        request = {"model": str(path), "data": data_files(model), "feeds": feeds, "timed_runs": job.timed_runs}
+        timed_runs = job.timed_runs if cpu else 0
+        request = {"model": str(path), "data": data_files(model), "feeds": feeds, "timed_runs": timed_runs}
 
         def ask(whom):
             reply = whom.ask(request, 1800 if is_large else 180)
@@ -72,10 +82,9 @@ def run(name, prepare, worker, cpu, is_large):
             result.left = min(sum(reply["on_cpu"].values()), result.nodes)
             if is_large and any(map(_PRODUCTS.search, reply["on_cpu"])):
                 result.failure = f"left to the CPU provider: {reply['on_cpu']}"
-        if job.timed_runs and cpu:
+        if timed_runs:
             result.ratio = reply["seconds"] / ask(cpu)["seconds"]
-        if job.timed_runs:
-            timing = f"{reply['seconds'] * 1000:.2f} ms" + f", x{result.ratio:.2f}" * bool(cpu)
+            timing = f"{reply['seconds'] * 1000:.2f} ms, x{result.ratio:.2f}"
             print(f"{name}: {timing}, left to the CPU provider: {reply.get('on_cpu') or 'nothing'}", flush=True)
         return result
 
@@ -97,8 +106,8 @@ def is_as_expected(result, fault):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.runtimes", description=__doc__)
-    parser.add_argument("runtime", choices=COMMANDS)
-    parser.add_argument("--suites", nargs="+", choices=[*table.COLUMNS[2:], "forms"], default=["ops", "corpus"])
+    parser.add_argument("runtime", choices=[*COMMANDS, *PYTHONS])
+    parser.add_argument("--suites", nargs="+", choices=table.SUITES, default=table.SUITES[:-1])
     parser.add_argument("--only", default="", metavar="REGEX", help="only the names that start with this")
     parser.add_argument("--built", type=Path, metavar="FOLDER", help="where the programs are already built")
     parser.add_argument("--write", action="store_true", help="update the runtime's row in docs/providers.md")
@@ -106,16 +115,16 @@ def main():
     parser.add_argument("--target", default="portable", help="likewise")
     arguments = parser.parse_args()
     options = {"weights": arguments.weights, "target": arguments.target}
-    if arguments.write and ("forms" in arguments.suites or options != {"weights": "compact", "target": "portable"}):
-        parser.error("the table is of the default mode, and has no column for the forms")
+    if arguments.write and options != {"weights": "compact", "target": "portable"}:
+        parser.error("the table is of the default mode")
     runtime, unexplained, ran = arguments.runtime, 0, 0
-    worker, cpu = Worker(COMMANDS[runtime]), None if runtime == "oldest" else Worker([*_PYTHON, "cpu"])
+    worker = Worker.plain(PYTHONS[runtime]()) if runtime in PYTHONS else Worker(COMMANDS[runtime])
+    cpu = None if runtime in _UNTIMED else Worker([*_PYTHON, "cpu"])
     for suite in arguments.suites:
         jobs, results = suites(arguments.built, **options)[suite], []
         for name in filter(re.compile(arguments.only).match, jobs):
             results.append(run(name, jobs[name], worker, cpu, suite == "programs"))
-            fault = known.fault(runtime, name) if suite == "ops" else None
-            unexplained += not is_as_expected(results[-1], fault)
+            unexplained += not is_as_expected(results[-1], known.fault(runtime, name))
         ran += len(results)
         cell = table.cell(results, len(jobs)) if results else "not run"
         print(f"{runtime}, {suite}: {cell}", flush=True)

@@ -11,7 +11,7 @@ export const require = createRequire(new URL("../../samples/web/", import.meta.u
 const TYPES = { ".html": "text/html", ".mjs": "text/javascript", ".wasm": "application/wasm" };
 
 // `locate` turns the path of a URL into the path of a file.
-export async function openPage(locate, start, headers = {}) {
+export async function openPage(locate, start, headers = {}, gpu = ["--disable-gpu"]) {
   const server = createServer((request, response) => {
     const path = locate(new URL(request.url, "http://localhost").pathname);
     if (!existsSync(path)) return response.writeHead(404).end();
@@ -22,7 +22,7 @@ export async function openPage(locate, start, headers = {}) {
   const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
   const browser = await require("playwright-core").chromium.launch({
     executablePath: process.env.CHROMIUM ?? onPath.find(existsSync),
-    args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
+    args: [...gpu, "--disable-quic", "--disable-background-networking", "--disable-component-update"],
   });
   const page = await browser.newPage({ viewport: { width: 760, height: 420 } });
   await page.goto(`http://127.0.0.1:${server.address().port}${start}`);

@@ -1,7 +1,6 @@
 """Convert the op cases and the corpus models for older opsets, and run them in an ONNX Runtime of that day."""
 
 import argparse
-import dataclasses
 import functools
 import re
 import sys
@@ -10,7 +9,7 @@ import onnx
 
 import mil2onnx
 
-from . import known, table
+from . import known, platforms, table
 from .__main__ import is_as_expected, run
 from .process import Worker
 from .suites import suites
@@ -21,7 +20,7 @@ NO_CORPUS_REFUSAL_FROM = 17
 def checked(prepare, path):
     job = prepare(path)
     onnx.checker.check_model(path, full_check=True)
-    return dataclasses.replace(job, timed_runs=0)
+    return job
 
 
 def known_fault(name, opset):
@@ -53,13 +52,12 @@ def sweep(suite, opset, worker, only, weights):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.runtimes.opsets", description=__doc__)
-    parser.add_argument("packages", help="a folder in which the old ONNX Runtime is installed")
     parser.add_argument("--opsets", nargs="+", type=int, default=[13, 17])
     parser.add_argument("--suites", nargs="+", choices=suites(), default=["ops", "forms", "corpus", "networks"])
     parser.add_argument("--weights", choices=["compact", "packed", "dense"], default="compact")
     parser.add_argument("--only", default="", metavar="REGEX", help="only the names that start with this")
     arguments = parser.parse_args()
-    worker = Worker([sys.executable, "-m", "tests.runtimes.plain_worker", arguments.packages])
+    worker = Worker.plain(platforms.release("1.16.3", "numpy<2"))
     runs = [(suite, opset) for opset in arguments.opsets for suite in arguments.suites]
     unexplained = sum(sweep(suite, opset, worker, arguments.only, arguments.weights) for suite, opset in runs)
     worker.close()

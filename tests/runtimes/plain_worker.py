@@ -1,9 +1,7 @@
-"""A worker for a release that mil2onnx itself does not support. Its argument is the folder that has that release."""
+"""A worker that needs only ONNX Runtime and NumPy, as a deployed model does."""
 
 import json
 import sys
-
-sys.path.insert(0, sys.argv[1])
 
 import onnxruntime
 

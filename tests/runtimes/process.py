@@ -1,7 +1,9 @@
 """A worker process, started again after it crashes or hangs."""
 
+import collections
 import contextlib
 import json
+import os
 import queue
 import subprocess
 import threading
@@ -11,8 +13,14 @@ from .wire import REPLY
 
 
 class Worker:
-    def __init__(self, command):
-        self.command, self.version, self._process = command, None, None
+    def __init__(self, command, environment=None):
+        self.command, self.version, self._process = list(map(str, command)), None, None
+        self._environment = {"ORT_DISABLE_TELEMETRY": "1", **os.environ, **(environment or {})}
+
+    @staticmethod
+    def plain(python):
+        """One that runs models in another Python's ONNX Runtime, with default options."""
+        return Worker([*python.command, "-m", "tests.runtimes.plain_worker"], python.environment)
 
     def ask(self, request, timeout):
         if self._process is None:
@@ -34,13 +42,16 @@ class Worker:
                 process.wait()
 
     def _start(self):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self._process = subprocess.Popen(self.command, cwd=ROOT, encoding="utf-8", errors="replace", **pipes)
-        self._replies = queue.Queue()
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        self._process = subprocess.Popen(
+            self.command, cwd=ROOT, env=self._environment, encoding="utf-8", errors="replace", **pipes
+        )
+        self._replies, complaints = queue.Queue(), collections.deque(maxlen=20)
         threading.Thread(target=_forward, args=(self._process.stdout, self._replies), daemon=True).start()
+        threading.Thread(target=complaints.extend, args=(self._process.stderr,), daemon=True).start()
         self.version = self._reply(300).get("version")
         if self.version is None:
-            raise SystemExit(f"{' '.join(self.command)} did not start")
+            raise SystemExit(f"{' '.join(self.command)} did not start:\n{''.join(complaints)}")
 
     def _reply(self, timeout):
         try:

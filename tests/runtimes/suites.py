@@ -1,6 +1,7 @@
 """What is run. Each suite maps a name to a function that converts one model into a folder."""
 
 import functools
+import itertools
 import subprocess
 import sys
 from collections.abc import Callable
@@ -16,10 +17,11 @@ from samples.writer import Writer
 
 from ..ops import CASES
 from ..ops.engines import assert_same
-from ..product.test_small_in_memory import ENCODINGS, layer, with_outliers
-from ..support import SHARED, relative_error, sampled
+from ..product.test_small_in_memory import ENCODINGS, EXACT_MODES, layer, with_outliers
+from ..support import SAMPLES, SHARED, relative_error, sampled
 
 LIMIT = 2e-3  # relative L2, as `verify` has it
+FORM_LIMIT = 1e-5  # a kernel that rounds activations to 8 bits is off by 5e-3, and one in fp16 by 3e-4
 OP_TOLERANCE = 1e-3  # for each element: other runtimes approximate erf, exp and the like in their own ways
 
 
@@ -52,19 +54,34 @@ def _op_case(case, options, model):
     return Job([_as_declared(model, zeros | case.inputs)], judge)
 
 
-def _layer(encoding, rows, options, model):
-    """The op cases' weights are too small to be kept compressed."""
-    w = Writer()
-    source = w.save(model.parent / "source", layer(w, ENCODINGS[encoding](w, 512, 1024), rows))
+def _layers(encoding, rows, options, model):
+    """The op cases' weights are too small to be kept compressed. The table is tied to the second layer."""
+    w = Writer(dtype="fp32")
+    weight, table = ENCODINGS[encoding](w, 512, 1024), ENCODINGS[encoding](w, 1024, 1024)
+    tied = w.linear(w.gather(table, indices=w.input("ids", (1,), "int32"), axis=0), weight=table)
+    inputs = [{"x": with_outliers(w, 1, count, 1024), "ids": [700]} for count in ([rows] if rows else [1, 40])]
+    return _exact(w.save(model.parent / "source", layer(w, weight, rows), tied), inputs, options, model)
+
+
+def _large_layers(options, model):
+    """Enough for palettes to share their indices, and for the weights to be expanded in stages."""
+    w = Writer(dtype="fp32")
+    x = w.input("x", (1, 2048))
+    for encoding in ("palette4", "palette4", "int4", "int4 blocks", *["int8"] * 7):
+        x = w.linear(x, weight=ENCODINGS[encoding](w, 2048, 2048))
+    return _exact(w.save(model.parent / "source", x), [{"x": with_outliers(w, 1, 2048)}], options, model)
+
+
+def _exact(source, inputs, options, model):
     mil2onnx.convert(source, model, verify=False, **options)
-    feeds = [_as_declared(model, {"x": with_outliers(w, 1, count, 1024)}) for count in ([rows] if rows else [1, 120])]
+    feeds = [_as_declared(model, one) for one in inputs]
     reference = mil2onnx.load(source, provider="reference")
 
     def judge(runs):
         for outputs, inputs in zip(runs, feeds, strict=True):
             for name, want in reference.predict(inputs).items():
                 error = relative_error(outputs[name], want)
-                assert error <= LIMIT, f"'{name}' is off by {error:.1e}"
+                assert error <= FORM_LIMIT, f"'{name}' is off by {error:.1e}"
 
     return Job(feeds, judge)
 
@@ -98,17 +115,26 @@ def _program(name, built, options, model):
     return Job([_as_declared(model, np.load(built / f"{name}.inputs.npz"))], judge, timed_runs=1)
 
 
+def _forms(options):
+    """In each exact mode."""
+    jobs = {}
+    for mode, flags in EXACT_MODES.items():
+        jobs[f"large layers, {mode}"] = functools.partial(_large_layers, options | flags)
+        for encoding, rows in itertools.product(ENCODINGS, (1, None)):
+            name = f"{encoding}, {rows or 'any'} rows, {mode}"
+            jobs[name] = functools.partial(_layers, encoding, rows, options | flags)
+    return jobs
+
+
 def suites(built=None, **options):
     """`options` are for `convert`."""
     models, programs = sorted(SHARED.glob("corpus/models/*/*.ml*")), sorted(SHARED.glob("programs/*.mil"))
     networks = sorted(SHARED.glob("corpus/neuralnetwork/*/*.mlmodel"))
+    samples = sorted(SAMPLES.glob("*.mlmodelc"))
     return {
         "ops": {case.name: functools.partial(_op_case, case, options) for case in CASES},
-        "forms": {
-            f"{encoding}, {rows or 'any'} rows": functools.partial(_layer, encoding, rows, options)
-            for encoding in ENCODINGS
-            for rows in (1, None)
-        },
+        "forms": _forms(options),
+        "samples": {source.name: functools.partial(_corpus_model, source, options) for source in samples},
         "corpus": {source.name: functools.partial(_corpus_model, source, options) for source in models},
         "networks": {source.parent.name: functools.partial(_corpus_model, source, options) for source in networks},
         "programs": {path.stem: functools.partial(_program, path.stem, built, options) for path in programs},

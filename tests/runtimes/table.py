@@ -5,7 +5,8 @@ import statistics
 from ..support import ROOT
 
 PAGE = ROOT / "docs" / "providers.md"
-COLUMNS = ("name", "version", "ops", "corpus", "programs")
+SUITES = ("ops", "forms", "samples", "corpus", "networks", "programs")
+COLUMNS = ("name", "version", *SUITES)
 
 
 def cell(results, total):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.runtimes import known, table
-from tests.runtimes.__main__ import COMMANDS, Result, is_as_expected, run
+from tests.runtimes.__main__ import COMMANDS, PYTHONS, Result, is_as_expected, run
 from tests.runtimes.process import Worker
 from tests.runtimes.suites import suites
 from tests.runtimes.wire import pack, unpack
@@ -30,10 +30,10 @@ def test_a_crash_is_a_failure_and_the_worker_starts_again():
     assert [worker.ask({}, 60) for _ in range(2)] == [{"error": "the process crashed"}] * 2
 
 
-@pytest.mark.parametrize("runtime", COMMANDS)
+@pytest.mark.parametrize("runtime", [*COMMANDS, *PYTHONS])
 def test_a_new_version_clears_the_figures_of_the_old(runtime):
     page = table.with_row(table.PAGE.read_text("utf-8"), runtime, {"version": "99", "corpus": "1 of 2"})
-    assert "| 99 | not run | 1 of 2 | not run |" in page
+    assert "| 99 | not run | not run | not run | 1 of 2 | not run | not run |" in page
 
 
 def test_the_manual_lists_the_known_failures():
