@@ -24,6 +24,9 @@ class Llama:
     spells_out_softmax: bool = False
     sliding_window: int | None = None
     score_cap: float | None = None
+    open_token: int | None = None  # one that sees every position, later ones too
+    open_position: int | None = None  # likewise
+    clearing_token: int | None = None  # as the first of a call, it empties the cache for later calls
     weights: str = "int4"  # or "palette", or "fp16"
     context: int = 256
     heads: int = 4
@@ -114,6 +117,12 @@ class Network:
             oldest = w.expand_dims(w.sub(self.positions, llama.sliding_window), axes=[1])
             is_old = w.less(self._range([0], None), oldest)
             self.mask = w.select(cond=is_old, a=-np.inf, b=self.mask)
+        if llama.open_token is not None:
+            is_open = w.equal(w.reshape(self.tokens, shape=[-1, 1]), llama.open_token)
+            self.mask = w.select(cond=is_open, a=0.0, b=self.mask)
+        if llama.open_position is not None:
+            is_open = w.equal(w.expand_dims(self.positions, axes=[1]), llama.open_position)
+            self.mask = w.select(cond=is_open, a=0.0, b=self.mask)
         self.cos, self.sin = self._angles()
         self.states = {}
 
@@ -230,4 +239,7 @@ class Network:
             where = region(self.start, self.stop)
         w.write_state(input=state, data=w.slice_update(w.read_state(input=state), update=rows, **where), results=0)
         seen = read(self.stop if llama.window == "growing" else None)
+        if llama.clearing_token is not None and layer == llama.layers - 1:
+            clears = w.equal(w.slice_by_size(self.tokens, begin=[0, 0], size=[1, 1]), llama.clearing_token)
+            w.write_state(input=state, data=w.select(cond=clears, a=0.0, b=w.read_state(input=state)), results=0)
         return w.squeeze(seen, axes=[0]) if llama.caches == "joint" else seen

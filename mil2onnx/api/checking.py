@@ -115,7 +115,7 @@ class Check:
             raise UsageError(problem, hint="leave out `inputs`, `expected` and `against`")
         _, record = open_model(model)
         tolerance = policy.tolerance(conversion.options, self.provider, self.tolerance or record.tolerance)
-        comparison = compare(conversion.function, model, record.signature, self.provider, self.seed, self.progress)
+        comparison = compare(conversion.function, model, record, self.provider, self.seed, self.progress)
         return genai_verdict(comparison, tolerance, self.provider.name)
 
 

@@ -1,12 +1,14 @@
 """Language models in the form that onnxruntime-genai loads.
 
-`matching` finds the decoder's attention layers and their caches, and `rewriting` gives the function genai's inputs and
-kernels. The rest of the source stays as it is, so its norms, biases and angles need no support of their own.
-`files` has what goes beside the model, `writing` takes these steps, and `checking` compares the result with the source.
+`matching` finds the decoder's attention layers and their caches, `causality` makes sure that genai's kernel can stand
+in for them, and `rewriting` gives the function genai's inputs and kernels. The rest of the source stays as it is, so
+its norms, biases and angles need no support of their own. `files` has what goes beside the model, from the `tokenizer`
+and the `generation` settings of a `checkpoint`. `writing` takes these steps, and `checking` compares the result with
+the source.
 """
 
 MODEL, CONFIG = "model.onnx", "genai_config.json"
-# Those of a checkpoint that go into the folder. The first two are needed.
+# Those of a checkpoint that go into the folder.
 TOKENIZER_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",

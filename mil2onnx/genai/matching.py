@@ -1,17 +1,11 @@
-"""Finds each attention layer of an optimised function, and makes sure that a causal kernel can stand in for it."""
+"""Finds each attention layer of an optimised function, with its mask and its caches."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
-
-from .. import reference
-from ..errors import RunError, UnsupportedError
-from ..mil.dataflow import has_effect, remove_dead
-from ..mil.ir import Block, Function, Op, Value
+from ..errors import UnsupportedError
+from ..mil.ir import Function, Op, Value
 from ..mil.traits import Trait
-from ..mil.types import NUMPY
-from ..passes.caches.filled_part import HIDDEN
 from ..passes.core.axes import perm_of, swapped_order
 from ..passes.core.patterns import integers, operand_orders, producer, scalar
 from ..verification import Decoder, recognised_decoder
@@ -94,9 +88,7 @@ def match(decoder: Decoder, function: Function) -> Match:
     places = [(cache.state, cache.layer) for layer in layers for cache in (layer.keys, layer.values)]
     if len(set(places)) < len(places):
         raise refusal("some of its layers share a cache")
-    result = Match(decoder, layers, heads, groups, width, min(context, decoder.context or context))
-    _check_causal(function, result)
-    return result
+    return Match(decoder, layers, heads, groups, width, min(context, decoder.context or context))
 
 
 def _unviewed(value: Value) -> Value:
@@ -159,27 +151,3 @@ def _cache(product: Op, role: str, *, wants_transpose: bool) -> Cache:
     ):
         raise problem
     return Cache(read["input"].name, begins[0], context, rows, positions)
-
-
-def _check_causal(function: Function, found: Match) -> None:
-    """Runs what computes the masks and the positions, at both ends of the context."""
-    masks = list(dict.fromkeys(layer.mask for layer in found.layers))
-    places = list(dict.fromkeys(cache.positions for layer in found.layers for cache in (layer.keys, layer.values)))
-    body = Block(function.body.inputs, [op for op in function.body.ops if not has_effect(op)], masks + places)
-    remove_dead(body)
-    part = replace(function, body=body, output_names=[str(index) for index in range(len(body.outputs))])
-    decoder = found.decoder
-    states = {port.name: np.zeros(port.default_shape, NUMPY[port.type.dtype]) for port in decoder.signature.states}
-    for count, start in ((3, 0), (3, 2), (1, found.context - 1), (2, found.context - 2)):
-        call = f"with {count} tokens after {start:,}"
-        try:
-            outputs, _ = reference.run(part, decoder.inputs([1] * count, start) | states, rounded=False)
-        except RunError as error:
-            raise refusal(f"{call}, it {error.message}", error.where) from error
-        results, positions = list(outputs.values()), np.arange(start, start + count)
-        if not all(np.array_equal(np.unique(written), positions) for written in results[len(masks) :]):
-            raise refusal(f"{call}, it writes other rows of its cache than the next ones")
-        for mask in results[: len(masks)]:
-            is_seen = np.arange(mask.shape[-1]) <= positions[:, None]
-            if mask.shape[-1] <= positions[-1] or not np.where(is_seen, mask == 0, mask <= -HIDDEN).all():
-                raise refusal(f"{call}, a token does not attend alike to all before it, as under a sliding window")

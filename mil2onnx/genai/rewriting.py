@@ -44,7 +44,10 @@ class _Rewriter:
         self._replaced: dict[Value, Value] = {}
         self._shapes: dict[Value, Value] = {}  # of the source's masks, which are not made
         self._tables: dict[Value, Value] = {}
-        self._count, self._total = (b.size_of(value, 1) for value in self._inputs)
+        tokens, mask = self._inputs
+        self._count = b.size_of(tokens, 1)
+        # For graph capture, genai makes the mask as wide as the cache, with zeros after the text.
+        self._total = b.op("reduce_sum", x=b.op("cast", x=mask, dtype="int32"), axes=[1], keep_dims=False)
         self._start = b.binary("sub", self._total, self._count)
         for value in function.body.inputs:
             if value.name in found.decoder.parts:
@@ -57,8 +60,12 @@ class _Rewriter:
             sizes = [own if size is None else [size] for size, own in zip(value.outline, flexible, strict=True)]
             self._shapes[value] = b.op("concat", values=sizes, axis=0)
             return
-        if part is not Part.POSITIONS:
-            numbers = tokens if part is Part.TOKENS else mask
+        if part is Part.TOKENS:
+            numbers = tokens
+        elif part is Part.PADDING_MASK:
+            numbers = b.op(
+                "slice_by_size", x=mask, begin=[0, 0], size=b.op("concat", values=[[1], self._total], axis=0)
+            )
         elif value.tensor.is_static:
             numbers = self._start
         else:

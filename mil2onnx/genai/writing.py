@@ -9,7 +9,8 @@ from ..errors import UsageError
 from ..mil.ir import Function, Program
 from ..options import Options
 from . import MODEL
-from .files import Tokenizer, check_fits, write_beside_model
+from .causality import check_causal
+from .files import FromCheckpoint, write_beside_model
 from .matching import LEFT_OUT, find_decoder, match
 from .rewriting import in_genai_form
 
@@ -37,12 +38,13 @@ def write_folder(
     progress: Progress,
     tolerance: float | None,
 ) -> Written:
-    tokenizer, decoder = Tokenizer.read(checkpoint), find_decoder(source)
-    check_fits(tokenizer, decoder.vocabulary)
+    decoder = find_decoder(source)
+    taken = FromCheckpoint.read(checkpoint, decoder.vocabulary)
     prepared = compiler.prepare(source, options, progress, tolerance, LEFT_OUT)
     found = match(decoder, prepared.function)
+    check_causal(prepared.function, found)
     prepared = replace(prepared, function=in_genai_form(prepared.function, found, options))
     written = compiler.write_prepared(
         program, {MODEL: prepared}, options, folder, data_name, storage, progress, tolerance
     )
-    return replace(written, side_files=write_beside_model(folder, found, tokenizer))
+    return replace(written, side_files=write_beside_model(folder, found, taken))

@@ -26,6 +26,9 @@ def genai_verdict(comparison: Comparison, tolerance: Tolerance, provider: str) -
             f"Verified on {len(differences)} calls: the largest error is {worst.error:.1e}, and {against}. Covered: "
             f"{comparison.own_tokens} tokens of its own text, and the end of its {comparison.context:,} positions."
         )
+    notes = ["Only the logits were compared: genai's attention kernel has no inner values to show."]
+    if not comparison.takes_padded_mask:
+        notes.append("An earlier release wrote this model, which is wrong with a padded mask: convert it again.")
     tasks = []
     if score := comparison.score:
         tasks.append(TaskScore(LOGITS, "logits", score.count, True, score.top_agreement, score.divergence, None))
@@ -37,6 +40,6 @@ def genai_verdict(comparison: Comparison, tolerance: Tolerance, provider: str) -
         cause="model" if failed else None,
         outputs=[Row(LOGITS, worst.error, symptom_text(worst.symptom), limit, "FAILED" if failed else "ok")],
         trials=list(differences),
-        notes=["Only the logits were compared: genai's attention kernel has no inner values to show."],
+        notes=notes,
         tasks=tasks,
     )

@@ -52,6 +52,11 @@ class Record:
         """ONNX Runtime binds none for strings."""
         return all(port.type.dtype != "string" for port in self.signature.inputs + self.signature.outputs)
 
+    @property
+    def takes_padded_mask(self) -> bool:
+        """Of a model for genai. Before format 3, it took the length of the text from the width of its mask."""
+        return self.format >= 3
+
     def overwritten(self, provider: str) -> dict[str, str]:
         """The output that takes the buffer of each state that is updated in place."""
         # Another provider may compile the graph whole, and write in an order of its own.

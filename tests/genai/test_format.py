@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import mil2onnx
@@ -47,8 +48,26 @@ def test_genai_itself_gives_the_sources_logits(tmp_path, tokenizer, name):
         start += len(tokens)
 
 
+@pytest.mark.parametrize("name", ["llama", "scatter"])
+def test_a_mask_may_be_padded_with_zeros(tmp_path, tokenizer, name):
+    llama = FAMILY[name]
+    _convert(llama, tmp_path, tokenizer, verify=False)
+    source = mil2onnx.load(tmp_path / "llama.mlmodelc", provider="reference")
+    session = onnxruntime.InferenceSession(tmp_path / "out" / "model.onnx")
+    feeds = {port.name: np.zeros((1, 2, 256, 16), np.float32) for port in session.get_inputs()[2:]}
+    feeds |= {"input_ids": [[5, 9, 70]], "attention_mask": np.int64([np.arange(256) < 3])}
+    (got,) = session.run(["logits"], feeds)
+    assert relative_error(got, source.predict(llama.inputs([5, 9, 70]))["logits"]) < 3e-3
+
+
+def test_verify_tries_the_tokens_that_the_source_singles_out(tmp_path, tokenizer):
+    _convert(Llama(), tmp_path, tokenizer, verify=False)
+    verdict = mil2onnx.verify(Llama(open_token=77).save(tmp_path), tmp_path / "out").verdict
+    assert not verdict.verified and "failed on the tokens that the source singles out" in verdict.summary
+
+
 def test_the_folder(tmp_path, tokenizer):
-    (tokenizer / "generation_config.json").write_text(json.dumps({"eos_token_id": [5, 1]}))
+    (tokenizer / "generation_config.json").write_text(json.dumps({"eos_token_id": [5, 1, 96], "pad_token_id": -1}))
     report = _convert(Llama(), tmp_path, tokenizer)
     names = {"model.onnx", "genai_config.json", "tokenizer.json", "tokenizer_config.json"}
     assert {path.name for path in (tmp_path / "out").glob("[!.]*")} == names
@@ -68,6 +87,9 @@ def test_the_folder(tmp_path, tokenizer):
     [
         (Llama(count=1), "a fixed number of tokens"),
         (Llama(sliding_window=100), "with 1 tokens after 255, a token does not attend alike"),
+        (Llama(open_token=77), "depends on the text itself, so it is not always causal"),
+        (Llama(open_position=100), "with 256 tokens after 0, a token attends to later positions"),
+        (Llama(clearing_token=77), "its cache is changed by the select"),
         (Llama(score_cap=5.0), "come from a tanh that is no scale or mask"),
         (Llama(head_width=4, heads=8), "heads are 4 wide"),
     ],
