@@ -59,7 +59,7 @@ class _Reader:
         depth = len(self._relative(context.folder).parts)
         if depth >= limits.MAX_NESTING or self._stage_count > limits.MAX_STAGES:
             problem = f"pipelines nest deeper than {limits.MAX_NESTING}, or have over {limits.MAX_STAGES} stages"
-            raise UnsupportedError(problem, where=str(self._files.boundary.root), hint=files.COPY_AGAIN)
+            raise UnsupportedError(problem, where=str(self._files.boundary.root), hint=files.NEST_LESS)
         kind = coremldata.kind if coremldata.kind in PIPELINE_KINDS else Kind.pipeline
         stages = [
             self.read(Context(str(self._relative(folder)), folder, context.weights, stage_of=kind))

@@ -1,11 +1,17 @@
 """The protobuf fields that we read, by number. They live in a private pool, so coremltools can be loaded beside us."""
 
 import functools
+import re
 from typing import Any, NamedTuple
 
-from ..errors import InvalidModelError
+from ..errors import InvalidModelError, UnsupportedError
+from ..mil.limits import MAX_NESTING
+from .containers.files import NEST_LESS
 from .kinds import Kind
 from .network_messages import NETWORK_MESSAGES
+
+# protobuf reads 100 levels of messages, and a branch takes three. Only the words of its error tell that from damage.
+_TOO_DEEP = re.compile("MaxDepth|nesting")
 
 # Each field is "number name type", with * for a repeated one. A map is a repeated pair, which keeps the file's order.
 # The kinds of model that "Model" does not list are added to it as empty messages, so that a refusal can name them.
@@ -124,7 +130,10 @@ def decode(name: str, data: bytes) -> Any:
 
     try:
         return _message_class(name).FromString(data)
-    except (DecodeError, UnicodeDecodeError, RecursionError):
+    except (DecodeError, UnicodeDecodeError, RecursionError) as error:
+        if isinstance(error, RecursionError) or _TOO_DEEP.search(str(error)):
+            problem = f"the model nests too deeply: the limit is about {MAX_NESTING} levels"
+            raise UnsupportedError(problem, hint=NEST_LESS) from None
         raise InvalidModelError(
             "the protobuf is cut short or damaged, or is not a Core ML model", hint="copy or download the model again"
         ) from None

@@ -92,6 +92,12 @@ def test_what_cannot_be_converted_is_refused(problem, tmp_path):
     assert caught.value.where.startswith("model.mlmodel") and caught.value.hint
 
 
+@pytest.mark.parametrize("depth", [33, 60])
+def test_deep_nesting_is_not_called_damage(tmp_path, depth):
+    with pytest.raises(UnsupportedError, match=r"(?s)nests too deeply.*fewer levels"):
+        read.load(saved(tmp_path, nested(depth, lambda layers: [branch("x", layers, [layer("copy")])])))
+
+
 def test_a_mean_image_of_another_size_is_refused(tmp_path):
     steps = [{"meanImage": {"meanImage": [bytes(12)]}}]
     with pytest.raises(InvalidModelError, match="the mean image has 3 elements"):

@@ -15,6 +15,7 @@ HEAD_BYTES = 4096
 # Hints that several refusals share.
 SOURCES = "give MIL text, a .mlmodelc or .mlpackage folder, a .mlmodel, or a .zip that holds one"
 COPY_AGAIN = "copy or download the whole model again"
+NEST_LESS = "export the model with fewer levels of branches, loops or pipelines"
 
 # The word that starts MIL text, after any space and comments.
 _PROGRAM_START = re.compile(r"(?:\s++|(?://|#)[^\n]*+|/\*.*?\*/)*+program\s*\(", re.DOTALL)

@@ -8,7 +8,7 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
-from ...errors import Error
+from ...errors import InvalidModelError
 from .. import messages
 from ..kinds import Kind, compiled_kind
 from .description import ModelDescription
@@ -51,7 +51,7 @@ def read_coremldata(data: bytes) -> CoreMLData:
     if coremldata.kind is None:
         return coremldata
     cursor = _Cursor(data, _TAG_OFFSET)
-    with contextlib.suppress(struct.error, UnicodeDecodeError, Error):
+    with contextlib.suppress(struct.error, UnicodeDecodeError, InvalidModelError):
         tag = cursor.sized_bytes()
         cursor.offset += _BYTES_AFTER_TAG
         if tag == b"spec":

@@ -10,6 +10,7 @@ from ...errors import Error, UnsupportedError
 from ...mil import limits
 from ...mil.ir import Value
 from ...mil.sizes import Outline
+from ..containers.files import NEST_LESS
 from .builder import LayerBuilder
 from .known import Known
 from .problems import need
@@ -66,7 +67,7 @@ class Scope:
     def nested(self) -> "Scope":
         if self.depth >= limits.MAX_NESTING:
             problem = f"branches and loops nest deeper than {limits.MAX_NESTING}"
-            raise UnsupportedError(problem, hint="no real model comes near this; the file is probably damaged")
+            raise UnsupportedError(problem, hint=NEST_LESS)
         scope = Scope(self.network, dict(self.blobs), self.depth + 1)
         scope.b.where, scope.b.origin = self.b.where, self.b.origin
         return scope

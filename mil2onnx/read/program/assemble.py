@@ -10,6 +10,7 @@ from ...mil.description import Repair
 from ...mil.ir import Block, Function, Op, Value
 from ...mil.ops import SCHEMAS
 from ...mil.types import IOS15, IOS16, IOS17, IOS18, IOS26, ListType, TensorType, Type, with_new_sizes
+from ..containers.files import NEST_LESS
 from ..context import Context
 from ..metadata.classifier import read_classify
 from .attributes import input_features
@@ -88,7 +89,7 @@ class _Assembler:
 
     def _block(self, body: Body) -> Block:
         if len(self._scopes) > limits.MAX_NESTING:
-            raise UnsupportedError(f"blocks are nested deeper than the limit of {limits.MAX_NESTING}", hint=DAMAGED)
+            raise UnsupportedError(f"blocks are nested deeper than the limit of {limits.MAX_NESTING}", hint=NEST_LESS)
         self._scopes.append({})
         inputs = [self._define(_variable(declaration)) for declaration in body.inputs]
         ops = []
