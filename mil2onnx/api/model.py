@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import UsageError
+from ..errors import RunError, UsageError
+from ..mil.description import Classifier
 from ..mil.signature import Port, Signature
 from ..mil.types import NUMPY, Array
 from ..options import Fit
@@ -93,6 +94,20 @@ def _is_one_step(signature: Signature, inputs: Mapping[str, Any]) -> bool:
     return all(np.ndim(inputs[port.name]) == port.feature.declared_rank for port in ports)
 
 
+def _classified(classifier: Classifier, arrays: Mapping[str, Array], *, as_lists: bool) -> dict[str, Any]:
+    """The labels and the dictionaries of probabilities: those of one example, or else a list of each."""
+    results: dict[str, list[Any]] = {}
+    if (name := classifier.label_output) is not None and name in arrays:
+        results[name] = arrays[name].ravel().tolist()
+    if (name := classifier.probabilities_output) is not None and name in arrays:
+        examples = arrays[name].reshape(-1, len(classifier.labels)).tolist()
+        results[name] = [_by_label(classifier.labels, example) for example in examples]
+    counts = set(map(len, results.values()))
+    if len(counts) > 1:
+        raise RunError("this model gives a label for its first example alone", hint="convert it again")
+    return dict(results) if as_lists or counts != {1} else {name: only for name, (only,) in results.items()}
+
+
 def _by_label(labels: Sequence[str | int], probabilities: list[float]) -> dict[str | int, float]:
     """A label that several classes have, as ImageNet's "crane", gets the highest of their probabilities."""
     by_label: dict[str | int, float] = {}
@@ -122,7 +137,7 @@ class Model:
         """The outputs by name, as arrays.
 
         A classifier gives its label as a string or an integer, and its probabilities as a dictionary where the source
-        declares one. With `batch`, each is a list with an entry for each row.
+        declares one. With `batch`, or for several examples, each is a list with an entry for each example.
 
         Args:
             inputs: Arrays or numbers by name, which are cast to the declared types. An image input also takes a PIL
@@ -141,13 +156,7 @@ class Model:
                 if port.feature.declared_rank is not None and outputs[port.name].shape[:2] == (1, 1):
                     outputs[port.name] = outputs[port.name][0, 0]
         if classifier := self.signature.classifier:
-            label, probabilities = classifier.label_output, classifier.probabilities_output
-            if label is not None and label in outputs:
-                outputs[label] = outputs[label].tolist() if self.signature.is_batched else outputs[label].item(0)
-            if probabilities is not None and probabilities in outputs:
-                rows = outputs[probabilities] if self.signature.is_batched else [outputs[probabilities]]
-                by_row = [_by_label(classifier.labels, row.ravel().tolist()) for row in rows]
-                outputs[probabilities] = by_row if self.signature.is_batched else by_row[0]
+            outputs |= _classified(classifier, outputs, as_lists=self.signature.is_batched)
         return outputs
 
     def predict_arrays(

@@ -49,8 +49,7 @@ def run(
             failures.append((example.picture, error))
             continue
         files = destination.write(number, results, drawing)
-        classifier = None if _has_several_rows(model.signature, results) else model.signature.classifier
-        predictions.append(Prediction.of(results, classifier, boxes, example.picture, files))
+        predictions.append(Prediction.of(results, model.signature.classifier, boxes, example.picture, files))
         succeeded.append(example)
     if not succeeded:
         raise failures[0][1]
@@ -94,7 +93,7 @@ def _predict(
 
 
 def _has_several_rows(signature: Signature, results: dict[str, Array]) -> bool:
-    """The likeliest labels and the boxes are shown for one example only."""
+    """The boxes are shown for one example only."""
     return signature.is_batched and any(len(array) > 1 for array in results.values())
 
 

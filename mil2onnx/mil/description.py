@@ -50,7 +50,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class Classifier:
-    """The function's `classify` op gives a label of shape [1] and passes the probabilities on as a tensor."""
+    """The function's `classify` op gives a label for each example and passes the probabilities on as a tensor."""
 
     labels: tuple[str, ...] | tuple[int, ...]
     label_output: str | None  # None if `--keep` left it out

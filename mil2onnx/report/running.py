@@ -120,7 +120,7 @@ class RunReport:
 
 def _likeliest(classifier: Classifier, arrays: dict[str, Array]) -> list[tuple[str | int, float]]:
     name = classifier.probabilities_output
-    if name is None or name not in arrays:
+    if name is None or name not in arrays or arrays[name].size != len(classifier.labels):  # or of several examples
         return []
     labels: Sequence[str | int] = classifier.labels
     pairs = zip(labels, arrays[name].ravel().tolist(), strict=False)

@@ -97,3 +97,33 @@ def test_a_repeated_label_has_its_highest_probability(tmp_path, engine):
     model = mil2onnx.load(tmp_path, engine)
     for x in ([0.625, 0.25, 0.125], [0.125, 0.25, 0.625]):
         assert model.predict({"x": [x]}) == {"label": "crane", "scores": {"crane": 0.625, "dog": 0.25}}
+
+
+def pets(folder, shape):
+    write_program(folder, f"tensor<fp32, {shape}> x", f"tensor<fp32, {shape}> p = identity(x = x);", "p")
+    outputs = [{"name": "label", "type": "String"}, {"name": "scores", "type": "Dictionary"}]
+    (folder / "metadata.json").write_text(json.dumps([{"classLabels": ["cat", "dog"], "outputSchema": outputs}]))
+    return folder
+
+
+@engines
+@pytest.mark.parametrize("shape", ["[?, 2]", "[3, 2]", "[1, ?, 2]", "[?, ?]"])
+def test_a_classifier_answers_for_each_example(tmp_path, engine, shape):
+    x = np.array([[3, 1], [0, 2], [5, 4]], ndmin=shape.count(",") + 1)
+    assert mil2onnx.load(pets(tmp_path, shape), engine).predict({"x": x}) == {
+        "label": ["cat", "dog", "cat"],
+        "scores": [{"cat": 3, "dog": 1}, {"cat": 0, "dog": 2}, {"cat": 5, "dog": 4}],
+    }
+
+
+def test_one_example_has_one_label_and_several_have_no_top_five(run, tmp_path):
+    assert mil2onnx.convert(pets(tmp_path, "[?, 2]"), "m.onnx").verified
+    assert mil2onnx.load("m.onnx").predict({"x": [[1, 2]]}) == {"label": "dog", "scores": {"cat": 1, "dog": 2}}
+    np.savez("in.npz", x=[[1, 2], [2, 1]])
+    assert "top" not in json.loads(run("run", "m.onnx", "--inputs", "in.npz", "--outputs", "out.npz", "--json")[1])
+    assert np.load("out.npz")["label"].tolist() == ["dog", "cat"]
+
+
+def test_probabilities_whose_last_axes_are_not_the_labels_are_refused(tmp_path):
+    with pytest.raises(mil2onnx.InvalidModelError, match="there are 2 class labels for 'p'"):
+        mil2onnx.load(pets(tmp_path, "[2, 3]"))

@@ -9,18 +9,12 @@ from .tensor import ranked
 
 
 @lowers("classify")
-def classify(g: Graph, op: Op, probabilities: Tensor, classes: tuple[str | int, ...], has_rows: bool) -> list[Tensor]:
-    if has_rows:
-        table = probabilities if probabilities.rank == 2 else g.Flatten(probabilities, axis=1)
-        if probabilities.sizes[1:] != (len(classes),):
-            table = g.Slice(table, [0], [len(classes)], [1])
-        likeliest = g.ArgMax(g.cast(table, "fp32"), axis=1, keepdims=0)
-        return [g.Gather(g.const(classes, op.output.dtype), likeliest), probabilities]
-    first = g.Reshape(probabilities, [-1])
-    if not op["probabilities"].tensor.is_static or op["probabilities"].tensor.size != len(classes):
-        first = g.Slice(first, [0], [len(classes)])
-    best = g.ArgMax(g.cast(first, "fp32"), axis=0, keepdims=1)
-    return [g.Gather(g.const(classes, op.output.dtype), best), probabilities]
+def classify(g: Graph, op: Op, probabilities: Tensor, classes: tuple[str | int, ...]) -> list[Tensor]:
+    table = probabilities
+    if op["probabilities"].shape[1:] != (len(classes),):
+        table = g.Reshape(probabilities, [op.output.shape[0] or -1, len(classes)])
+    likeliest = g.ArgMax(g.cast(table, "fp32"), axis=1, keepdims=0)
+    return [g.Gather(g.const(classes, op.output.dtype), likeliest), probabilities]
 
 
 @lowers("suppress_detections")

@@ -4,7 +4,7 @@ import functools
 
 from ..ir import Op
 from ..ops import kinds_with
-from ..sizes import Dim, Shape, maximum, product, unknown, with_symbols
+from ..sizes import Dim, Shape, known, maximum, product, unknown, with_symbols
 from ..traits import Trait
 from ..types import IOS17
 from .entries import entries
@@ -193,7 +193,13 @@ def write_state(op: Op) -> list[Shape]:
 @infers("classify")
 def classify(op: Op) -> list[Shape]:
     shape = op["probabilities"].shape
-    return [shape[:1] if op.settings["has_rows"] else (1,), shape]
+    return [(example_count(shape, len(op.settings["classes"])),), shape]
+
+
+def example_count(probabilities: Shape, classes: int) -> Dim:
+    """A flexible axis that is the only one to hold the classes is no batch."""
+    holds_one = classes > 1 and [known(size) for size in probabilities if size != 1] == [None]
+    return 1 if holds_one else product(probabilities) // classes
 
 
 @infers("suppress_detections")

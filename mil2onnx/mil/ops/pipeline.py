@@ -5,10 +5,10 @@ from ..traits import EXACT, JUMPS, ROUNDED, SUPPRESSES
 
 op = Family("pipeline", is_extension=True)
 
-# The likeliest of `classes`, with shape [1], and the probabilities unchanged. With `has_rows`, one for each row.
+# A vector of the likeliest of `classes` for each example, and the probabilities unchanged. The classes come last.
 op(
     "classify",
-    ["probabilities", Parameter("classes", form=Form.LABELS), flag("has_rows", False)],
+    ["probabilities", Parameter("classes", form=Form.LABELS)],
     JUMPS,
     EXACT,
     results=[typed_as("classes"), like("probabilities")],

@@ -1,11 +1,14 @@
 """Classifiers, from a package or a compiled model, end in the same `classify` op."""
 
+import itertools
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...errors import InvalidModelError
 from ...mil.build import Builder
 from ...mil.description import Classifier
+from ...mil.infer.arithmetic import example_count
 from ...mil.ir import Function, Op, Value
 from ...mil.types import TensorType
 from .description import FunctionDescription, ModelDescription
@@ -69,10 +72,11 @@ def find_classifier(function: Function) -> Classifier | None:
 def _classify(
     builder: Builder, probabilities: Value, labels: Sequence[Any], label_name: str, probabilities_name: str
 ) -> Op:
-    label_type = TensorType(_label_dtype(labels, builder.where), (1,))
+    dtype = _label_dtype(labels, builder.where)
     if not _has_one_for_each_label(probabilities, len(labels)):
         problem = f"there are {len(labels):,} class labels for '{probabilities.name}', which is {probabilities.type}"
         raise InvalidModelError(problem, where=builder.where, hint=_HINT)
+    label_type = TensorType(dtype, (example_count(probabilities.shape, len(labels)),))
     outputs = [Value(label_name, label_type), Value(probabilities_name, probabilities.type)]
     return builder.define("classify", outputs, probabilities=probabilities, classes=tuple(labels))
 
@@ -89,8 +93,12 @@ def _label_dtype(labels: Sequence[Any], where: str) -> str:
 
 
 def _has_one_for_each_label(probabilities: Value, label_count: int) -> bool:
-    """A batch has several rows of them."""
+    """Its last axes hold them. Any before those count examples."""
     type = probabilities.type
     if not isinstance(type, TensorType):
         return False
-    return not type.is_static or (type.size > 0 and type.size % label_count == 0)
+    fixed_sizes = list(itertools.takewhile(lambda size: isinstance(size, int), reversed(type.shape)))
+    counts = list(itertools.accumulate(fixed_sizes, operator.mul, initial=1))
+    if 0 in counts:
+        return False
+    return label_count in counts or (not type.is_static and label_count % counts[-1] == 0)

@@ -10,13 +10,10 @@ _BOXES_AT_A_TIME = 128
 
 
 @evaluates("classify")
-def classify(probabilities: Array, classes: tuple[str | int, ...], has_rows: bool) -> list[Array]:
-    if has_rows:
-        return [np.concatenate([classify(row, classes, False)[0] for row in probabilities]), probabilities]
-    first = probabilities.ravel()[: len(classes)]  # one label, so of a batch the first row
-    if first.size != len(classes):
-        raise RunError(f"has {first.size:,} probabilities for {len(classes):,} labels")
-    return [np.array([classes[int(first.argmax())]]), probabilities]
+def classify(probabilities: Array, classes: tuple[str | int, ...]) -> list[Array]:
+    if probabilities.size % len(classes):
+        raise RunError(f"has {probabilities.size:,} probabilities for {len(classes):,} labels")
+    return [np.array(classes)[probabilities.reshape(-1, len(classes)).argmax(axis=1)], probabilities]
 
 
 @evaluates("suppress_detections")
