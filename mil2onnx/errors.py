@@ -4,6 +4,17 @@ A message or a hint names an option as a Python keyword in backticks, such as `v
 command line shows the flag in its place.
 """
 
+import re
+
+# Control characters, and those that reorder text, could drive a terminal or forge a line. Surrogates stand for the
+# bytes of a file's name that are not UTF-8, and cannot be printed.
+_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """Lines of text that are safe to print, whatever names they hold."""
+    return _UNSAFE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
+
 
 class Error(Exception):
     """The base class of everything that mil2onnx raises on purpose."""
@@ -25,7 +36,7 @@ class Error(Exception):
 
     def __str__(self) -> str:
         text = f"{self.where}: {self.message}" if self.where else self.message
-        return f"{text}\n hint: {self.hint}" if self.hint else text
+        return inert(f"{text}\n hint: {self.hint}" if self.hint else text)
 
 
 class UsageError(Error):

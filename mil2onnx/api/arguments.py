@@ -1,5 +1,6 @@
 """The types that several public functions take, and reading the arrays among them."""
 
+import contextlib
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -26,14 +27,15 @@ def checked_tolerance(tolerance: float | None) -> float | None:
 
 
 def checked_path(path: PathLike) -> Path:
-    """Refuses what no system takes for a path."""
+    """Refuses one that the system cannot look up, as when it is too long. It need not exist."""
     try:
-        is_valid = b"\0" not in os.fsencode(path)
-    except (TypeError, UnicodeError):
-        is_valid = False
-    if not is_valid:
-        raise UsageError(f"{path!r} cannot be the path of a file", hint="give a string or a Path without a null in it")
-    return Path(os.fsdecode(path))
+        checked = Path(os.fsdecode(path))
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            checked.lstat()
+    except (OSError, TypeError, ValueError) as error:
+        problem = f"cannot use the path {str(path)!r}: {getattr(error, 'strerror', None) or error}"
+        raise UsageError(problem, hint="check the path and its permissions") from error
+    return checked
 
 
 def optional_path(path: PathLike | None) -> Path | None:
@@ -50,7 +52,9 @@ def named_parts(arrays: Arrays | None, ports: Sequence[Port]) -> list[Mapping[st
     """Each part as a dictionary. A file other than an .npz is for the one port that is required."""
     required = [port.name for port in ports if port.feature.default_value is None]
     only_name = required[0] if len(required) == 1 else None
-    return [part if isinstance(part, Mapping) else read_arrays(Path(part), only_name) for part in _parts(arrays)]
+    return [
+        part if isinstance(part, Mapping) else read_arrays(checked_path(part), only_name) for part in _parts(arrays)
+    ]
 
 
 def by_name(arrays: Arrays | None, ports: Sequence[Port]) -> dict[str, Any]:

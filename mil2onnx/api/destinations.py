@@ -11,6 +11,7 @@ from ..runtime.arrays import write_arrays
 from ..runtime.images import is_picture_name, save_picture
 from ..write.folder import OutputFolder
 from . import outputs
+from .arguments import optional_path
 from .examples import Example
 from .model import Model
 from .pictures import picture_outputs
@@ -29,7 +30,7 @@ class Destination:
         self._is_series = examples[0].picture is not None
         stems = (example.picture.stem if example.picture else "outputs" for example in examples)
         self._stems = outputs.distinct(map(outputs.plain_name, stems))
-        self._path = Path(name) if name else None
+        self._path = optional_path(name or None)
         self._is_folder = bool(name and outputs.is_folder(name, for_several=self._is_series))
         self._is_picture = bool(self._path and not self._is_folder and is_picture_name(self._path))
         self._collected: dict[str, Array] = {}

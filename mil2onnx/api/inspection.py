@@ -1,10 +1,13 @@
 """`inspect`: what a model is, with or without its weights."""
 
 import collections
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
 from .. import compiler, read
+from ..errors import Error, InvalidModelError
 from ..mil.check import unsupported
 from ..mil.cost import compression, multiplications
 from ..mil.ir import Function, Op
@@ -12,7 +15,7 @@ from ..mil.signature import Signature
 from ..options import Target
 from ..random_weights import fill_missing_weights
 from ..report.repairs import repairs_json
-from ..report.summary import Summary, UnsupportedOp
+from ..report.summary import Failure, Summary, UnsupportedOp
 from ..runtime.record import KEY, model_files, open_model
 from ..runtime.sniff import is_onnx
 from .arguments import PathLike, Shapes, checked_path
@@ -25,10 +28,11 @@ def inspect(
 ) -> Summary:
     """Describe a source or a converted model. No weight file is needed.
 
-    A source that cannot be converted is not an error: see the summary's `unsupported`.
+    A source that cannot be converted is not an error: see the summary's `unsupported`. Nor is a model that cannot be
+    read among several in a folder: see `failed`.
 
     Args:
-        path: A source, in any form that `convert` takes, or a converted model.
+        path: A source, in any form that `convert` takes, or a converted model. Or a folder of either.
         function: One function of a multifunction source. Otherwise its default.
         shape: Fixes flexible inputs for the FLOPs and the memory, such as {"audio": (1, 80, 3000)}.
         target: The runtime that the memory is estimated for, as `convert` takes it.
@@ -39,15 +43,30 @@ def inspect(
     path = checked_path(path)
     if is_onnx(path):
         return _inspect_converted(path)
-    sources = read.find_sources(path)
+    try:
+        sources = read.find_sources(path)
+    except InvalidModelError:
+        if converted := sorted(filter(is_onnx, path.glob("*.onnx"))):
+            return _inspect_each(path, {model: functools.partial(_inspect_converted, model) for model in converted})
+        raise
     if len(sources) == 1:
         return _inspect_source(path, sources[0], function, shape, target)
-    summaries = [_inspect_source(source.path, source, function, shape, target) for source in sources]
-    return Summary(
-        path=str(path),
-        models=[summary.to_json() for summary in summaries],
-        unsupported=[entry for summary in summaries for entry in summary.unsupported],
-    )
+    jobs = {s.path: functools.partial(_inspect_source, s.path, s, function, shape, target) for s in sources}
+    return _inspect_each(path, jobs)
+
+
+def _inspect_each(folder: Path, jobs: Mapping[Path, Callable[[], Summary]]) -> Summary:
+    """One model that is refused does not stop the others."""
+    summaries, failures = [], []
+    for path, job in jobs.items():
+        try:
+            summaries.append(job())
+        except Error as error:
+            failures.append(Failure(path=str(path), error=error.message, where=error.where, hint=error.hint))
+    refused = [entry for summary in summaries for entry in summary.unsupported]
+    refused += [UnsupportedOp(op="the whole model", count=1, where=failure["path"]) for failure in failures]
+    models = [summary.to_json() for summary in summaries]
+    return Summary(path=str(folder), models=models, failed=failures, unsupported=refused)
 
 
 def _inspect_source(

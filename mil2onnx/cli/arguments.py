@@ -2,9 +2,10 @@
 
 import argparse
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias, get_args
+from typing import Any, NoReturn, TypeAlias, get_args
 
 from ..options import CHOICES, TARGETS, WEIGHT_MODES, Fit, Options, TargetRuntime, WeightMode
+from ..report.formatting import printable
 from ..version import VERSION
 from . import commands, values
 from .groups import GroupedFlags
@@ -13,6 +14,12 @@ _SOURCE = "MIL text, a .mlmodelc or .mlpackage folder, a .mlmodel, or a .zip tha
 _PATH = "a source, or a converted model"
 
 _AddArgument: TypeAlias = Callable[..., Any]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It quotes arguments, which may be the names of any files."""
+        super().error(printable(message))
 
 
 def _choices_help(table: Mapping[Any, WeightMode | TargetRuntime], default: str) -> str:
@@ -87,7 +94,7 @@ def _add_verification_flags(add: _AddArgument) -> None:
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
+    top = _Parser(
         prog="mil2onnx", description="Convert Core ML ML Programs and NeuralNetworks to verified ONNX models."
     )
     top.add_argument("--version", action="version", version=f"mil2onnx {VERSION}")

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ..api import conversion, inspection, running, verifying
+from ..api.arguments import checked_path
 from ..compiler import Progress
-from ..errors import UsageError
+from ..errors import Error, UsageError
 from ..report.conversion import Report, VerificationError
 from ..report.html import html_report
 from ..report.running import ProvidersReport
@@ -45,7 +46,9 @@ def verify(report: str | None = None, **arguments: Any) -> Outcome:
 
 def inspect(progress: Progress, **arguments: Any) -> Outcome:
     summary = inspection.inspect(**arguments)
-    return Outcome(summary_text(summary, as_flags), summary.to_json())
+    errors = (Error(entry["error"], where=entry["path"], hint=entry["hint"]) for entry in summary.failed or ())
+    problem = as_flags("\n".join(map(str, errors)))
+    return Outcome(summary_text(summary, as_flags), summary.to_json(), Error.exit_code if problem else 0, problem)
 
 
 def run(**arguments: Any) -> Outcome:
@@ -73,7 +76,7 @@ def _check_page(page: str | None, model: str) -> None:
     """An existing file is replaced only if it is a page too: it could be any part of the source."""
     if not page:
         return
-    path = Path(page)
+    path = checked_path(page)
     is_other_file = os.path.exists(path) and path.suffix.lower() not in (".html", ".htm")
     if is_other_file or os.path.realpath(path) == os.path.realpath(model):
         raise UsageError(f"the report would overwrite {page}", hint="give --report a name that ends in .html")

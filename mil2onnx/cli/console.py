@@ -11,12 +11,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
+from ..errors import inert
 from ..report.formatting import finite
 from .flags import as_flags
 
 _STDOUT, _STDERR = 1, 2
-# Control characters, and those that reorder text, could otherwise drive the terminal or forge a line.
-_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def prepare() -> None:
@@ -25,12 +24,8 @@ def prepare() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-def _inert(text: str) -> str:
-    return _UNSAFE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
-
-
 def show(text: str) -> None:
-    print(_inert(text), flush=True)
+    print(inert(text), flush=True)
 
 
 def show_json(data: dict[str, Any]) -> None:
@@ -44,7 +39,7 @@ def complain(problem: str) -> None:
 def _to_stderr(text: str) -> None:
     """Later lines are indented, so that a newline in a name cannot start a message of its own."""
     try:
-        print(re.sub(r"\n(?! )", "\n ", _inert(text)), file=sys.stderr, flush=True)
+        print(re.sub(r"\n(?! )", "\n ", inert(text)), file=sys.stderr, flush=True)
     except OSError:
         _abandon(sys.stderr)
 
@@ -103,7 +98,7 @@ def progress_line() -> Iterator[Callable[[str], None]]:
     def update(text: str) -> None:
         nonlocal shown_length
         if sys.stderr.isatty():
-            text = _inert(text).replace("\n", " ")[: shutil.get_terminal_size().columns - 1]
+            text = inert(text).replace("\n", " ")[: shutil.get_terminal_size().columns - 1]
             print(f"\r{text.ljust(shown_length)}\r{text}", end="", file=sys.stderr, flush=True)
             shown_length = len(text)
 

@@ -1,6 +1,6 @@
 """What `inspect` returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypedDict
 
@@ -9,6 +9,8 @@ from . import FORMAT
 from .formatting import flops_text, printable, size_text
 from .repairs import repair_sentences
 
+_SHOWN_LABELS = 12
+
 
 class UnsupportedOp(TypedDict):
     op: str
@@ -16,9 +18,16 @@ class UnsupportedOp(TypedDict):
     where: str  # of the first
 
 
+class Failure(TypedDict):
+    path: str
+    error: str
+    where: str | None
+    hint: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """A source, a converted model, or a folder of sources. It prints as text.
+    """A source, a converted model, or a folder of either. It prints as text.
 
     Each field is a key of `to_json()`. One that does not apply is None here, and is left out there.
     """
@@ -60,7 +69,9 @@ class Summary:
     repairs: list[dict[str, str]] | None = None
     """The exporter's mistakes that reading repairs, each with its `kind`, `name`, `where` and `description`."""
     models: list[dict[str, Any]] | None = None
-    """For a folder, the `to_json()` of each source in it."""
+    """For a folder, the `to_json()` of each model in it that can be read."""
+    failed: list[Failure] | None = None
+    """For a folder, the others, each with its `path`, `error`, `where` and `hint`. `unsupported` counts them too."""
     unsupported: list[UnsupportedOp] = field(default_factory=list)
     """The ops that cannot be converted. Empty if the source converts."""
 
@@ -82,7 +93,9 @@ class Summary:
 def summary_text(summary: Summary, spell_options: Callable[[str], str] = str) -> str:
     """`spell_options` may rewrite the keywords in our own words. It never sees text from the model."""
     if summary.models is not None:
-        return "\n\n".join(summary_text(Summary(**model), spell_options) for model in summary.models)
+        texts = [summary_text(Summary(**model), spell_options) for model in summary.models]
+        texts += [printable(f"{entry['path']}: not read: {entry['error']}") for entry in summary.failed or ()]
+        return "\n\n".join(texts)
     rows = _interface_rows(summary) + _size_rows(summary, spell_options)
     rows += [("repaired", sentence) for sentence in repair_sentences(summary.repairs or ())]
     if summary.random_weights:
@@ -103,8 +116,13 @@ def _interface_rows(summary: Summary) -> list[tuple[str, str]]:
     for role in ("input", "state", "output"):
         rows += [(role, _port_text(port)) for port in summary.signature[f"{role}s"]]
     if classifier := summary.signature["classifier"]:
-        rows.append(("labels", f"{len(classifier['labels']):,}"))
+        rows.append(("labels", _labels_text(classifier["labels"])))
     return rows
+
+
+def _labels_text(labels: Sequence[str | int]) -> str:
+    more = ", ..." if len(labels) > _SHOWN_LABELS else ""
+    return f"{len(labels):,}: {', '.join(map(str, labels[:_SHOWN_LABELS]))}{more}"
 
 
 def _size_rows(summary: Summary, spell_options: Callable[[str], str]) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ from ..errors import UsageError
 from ..mil.signature import Port
 from ..mil.types import NUMPY, Array
 from ..options import Fit
+from .arrays import read_array, reporting_damage
 from .casting import cast_input
 from .images import is_picture, open_picture, pixels
 from .shapes import ranges_text, shape_text
@@ -133,10 +134,9 @@ def opened(port: Port, value: Any) -> Any:
 
 def _read_file(path: Path, port: Port) -> Any:
     magic = np.lib.format.MAGIC_PREFIX
-    try:
-        with path.open("rb") as file:
-            is_npy = file.read(len(magic)) == magic
-        return np.load(path, allow_pickle=False) if is_npy else open_picture(path)
-    except (OSError, ValueError, EOFError) as error:
-        problem = f"cannot read {path} for the input '{port.name}': {getattr(error, 'strerror', None) or error}"
-        raise UsageError(problem, hint="give a .npy file or an image") from error
+    subject = f"{path} for the input '{port.name}'"
+    with reporting_damage(subject, "give a .npy file or an image"), path.open("rb") as file:
+        if file.read(len(magic)) != magic:
+            return open_picture(path)
+        file.seek(0)
+        return read_array(file)

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import importlib
 import json
+import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,6 +31,16 @@ class Placement:
     on_cuda: int = 0  # the nodes that TensorRT left to CUDA
 
 
+@dataclass(frozen=True)
+class _EncodedPath:
+    """ONNX Runtime takes bytes for a model itself, and refuses a string that is not UTF-8. This passes for a path."""
+
+    path: Path
+
+    def __fspath__(self) -> bytes:
+        return os.fsencode(self.path)
+
+
 @contextlib.contextmanager
 def _explained(doing: str, hint: str) -> Iterator[None]:
     try:
@@ -37,7 +48,9 @@ def _explained(doing: str, hint: str) -> Iterator[None]:
     except Error:
         raise
     except Exception as error:  # ONNX Runtime's exceptions have no base class of their own
-        raise RunError(f"ONNX Runtime could not {doing}: {' '.join(str(error).split())}", hint=hint) from error
+        # Its own message does not decode if it quotes a path that is not UTF-8.
+        text = error.object.decode(errors="replace") if isinstance(error, UnicodeDecodeError) else str(error)
+        raise RunError(f"ONNX Runtime could not {doing}: {' '.join(text.split())}", hint=hint) from error
 
 
 class Session:
@@ -69,12 +82,14 @@ class Session:
             options.enable_cpu_mem_arena = False
         if graph is not None:
             options.enable_cpu_mem_arena = False  # its results outlive it, and each would keep the whole arena
-            options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+            options.add_session_config_entry(
+                "session.model_external_initializers_file_folder_path", os.fsencode(path.parent)
+            )
         self._profile = tempfile.TemporaryDirectory() if profile else None
         if self._profile:
             options.enable_profiling = True
             options.profile_file_prefix = str(Path(self._profile.name, "profile"))
-        self._session = _start(graph or str(path), path.name, options, provider)
+        self._session = _start(graph or _EncodedPath(path), path.name, options, provider)
         self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
@@ -135,7 +150,7 @@ def _in_main_memory(value: Any) -> Any:
     return value if value.device_name() == "cpu" else OrtValue.ortvalue_from_numpy(value.numpy())
 
 
-def _start(model: bytes | str, name: str, options: Any, provider: Provider) -> Any:
+def _start(model: bytes | _EncodedPath, name: str, options: Any, provider: Provider) -> Any:
     """An InferenceSession on that provider, and never silently on another."""
     import onnxruntime
 

@@ -38,6 +38,8 @@ class OutputFolder:
 
     def check(self, names: Iterable[str]) -> None:
         """Refuses if a file of one of these names may not be replaced."""
+        if os.path.lexists(self.path) and not os.path.isdir(self.path):
+            raise UsageError(f"cannot write into {self.path}: it is not a folder", hint="choose another name")
         for name in names:
             path = self.path / name
             if name in self._named:

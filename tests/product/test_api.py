@@ -52,7 +52,7 @@ def test_each_key_of_a_summary_is_a_field(tmp_path):
     keys = {key for summary in (source, model, folder) for key in summary.to_json()}
     assert keys == {field.name for field in dataclasses.fields(mil2onnx.Summary)}
     assert (source.options, model.flops, folder.signature) == (None, None, None)
-    assert list(folder.to_json()) == ["format", "path", "models", "unsupported"]
+    assert list(folder.to_json()) == ["format", "path", "models", "failed", "unsupported"]
     assert source.facts == source.to_json()
 
 

@@ -130,6 +130,21 @@ def test_a_folder_of_models(run, refused, tmp_path):
     assert sorted(os.listdir("out")) == ["palette.onnx", "sparse.onnx", "sparse_2.onnx"]
 
 
+def test_inspect_describes_each_model_of_a_folder_that_it_can(run, tmp_path):
+    for name in ("palette", "sparse"):
+        shutil.copytree(SAMPLES / f"{name}.mlmodelc", tmp_path / "all" / f"{name}.mlmodelc")
+    (tmp_path / "all" / "q.mil").write_text("program(1.3) {")
+    status, out, err = run("inspect", "all")
+    assert status == 2 and out.count("ML Program") == 2 and "q.mil: not read" in out and "q.mil" in err
+    summary = mil2onnx.inspect("all")
+    assert [entry["where"] for entry in summary.unsupported] == [entry["path"] for entry in summary.failed]
+    assert [entry["path"] for entry in summary.failed] == [os.path.join("all", "q.mil")]
+
+    run("convert", "all", "out/", "--no-verify")
+    converted = json.loads(run("inspect", "out", "--json")[1])["models"]
+    assert [os.path.basename(model["path"]) for model in converted] == ["palette.onnx", "sparse.onnx"]
+
+
 def test_functions_share_their_data_and_their_state(run, tmp_path):
     source = shutil.copytree(SAMPLES / "blockwise.mlmodelc", tmp_path / "two.mlmodelc")
     text = (source / "model.mil").read_text()

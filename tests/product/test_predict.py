@@ -119,6 +119,7 @@ def test_a_classifier_answers_for_each_example(tmp_path, engine, shape):
 def test_one_example_has_one_label_and_several_have_no_top_five(run, tmp_path):
     assert mil2onnx.convert(pets(tmp_path, "[?, 2]"), "m.onnx").verified
     assert mil2onnx.load("m.onnx").predict({"x": [[1, 2]]}) == {"label": "dog", "scores": {"cat": 1, "dog": 2}}
+    assert "2: cat, dog" in run("inspect", "m.onnx")[1]
     np.savez("in.npz", x=[[1, 2], [2, 1]])
     assert "top" not in json.loads(run("run", "m.onnx", "--inputs", "in.npz", "--outputs", "out.npz", "--json")[1])
     assert np.load("out.npz")["label"].tolist() == ["dog", "cat"]

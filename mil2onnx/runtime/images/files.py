@@ -30,12 +30,10 @@ def is_picture_name(path: Path) -> bool:
 
 
 def open_picture(path: Path) -> Any:
-    """Raises OSError or ValueError for a file that is none."""
-    try:
-        with pillow().open(path) as picture:
-            picture.load()
-    except (SyntaxError, pillow().DecompressionBombError) as error:
-        raise ValueError(error) from error
+    """Raises Pillow's own errors for a file that is none."""
+    with pillow().open(path) as picture:
+        picture.load()
+    pillow("ImageOps").exif_transpose(picture)  # damaged EXIF data shows only when it is used
     return picture
 
 
