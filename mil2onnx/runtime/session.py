@@ -72,6 +72,8 @@ class Session:
         """
         import onnxruntime
 
+        if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":  # the caller may have loaded it before that was set
+            onnxruntime.disable_telemetry_events()
         self.path, self.provider = path, provider
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # fatal errors alone: the others reach us as exceptions

@@ -1,8 +1,11 @@
 """Greedy decoding with ONNX Runtime alone: python main.py TOKEN..."""
 
 import json
+import os
 import sys
 from pathlib import Path
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # before ONNX Runtime loads
 
 import numpy as np
 import onnxruntime
