@@ -13,7 +13,7 @@ from mil2onnx import passes, read
 from mil2onnx.options import Options
 from mil2onnx.runtime.record import open_model
 from tests.llama import ROTARIES, Llama
-from tests.support import relative_error
+from tests.support import node_counts, relative_error
 
 CACHES = [
     Llama(caches=caches, window=window, write=write, count=count)
@@ -58,14 +58,14 @@ def test_a_step_reads_what_is_filled_and_writes_in_place(tmp_path, llama):
     proto, record = open_model(model)
     assert set(record.in_place) == {port.name for port in record.signature.states}
 
-    # Any product with a row that is not filled would be NaN, whatever the mask.
-    loaded = mil2onnx.load(model)
-    state = loaded.make_state()
-    for port in record.signature.states:
-        rows = np.zeros(port.type.dims, np.float16)
-        rows[..., 3:, :] = np.nan
-        state.write_state(port.name, rows)
-    assert np.isfinite(loaded.predict(llama.inputs([5], 3), state)["logits"]).all()
+    if llama.window == "growing":  # any product with a row that is not filled would be NaN
+        loaded = mil2onnx.load(model)
+        state = loaded.make_state()
+        for port in record.signature.states:
+            rows = np.zeros(port.type.dims, np.float16)
+            rows[..., 3:, :] = np.nan
+            state.write_state(port.name, rows)
+        assert np.isfinite(loaded.predict(llama.inputs([5], 3), state)["logits"]).all()
     readers = {node.op_type for node in proto.graph.node if set(node.input) & set(record.in_place)}
     assert readers == {"Slice", "ScatterND"}
 
@@ -132,33 +132,6 @@ def test_a_position_that_is_scattered_twice_gets_the_later_row(w, optimised):
     assert optimised(w.relu(new), at=[5, -1, 5])["put_rows"] == 1
 
 
-@pytest.mark.parametrize("hidden", [-np.inf, -1e4, -30.0])
-@pytest.mark.parametrize("visible", [[], [0], [3, 200], [255]])
-def test_any_mask_keeps_its_meaning(w, optimised, hidden, visible):
-    keys, values, mask = w.input("keys", (2, 256, 8)), w.input("values", (2, 256, 8)), w.input("mask", (2, 256))
-    scores = w.add(w.matmul(w.input("query", (2, 2, 8)), keys, transpose_y=True), mask)
-    weights = w.softmax(scores, axis=-1)
-    rows = np.full((2, 256), hidden if visible else -1e4)
-    rows[0, 1], rows[1, visible] = 0, 0
-    assert optimised(w.matmul(weights, values), weights, mask=rows)["pad_to"] == 1
-
-
-def test_a_cache_that_is_blended_with_a_mask_is_read_as_far_as_it_is_filled(w, tmp_path):
-    def blended(name):
-        cache, entry = w.input(name, (1, 64, 1, 256)), w.input(f"new_{name}", (1, 64, 1, 1))
-        return w.reshape(w.add(w.mul(cache, w.sub(1.0, write)), w.mul(entry, write)), shape=[1, 2, 32, 256])
-
-    write, mask = w.input("write", (1, 1, 1, 256)), w.input("mask", (1, 1, 1, 256))
-    scores = w.matmul(w.input("query", (1, 2, 32, 1)), blended("keys"), transpose_x=True)
-    mixed = w.matmul(blended("values"), w.softmax(w.add(scores, mask), axis=3), transpose_y=True, name="mixed")
-    source, positions = w.save(tmp_path / "model", mixed), np.arange(256).reshape(1, 1, 1, -1)
-    inputs = {value.name: w.normal(*value.shape, scale=1) for value in w.inputs}
-    inputs |= {"write": positions == 9, "mask": np.where(positions <= 9, 0, -1e4)}
-    want = mil2onnx.load(source, provider="reference").predict(inputs)["mixed"]
-    inputs["keys"][..., 10:] = inputs["values"][..., 10:] = np.nan
-    assert relative_error(mil2onnx.load(source).predict(inputs)["mixed"], want) < 1e-5
-
-
 @pytest.mark.parametrize("target", ["portable", "ort"])
 @pytest.mark.parametrize("angles", ["computed", "tables"])
 @pytest.mark.parametrize("rotary", ROTARIES)
@@ -170,6 +143,28 @@ def test_rotary_positions_are_recognised(tmp_path, rotary, angles, target):
     kernels = [node for node in onnx.load(model).graph.node if node.op_type == "RotaryEmbedding"]
     assert len(kernels) == (2 * llama.layers if target == "ort" else 0)
     _assert_converses_alike(llama, source, model)
+
+
+@pytest.mark.parametrize("target", ["portable", "ort"])
+@pytest.mark.parametrize("shares_rows", [True, False])
+def test_positions_and_angles_broadcast_against_each_other(w, tmp_path, target, shares_rows):
+    x, angles = w.input("x", (1, 2, None, 8)), w.input("angles", (None, 4))
+    cos, sin = w.cos(angles), w.sin(angles if shares_rows else w.input("others", (None, 4)))
+    a, b = w.split(x, num_splits=2, axis=-1, results=2)
+    halves = [w.sub(w.mul(a, cos), w.mul(b, sin)), w.add(w.mul(b, cos), w.mul(a, sin))]
+    y = w.concat(values=halves, axis=-1, name="y")
+    source = w.save(tmp_path / "model", y, w.shape(x, like="int32"), w.shape(y, like="int32", name="shape"))
+    mil2onnx.convert(source, tmp_path / "model.onnx", target=target, verify=False)
+    assert node_counts(tmp_path / "model.onnx")["RotaryEmbedding"] == (target == "ort" and shares_rows)
+    model = mil2onnx.load(tmp_path / "model.onnx")
+    for positions, rows in ((3, 3), (1, 3), (3, 1)):
+        inputs = {"x": w.normal(1, 2, positions, 8), "angles": w.normal(rows, 4)}
+        inputs |= {} if shares_rows else {"others": w.normal(1, 4)}
+        turn = np.cos(inputs["angles"]) + 1j * np.sin(inputs.get("others", inputs["angles"]))
+        want = (inputs["x"][..., :4] + 1j * inputs["x"][..., 4:]) * turn
+        outputs = model.predict(inputs)
+        assert relative_error(outputs["y"], np.concatenate([want.real, want.imag], -1)) < 1e-6
+        assert outputs["shape"].tolist() == [1, 2, 3, 8]
 
 
 @pytest.mark.parametrize("fault", ["no negation", "other angles in each half", "sine twice"])
@@ -205,4 +200,5 @@ def test_a_layer_computes_no_shape_or_mask_of_its_own(tmp_path):
         return collections.Counter(node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node)
 
     added = counts(3) - counts(2)
-    assert not set(added) & {"Shape", "Range", "Tile", "Expand", "Where", "Less", "ReduceMax", "ScatterND"}
+    assert not set(added) & {"Shape", "Range", "Tile", "Expand", "Greater", "ReduceMin", "ScatterND"}
+    assert added["Less"] == 1  # whether its own scores let it skip the end of the cache

@@ -3,8 +3,10 @@
 import numpy as np
 
 from ...mil.infer.moves import is_by_position
+from ...mil.ir import Op
 from ..graph import Graph, Tensor
 from ..helpers.rounding import rounded
+from ..helpers.sizes import size_of, vector
 from ..helpers.views import along
 from ..registry import lowers
 from ..weights.embedding import picked_rows
@@ -41,14 +43,9 @@ def put_rows(g: Graph, x: Tensor, rows: Tensor, positions: Tensor, axis: int, la
     return g.ScatterND(x, g.once((g, positions.name, *places), indices), rows)
 
 
-@lowers("pad_to")
-def pad_to(g: Graph, x: Tensor, count: Tensor, size: int) -> Tensor:
-    return g.Pad(x, g.Concat([0] * (2 * x.rank - 1), g.Sub([size], g.cast(count, "int64")), axis=0))
-
-
 @lowers("rotary")
-def rotary(g: Graph, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
-    if g.options.runtime.has_block_kernels and (turned := _rotary_kernel(g, x, cos, sin, interleaved)):
+def rotary(g: Graph, op: Op, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
+    if g.options.runtime.has_block_kernels and (turned := _rotary_kernel(g, op, x, cos, sin, interleaved)):
         return turned
     width = x.sizes[-1] or 0
     pairs = np.arange(width) // 2 if interleaved else np.arange(width) % (width // 2)
@@ -66,13 +63,26 @@ def rotary(g: Graph, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> 
     return g.Add(g.Mul(x, wide_cos), g.Mul(partners, wide_sin))
 
 
-def _rotary_kernel(g: Graph, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor | None:
+def _rotary_kernel(g: Graph, op: Op, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor | None:
     """For [batch, heads, positions, width], with angles that vary along the last two alone."""
     if x.rank != 4 or not all(is_by_position(x.sizes, table.sizes) for table in (cos, sin)):
         return None
+    own, rows, sin_rows, positions = (value.shape[-2] for value in (*op.operands(), op.output))
+    if rows != sin_rows or op.output.rank != 4:
+        return None
     tables = [_by_position(g, table) for table in (cos, sin)]
+    # The kernel does not broadcast, and either of two flexible sizes may be 1.
+    if rows != positions:
+        shape = g.once((g, own, "positions"), lambda: vector(g, [size_of(g, x, -2), 1]))
+        tables = [_expanded(g, table, shape) for table in tables]
+    if own != positions:
+        x = g.Expand(x, vector(g, [size_of(g, cos, -2), 1]))
     operands = [x, g.const([0], "int64"), *tables]
     return g.node("RotaryEmbedding", operands, [x.dtype], "com.microsoft", interleaved=int(interleaved))[0]
+
+
+def _expanded(g: Graph, table: Tensor, shape: Tensor) -> Tensor:
+    return g.once((g, table.name, shape.name), lambda: g.Expand(table, shape))
 
 
 def _by_position(g: Graph, table: Tensor) -> Tensor:

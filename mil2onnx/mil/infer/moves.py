@@ -80,7 +80,7 @@ def _reshaped_size(x: Shape, given: Shape, entry: Dim, own: Dim) -> Dim | None:
     """A 0 copies the input's `own` size, with both shapes aligned at the right. For an empty input it may mean 0."""
     if entry == 0:
         return own
-    is_zero_only_if_empty = entry in x and all(low(size) >= 0 for size in given)
+    is_zero_only_if_empty = entry in x and 0 not in given and all(low(size) >= 0 for size in given)
     return entry if low(entry) > 0 or entry == own or is_zero_only_if_empty else None
 
 
@@ -298,11 +298,6 @@ def cached_attention(op: Op) -> list[Shape]:
     cache = op["past_keys"].shape
     grown = with_symbols(op["past_keys"].outline)
     return [(1, op.many("parts")[0].shape[1], product([op.settings["heads"], cache[-1]])), grown, grown]
-
-
-@infers("pad_to")
-def pad_to(op: Op) -> Shape:
-    return (*op["x"].shape[:-1], op.settings["size"])
 
 
 @infers("embedding")

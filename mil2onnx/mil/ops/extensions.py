@@ -20,8 +20,6 @@ op(
     NONE,
     EXACT,
 )
-# Zeros after the last axis, which has `count` elements, up to `size`.
-op("pad_to", ["x", operand("count", Role.SIZE), integer("size")], NONE, EXACT)
 # Turns the last axis's elements in pairs, by angles of which `cos` and `sin` have one for each pair. A pair is two
 # neighbours if `interleaved`, and otherwise one element from each half.
 op("rotary", ["x", operand("cos"), operand("sin"), flag("interleaved")], NONE, ROUNDED)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ...mil.sizes import Outline, Shape, outline_of, position
 from ...mil.traits import Trait
 from ..core.axes import axes_of, perm_of
 from ..core.driver import Rewriter
-from ..core.patterns import integers, slice_bounds, slice_mask
+from ..core.patterns import slice_bounds, slice_mask
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,33 @@ class Prefix:
 
     count: Value  # int32, [1]
     covered: frozenset[Value]
+    softmax: Op | None = None  # one that is sure to give no weight to any later position
+
+
+class Along(NamedTuple):
+    """An axis of a value."""
+
+    value: Value
+    axis: int
+
+
+def before_views(b: Rewriter, along: Along) -> Along:
+    """The same axis before the ops that keep it whole, and only rearrange or repeat the others."""
+    while (op := b.local(along.value, Trait.RESHAPES, "transpose", "tile")) is not None:
+        axis = _source_axis(op, along.axis)
+        if axis is None:
+            break
+        along = Along(op["x"], axis)
+    return along
+
+
+def _source_axis(op: Op, axis: int) -> int | None:
+    x, result = op["x"], op.output
+    if op.kind == "transpose":
+        return perm_of(op)[axis]
+    if op.kind == "tile":
+        return axis if x.rank == result.rank and x.shape[axis] == result.shape[axis] else None
+    return _kept_axis(x.outline, result.outline, axis)
 
 
 def narrowed(b: Rewriter, value: Value, axis: int, prefix: Prefix) -> Value:
@@ -28,7 +56,7 @@ def narrowed(b: Rewriter, value: Value, axis: int, prefix: Prefix) -> Value:
     return _Narrower(b, prefix).narrowed(value, axis % value.rank)
 
 
-def kept_axis(old: Outline, new: Outline, axis: int) -> int | None:
+def _kept_axis(old: Outline, new: Outline, axis: int) -> int | None:
     """The axis of `old` that a reshape turns into this axis of `new`, if it keeps it whole."""
     if new[axis] in (None, 0, 1) or None in new[axis + 1 :]:
         return None
@@ -72,11 +100,11 @@ class _Narrower:
         if op.has(Trait.SLICES):
             return self._of_slice(op, axis)
         match op.kind:
-            case "pad_to" if op["count"] is self._prefix.count and axis == value.rank - 1:
-                return op["x"]
+            case "softmax" if op is self._prefix.softmax:
+                return b.again(op, shape, x=self.narrowed(op["x"], axis))
             case "transpose":
                 return b.again(op, shape, x=self.narrowed(op["x"], perm_of(op)[axis]))
-            case "tile" if (counts := integers(op["reps"])) and len(counts) == op["x"].rank and counts[axis] == 1:
+            case "tile" if _source_axis(op, axis) is not None:
                 return b.again(op, shape, x=self.narrowed(op["x"], axis))
             case "split" if axis not in axes_of(op):
                 shapes = [self._cut(output.shape, axis) for output in op.outputs]
@@ -102,7 +130,7 @@ class _Narrower:
 
     def _reshaped(self, op: Op, axis: int) -> Value | None:
         b, x, shape = self._b, op["x"], self._cut(op.output.shape, axis)
-        source_axis = kept_axis(x.outline, op.output.outline, axis)
+        source_axis = _kept_axis(x.outline, op.output.outline, axis)
         if source_axis is None or 0 in shape:
             return None
         x = self.narrowed(x, source_axis)

@@ -33,11 +33,6 @@ def put_rows(x: Array, rows: Array, positions: Array, axis: int, layers: tuple[i
     return result
 
 
-@evaluates("pad_to")
-def pad_to(x: Array, size: int) -> Array:
-    return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, size - x.shape[-1])])
-
-
 @evaluates("rotary")
 def rotary(x: Array, cos: Array, sin: Array, interleaved: bool) -> Array:
     pairs = cos.shape[-1]
