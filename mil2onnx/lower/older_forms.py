@@ -122,13 +122,16 @@ def _shape(g: Graph, node: Node, x: Tensor) -> Tensor | None:
 
 @_before(14, "Reshape")
 def _reshape(g: Graph, node: Node, x: Tensor, shape: Tensor) -> Tensor | None:
-    """A size of 0 would be copied from the operand, so it is asked for as -1. Two of those are an error at run time."""
+    """A size of 0 would be copied from the operand. So the first is asked for as -1, and the rest as 1 and expanded."""
     if not node.attributes.pop("allowzero", 0):
         return None
     sizes = integers(shape)
-    if sizes is None:
-        return g.Reshape(x, g.Where(g.Equal(shape, 0), -1, shape))
-    return g.Expand(g.like(x, 0), shape) if 0 in sizes else None
+    if sizes is not None:
+        return g.Expand(g.like(x, 0), shape) if 0 in sizes else None
+    is_zero = g.Equal(shape, 0)
+    zeros = g.cast(is_zero, "int64")
+    stand_ins = g.Where(g.Equal(g.CumSum(zeros, 0), 1), g.const(-1, "int64"), g.const(1, "int64"))
+    return g.Expand(g.Reshape(x, g.Where(is_zero, stand_ins, shape)), g.Sub(g.const(1, "int64"), zeros))
 
 
 @_before(14, "Trilu")

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import onnx
 import pytest
 
@@ -18,7 +19,7 @@ from .test_weights import SCHEMES, converted, through
 # Between them, they reach every form in `lower/older_forms.py` that an op can.
 REWRITTEN = re.compile(
     "gelu|layer_norm-(apart|flexible)|band_part|pad-then|reduce_.*-empty|reduce_l2_norm$|split-even|linear-empty"
-    "|reshape-to_a_measured|resample-border$|reduce_mean-int32"
+    "|reshape-to_a_measured|resample-border$|reduce_mean-int32|avg_pool-ceil_corner"
 )
 
 
@@ -29,6 +30,19 @@ def test_older_forms(case, tmp_path):
     onnx.checker.check_model(model, full_check=True)
     wanted = mil2onnx.load(source, provider="reference").predict(case.inputs)
     assert_same(mil2onnx.load(model).predict(case.inputs), wanted | case.expected, "ONNX Runtime")
+
+
+@pytest.mark.parametrize("shape", [(0, 3, 0), (0, 0, 0), (2, 0, 3), (2, 1, 3)])
+def test_opset_13_reshapes_to_any_number_of_zeros(shape, tmp_path):
+    body = """
+        tensor<int32, [3]> sizes = shape(x = like);
+        tensor<fp32, [?, ?, ?]> y = reshape(x = x, shape = sizes);
+    """
+    source = write_program(tmp_path, "tensor<fp32, [?]> x, tensor<fp32, [?, ?, ?]> like", body, "y")
+    mil2onnx.convert(source, tmp_path / "out.onnx", opset=13, verify=False)
+    x = np.arange(np.prod(shape))
+    got = mil2onnx.load(tmp_path / "out.onnx").predict({"x": x, "like": np.zeros(shape)})["y"]
+    np.testing.assert_array_equal(got, x.reshape(shape))
 
 
 @pytest.mark.parametrize("opset", range(13, 22))
