@@ -13,9 +13,16 @@ def cases():
     yield op(
         "avg_pool-excluded", want([[[-3.5, -3, -8]]]), **strided, pad_type="same", exclude_padding_from_average=True
     )
-    yield op("avg_pool-ceil", want([[[-3.5, -3, -8]]]), **strided, pad_type="valid", ceil_mode=True)
+    # As on a device, a window that overhangs is divided by the whole kernel, unless padding is excluded.
+    ceiled, excluded = strided | {"pad_type": "valid", "ceil_mode": True}, {"exclude_padding_from_average": True}
+    yield op("avg_pool-ceil", want([[[-3.5, -3, -4]]]), **ceiled)
+    yield op("avg_pool-ceil_excluded", want([[[-3.5, -3, -8]]]), **ceiled, **excluded)
+    corner = {"x": given([[[[4, 4, 4]] * 3]]), "kernel_sizes": [2, 2], "strides": [2, 2]}
+    yield op("avg_pool-ceil_corner", want([[[[4, 2], [2, 1]]]]), **corner, pad_type="valid", ceil_mode=True)
     overhang = {"kernel_sizes": [3], "strides": [2], "pad_type": "custom", "pad": [1, 1], "ceil_mode": True}
-    yield op("avg_pool-overhang", want([[[1, 3, 2]]]), x=given([[[1, 2, 3, 4]]]), **overhang)
+    yield op("avg_pool-overhang", want([[[1, 3, 4 / 3]]]), x=given([[[1, 2, 3, 4]]]), **overhang)
+    yield op("avg_pool-overhang_excluded", want([[[1.5, 3, 4]]]), x=given([[[1, 2, 3, 4]]]), **overhang, **excluded)
+    yield op("avg_pool-empty_window", want([[[0, -3.5, -3]]]), **strided, pad_type="custom", pad=[2, 0], **excluded)
     yield op("avg_pool-wide_padding", want([[[0, -3.5, -3]]]), **strided, pad_type="custom", pad=[2, 0])
     yield op("l2_pool", want([[[5, 6]]]), **strided, pad_type="valid")
     yield op("l2_pool-ceil", want([[[3, 4, 10]]]), **strided, pad_type="custom", pad=[1, 0], ceil_mode=True)

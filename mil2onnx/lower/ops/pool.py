@@ -72,20 +72,17 @@ def max_or_l2_pool(g: Graph, op: Op, x: Tensor, **_: Any) -> Tensor:
 
 @lowers("avg_pool")
 def avg_pool(g: Graph, op: Op, x: Tensor, exclude_padding_from_average: bool, **_: Any) -> Tensor:
+    """What ceil mode adds is padding like any other."""
     w = _window(op, x)
     before, after = w.padding(g, x)
-    overhang = _overhang(op, x, w)
-    reach = _sum(after, overhang)
+    after = _sum(after, _overhang(op, x, w))
     counts_padding = not exclude_padding_from_average and any(amount != 0 for amount in before + after)
-    if not counts_padding and _own_pads(w, before, reach) is not None:
-        return pooled(g, "AveragePool", x, w, before, reach, 0, count_include_pad=0)
-    means = pooled(g, "AveragePool", x, w, before, reach, 0, count_include_pad=1)
-    if counts_padding and not any(overhang):
-        return means
-    # The overhang never counts, so each mean is divided by the share of its window that does.
-    sizes = sizes_of(g, x, range(2, x.rank))
+    if not counts_padding and _own_pads(w, before, after) is not None:
+        return pooled(g, "AveragePool", x, w, before, after, 0, count_include_pad=0)
+    means = pooled(g, "AveragePool", x, w, before, after, 0, count_include_pad=1)
     if counts_padding:
-        sizes = [first + size + last for first, size, last in zip(before, sizes, after, strict=True)]
-        before, reach = [0] * len(sizes), [*overhang]
-    ones = filled(g, [1, 1, *sizes], 1)
-    return g.Div(means, pooled(g, "AveragePool", ones, w, before, reach, 0, count_include_pad=1))
+        return means
+    # Each mean is divided by the share of its window that lies inside. A window wholly outside gives 0.
+    ones = filled(g, [1, 1, *sizes_of(g, x, range(2, x.rank))], 1)
+    shares = pooled(g, "AveragePool", ones, w, before, after, 0, count_include_pad=1)
+    return g.Div(means, g.Max(shares, g.like(shares, 1 / math.prod(w.kernel))))

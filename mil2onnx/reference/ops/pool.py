@@ -47,14 +47,13 @@ def pool(
     axes = zip(sizes, pads, kernel_sizes, strides, op.output.outline[2:], strict=True)
     beyond: Padding = [(0, _overhang(size, *pair, k, s, n) if ceil_mode else 0) for size, pair, k, s, n in axes]
 
-    def pooled(values: Array, combine: Any, in_padding: float, past_padding: float) -> Array:
-        whole = padded(padded(values, pads, in_padding), beyond, past_padding)
-        return _combined(whole, combine, kernel_sizes, strides)
+    def pooled(values: Array, combine: Any, filler: float) -> Array:
+        return _combined(padded(padded(values, pads, filler), beyond, filler), combine, kernel_sizes, strides)
 
     if op.kind == "max_pool":
-        return pooled(x, np.maximum, -np.inf, -np.inf)
+        return pooled(x, np.maximum, -np.inf)
     if op.kind == "l2_pool":
-        return np.sqrt(pooled(x * x, np.add, 0, 0))
-    # As in PyTorch, what ceil mode adds past the padding never counts.
-    counts = pooled(np.ones((1, 1, *sizes), np.float32), np.add, 0 if exclude_padding_from_average else 1, 0)
-    return pooled(x, np.add, 0, 0) / np.maximum(counts, 1)
+        return np.sqrt(pooled(x * x, np.add, 0))
+    # On a device, what ceil mode adds counts as padding does (apple/coremltools#2844). In PyTorch it never counts.
+    counts = pooled(np.ones((1, 1, *sizes), np.float32), np.add, 0 if exclude_padding_from_average else 1)
+    return pooled(x, np.add, 0) / np.maximum(counts, 1)

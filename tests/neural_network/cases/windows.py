@@ -77,6 +77,20 @@ def pools():
     yield case("globalPooling3d", VOLUME, VOLUME.max((2, 3, 4), keepdims=True))
 
 
+def last_pixels():
+    """Of 1 to 12 in two rows. The specification gives the sizes, and Caffe the divisors."""
+    x = counting(1, 1, 2, 6) + 1
+    apart = {"kernelSize": [2, 2], "stride": [2, 3]}
+    padded = {"includeLastPixel": {"paddingAmounts": [1, 0]}}
+    yield case("pooling-last_pixel_dropped", x, [[[[2, 5], [8, 11]]]], **padded, **apart)
+    yield case("pooling-last_pixel_kept", x, [[[[4.5, 7.5, 0]]]], type=1, includeLastPixel={}, **apart)
+    average = {"type": 1, "kernelSize": [2, 3], "stride": [2, 2]}
+    yield case("pooling-last_pixel_average", x, [[[[5, 7, 8.5]]]], includeLastPixel={}, **average)
+    average["includeLastPixel"] = {"paddingAmounts": [0, 1]}
+    yield case("pooling-last_pixel_counts_padding", x, [[[[3, 6, 8, 4.5]]]], **average)
+    yield case("pooling-last_pixel_excludes_padding", x, [[[[4.5, 6, 8, 9]]]], avgPoolExcludePadding=True, **average)
+
+
 def norms():
     affine = {"channels": 2, "gamma": GAMMA, "beta": BETA}
     y = shaped(BATCH.shape, 0.74136, 1.92145, -0.30488, -0.50744, 1.32936, 1.69157, -0.43916, -0.41446)
@@ -125,5 +139,5 @@ def images():
 
 
 def cases():
-    for group in (convolutions, pools, norms, images):
+    for group in (convolutions, pools, last_pixels, norms, images):
         yield from group()

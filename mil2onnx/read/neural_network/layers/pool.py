@@ -1,5 +1,6 @@
 """Pools."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ....mil.ir import Value
@@ -15,14 +16,50 @@ def pooling(b: LayerBuilder, p: Any, x: Value) -> Value:
         kind = chosen(p.type, ["reduce_max", "reduce_mean", "reduce_l2_norm"], "pooling type")
         return b.op(kind, x=x, axes=(-2, -1), keep_dims=True)
     kind = chosen(p.type, ["max_pool", "avg_pool", "l2_pool"], "pooling type")
-    settings = padding(p)
-    if p.HasField("includeLastPixel"):
-        rows, columns = height_and_width(p.includeLastPixel.paddingAmounts, 0, "padding")
-        settings = {"pad_type": "custom", "pad": (rows, rows, columns, columns), "ceil_mode": True}
-    if kind == "avg_pool":
-        settings["exclude_padding_from_average"] = p.avgPoolExcludePadding
     kernel, strides = height_and_width(p.kernelSize, 3, "kernel size"), height_and_width(p.stride, 1, "stride")
-    return b.on_images(x, lambda images: b.op(kind, x=images, kernel_sizes=kernel, strides=strides, **settings))
+
+    def pooled(images: Value) -> Value:
+        if p.HasField("includeLastPixel"):
+            return _with_last_pixel(b, p, kind, images, kernel, strides)
+        settings = padding(p)
+        if kind == "avg_pool":
+            settings["exclude_padding_from_average"] = p.avgPoolExcludePadding
+        return b.op(kind, x=images, kernel_sizes=kernel, strides=strides, **settings)
+
+    return b.on_images(x, pooled)
+
+
+def _with_last_pixel(
+    b: LayerBuilder, p: Any, kind: str, x: Value, kernel: Sequence[int], strides: Sequence[int]
+) -> Value:
+    """Written as more padding at the end. MIL's ceil mode drops other windows, and counts the overhang in a mean."""
+    need(min(strides) > 0, f"the strides {list(strides)} must be positive")
+    rows, columns = amounts = height_and_width(p.includeLastPixel.paddingAmounts, 0, "padding")
+    axes = zip(x.outline[2:], amounts, kernel, strides, strict=True)
+    below, beside = (_overhang(*axis, has_padding=any(amounts)) for axis in axes)
+    settings: dict[str, Any] = {"pad": (rows, rows + below, columns, columns + beside)}
+    if kind == "avg_pool":
+        counts_padding = any(amounts) and not p.avgPoolExcludePadding
+        counts_all = counts_padding and below <= 0 and beside <= 0
+        settings["exclude_padding_from_average"] = not counts_all
+        if counts_padding and not counts_all:  # as in Caffe, the padding counts and the overhang does not
+            x = b.op("pad", x=x, pad=[rows, rows + min(below, 0), columns, columns + min(beside, 0)])
+            settings["pad"] = (0, max(below, 0), 0, max(beside, 0))
+    return b.op(kind, x=x, kernel_sizes=kernel, strides=strides, pad_type="custom", **settings)
+
+
+def _overhang(size: int | None, amount: int, kernel: int, stride: int, has_padding: bool) -> int:
+    """How far the last window may reach beyond the padding of one axis.
+
+    With padding on either axis, one window that would start beyond the input is dropped.
+    """
+    reach = stride - 1
+    if has_padding:
+        reach = min(reach, max(kernel - 1 - amount, -1))
+    if size is None or reach <= 0:
+        return reach
+    unused = (size + 2 * amount + reach - kernel) % stride
+    return max(reach - unused, 0)
 
 
 @translates("pooling3d")
