@@ -9,6 +9,7 @@ from .traits import Accuracy, Domain, Role, Trait
 from .types import IOS15, IOS26, ListType, StateType, TensorType
 
 REQUIRED: Final = object()
+NO_OPSET: Final = IOS26 + 1  # `since`, for a parameter of our own that no source may give
 
 
 class Form(enum.Enum):

@@ -64,14 +64,14 @@ def in_a_loop(layers):
     return [layer("copy", "x", "y"), loop(layers, maxLoopIterations=2)]
 
 
-SCALED_TANH = {"scaledTanh": {"alpha": 1.7159, "beta": 2 / 3}}
+SCALED_TANH = {"scaledTanh": {"alpha": 3, "beta": 2}}
 UNSUPPORTED = {
     "'y' has rank 1 on one path and rank 2 on another": network(
         {"x": array(1)}, [branch("x", [layer("copy")], [layer("expandDims", axes=[0])])]
     ),
     "its length is unknown until run time": network({"x": array(2, ranges=[(1, 5)])}, [layer("fillDynamic")]),
     "the axes that this slice squeezes are unknown": network({"x": array(1)}, [layer("sliceDynamic", "x x x x x x x")]),
-    "cannot have the activation scaledTanh with alpha 1.7159": network(
+    "cannot have the activation scaledTanh with alpha 3": network(
         {"x": array(1, 1, 2, 1, 1)},
         [layer("simpleRecurrent", activation=SCALED_TANH, weightMatrix=np.eye(2), recursionMatrix=np.eye(2), **SIZES)],
     ),

@@ -2,7 +2,7 @@
 
 import json
 
-from mil2onnx.mil.schema import REQUIRED
+from mil2onnx.mil.schema import NO_OPSET, REQUIRED
 from mil2onnx.mil.types import IOS15, IOS26
 
 from ..support import ROOT
@@ -32,9 +32,8 @@ def _table(family):
     rows = {}
     for kind, schema in sorted(MIL_OPS.items()):
         if schema.family == family:
-            rows.setdefault((schema.since, ", ".join(map(_parameter, schema.parameters.values()))), []).append(
-                f"`{kind}`"
-            )
+            listed = [parameter for parameter in schema.parameters.values() if parameter.since != NO_OPSET]
+            rows.setdefault((schema.since, ", ".join(map(_parameter, listed))), []).append(f"`{kind}`")
     lines = [f"| {', '.join(kinds)} | ios{since} | {parameters} |" for (since, parameters), kinds in rows.items()]
     return "\n".join([f"### {family.title()}", "", "| Op | From | Parameters |", "|---|---|---|", *lines])
 

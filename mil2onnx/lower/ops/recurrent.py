@@ -7,6 +7,7 @@ from ...errors import InvalidModelError
 from ...mil.ir import Op
 from .. import workarounds
 from ..graph import Graph, Tensor
+from ..helpers.arithmetic import scaled
 from ..helpers.sizes import larger, scalar, size_of, sizes_of, vector
 from ..helpers.views import filled, flipped, padded, reshaped, transposed, unsqueezed
 from ..registry import lowers
@@ -26,9 +27,15 @@ _LSTM_GATES, _GRU_GATES = (0, 2, 1, 3), (2, 0, 1)
 _LSTM_ACTIVATIONS = ("recurrent_activation", "cell_activation", "activation")
 
 
+def _activation(op: Op, parameter: str) -> tuple[str, tuple[float, ...]]:
+    name, scales = op.settings[parameter], (op.settings["tanh_alpha"], op.settings["tanh_beta"])
+    return ("ScaledTanh", scales) if name == "scaled_tanh" and scales != (1, 1) else _ACTIVATIONS[name]
+
+
 def _attributes(op: Op, parameters: Sequence[str], directions: int = 1) -> dict[str, Any]:
-    chosen = [_ACTIVATIONS[op.settings[name]] for name in parameters] * directions
+    chosen = [_activation(op, name) for name in parameters] * directions
     return {
+        "clip": op.settings["gate_limit"],
         "hidden_size": op["weight_hh"].shape[-1],
         "activations": [name for name, _ in chosen],
         "activation_alpha": [scales[0] for _, scales in chosen if scales] or None,
@@ -131,7 +138,8 @@ def lstm(
     names = ("weight_ih", "weight_hh", "bias", "peephole")
     by_direction = [[arguments[name + suffix] for name in names] for suffix in suffixes]
     weight_ih, weight_hh, biases, peepholes = zip(*by_direction, strict=True)
-    if arguments["clip"] is not None or workarounds.lstm_needs_a_loop(peepholes):
+    is_clipped = arguments["clip"] is not None or arguments["gate_limit"] is not None
+    if is_clipped or workarounds.lstm_needs_a_loop(peepholes):
         x = _in_order(g, x, direction)
         return _stepwise(g, op, x, _initial(g, initial_h, x), _initial(g, initial_c, x), by_direction)
     weights = [
@@ -188,18 +196,24 @@ def _loop(
 
     def body(b: Graph) -> list[Tensor]:
         def activated(parameter: str, value: Tensor) -> Tensor:
-            op_type, _ = _ACTIVATIONS[op.settings[parameter]]
+            op_type, scales = _activation(op, parameter)
+            if op_type == "ScaledTanh":
+                return scaled(b, b.Tanh(scaled(b, value, scales[1])), scales[0])
             return value if op_type == "Affine" else b.node(op_type, [value], ["fp32"])[0]
+
+        def limited(setting: str, value: Tensor) -> Tensor:
+            limit = op.settings[setting]
+            return value if limit is None else b.Clip(value, b.like(value, -limit), b.like(value, limit))
 
         def gate(index: int, cell: Tensor) -> Tensor:
             total = b.Add(gates[index], b.Mul(cell, peepholes[index])) if peepholes else gates[index]
-            return activated("recurrent_activation", total)
+            return activated("recurrent_activation", limited("gate_limit", total))
 
         totals = b.Add(b.Gather(driven, step), b.MatMul(h, recurrent))
         gates = b.node("Split", [totals], ["fp32"] * 4, axis=1, num_outputs=4)
-        cell = b.Add(b.Mul(gate(1, c), c), b.Mul(gate(0, c), activated("cell_activation", gates[3])))
-        if op.settings["clip"] is not None:
-            cell = b.Clip(cell, b.like(cell, -op.settings["clip"]), b.like(cell, op.settings["clip"]))
+        kept = b.Mul(gate(1, c), c)
+        added = b.Mul(gate(0, c), activated("cell_activation", limited("gate_limit", gates[3])))
+        cell = limited("clip", b.Add(kept, added))
         output = b.Mul(gate(2, cell), activated("activation", cell)).shaped(h.shape)
         return [going, output, cell.shaped(c.shape), output]
 

@@ -1,6 +1,6 @@
 """Recurrent layers, over [time, batch, features]."""
 
-from ..schema import Family, choice, flag, number, operand, optional
+from ..schema import NO_OPSET, Family, choice, flag, number, operand, optional
 from ..traits import APPROXIMATED, RECURRENT
 from ..types import IOS18
 
@@ -12,8 +12,14 @@ _WEIGHTS = [operand("weight_ih"), operand("weight_hh"), optional("bias")]
 _ONE_WAY = choice("direction", "forward reverse", "forward")
 _RESULT = [flag("output_sequence", False), choice("activation", _ACTIVATIONS, "tanh")]
 _GATES = choice("recurrent_activation", _ACTIVATIONS, "sigmoid")
+# A NeuralNetwork's layers limit the sum that goes into each gate, and scale their scaled_tanh: alpha tanh(beta x).
+_OF_LAYERS = [
+    number("gate_limit", None, since=NO_OPSET),
+    number("tanh_alpha", 1.0, since=NO_OPSET),
+    number("tanh_beta", 1.0, since=NO_OPSET),
+]
 
-op("rnn", ["x", "initial_h", *_WEIGHTS, _ONE_WAY, *_RESULT], RECURRENT, APPROXIMATED)
+op("rnn", ["x", "initial_h", *_WEIGHTS, _ONE_WAY, *_RESULT, *_OF_LAYERS], RECURRENT, APPROXIMATED)
 op(
     "gru",
     [
@@ -25,6 +31,7 @@ op(
         _GATES,
         flag("reset_after", False, since=IOS18),
         optional("input_bias", since=IOS18),
+        *_OF_LAYERS,
     ],
     RECURRENT,
     APPROXIMATED,
@@ -46,6 +53,7 @@ op(
         _GATES,
         choice("cell_activation", _ACTIVATIONS, "tanh"),
         number("clip", None),
+        *_OF_LAYERS,
     ],
     RECURRENT,
     APPROXIMATED,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...errors import InvalidModelError
+from ...mil.ir import Op
 from ...mil.types import Array
 from ..registry import evaluates
 from ..values import expect_shape
@@ -18,11 +19,25 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": np.tanh,
     "relu": relu,
     "linear": lambda x: x,
-    # These take the defaults of the ops of the same name. Apple spells the last one both ways.
-    "scaled_tanh": np.tanh,
+    # It takes the defaults of the op of the same name. Apple spells it both ways.
     "hard_sigmoid": lambda x: sigmoid_hard(x, 0.2, 0.5),
     "sigmoid_hard": lambda x: sigmoid_hard(x, 0.2, 0.5),
 }
+
+
+def _activation(op: Op, setting: str) -> Callable[[Array], Array]:
+    name, alpha, beta = op.settings[setting], op.settings["tanh_alpha"], op.settings["tanh_beta"]
+    if name == "scaled_tanh":
+        return lambda x: alpha * np.tanh(beta * x)
+    return _ACTIVATIONS[name]
+
+
+def _gate(op: Op, setting: str) -> Callable[[Array], Array]:
+    """The activation of a sum, which may be limited first."""
+    activate, limit = _activation(op, setting), op.settings["gate_limit"]
+    if limit is None:
+        return activate
+    return lambda x: activate(np.clip(x, -limit, limit))
 
 
 def _unrolled(step: Callable[..., States], projected: Array, states: States, output_sequence: bool) -> list[Array]:
@@ -44,6 +59,7 @@ def _ordered(x: Array, direction: str) -> Array:
 
 @evaluates("rnn")
 def rnn(
+    op: Op,
     x: Array,
     initial_h: Array,
     weight_ih: Array,
@@ -51,9 +67,8 @@ def rnn(
     bias: Array | None,
     direction: str,
     output_sequence: bool,
-    activation: str,
 ) -> list[Array]:
-    activate = _ACTIVATIONS[activation]
+    activate = _gate(op, "activation")
 
     def step(inputs: Array, h: Array) -> States:
         return (activate(inputs + h @ weight_hh.T),)
@@ -63,6 +78,7 @@ def rnn(
 
 @evaluates("gru")
 def gru(
+    op: Op,
     x: Array,
     initial_h: Array,
     weight_ih: Array,
@@ -72,11 +88,9 @@ def gru(
     reset_after: bool,
     direction: str,
     output_sequence: bool,
-    recurrent_activation: str,
-    activation: str,
 ) -> list[Array]:
-    gate = _ACTIVATIONS[recurrent_activation]
-    activate = _ACTIVATIONS[activation]
+    gate = _gate(op, "recurrent_activation")
+    activate = _gate(op, "activation")
     w_reset, w_new, w_update = np.split(weight_hh.T, 3, 1)
     b_reset, b_new, b_update = np.split(np.zeros(len(weight_hh), np.float32) if bias is None else bias, 3)
 
@@ -92,6 +106,7 @@ def gru(
 
 @evaluates("lstm")
 def lstm(
+    op: Op,
     x: Array,
     initial_h: Array,
     initial_c: Array,
@@ -105,14 +120,11 @@ def lstm(
     peephole_back: Array | None,
     direction: str,
     output_sequence: bool,
-    recurrent_activation: str,
-    cell_activation: str,
-    activation: str,
     clip: float | None,
 ) -> list[Array]:
-    gate = _ACTIVATIONS[recurrent_activation]
-    activate_cell = _ACTIVATIONS[cell_activation]
-    activate = _ACTIVATIONS[activation]
+    gate = _gate(op, "recurrent_activation")
+    activate_cell = _gate(op, "cell_activation")
+    activate = _activation(op, "activation")
 
     def layer(projected: Array, states: States, recurrent: Array, peepholes: Array | None) -> list[Array]:
         def step(inputs: Array, h: Array, c: Array) -> States:

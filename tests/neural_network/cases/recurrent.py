@@ -106,6 +106,70 @@ def lstms():
     yield case("biDirectionalLSTM", STEPS, (blob(y, 4), *map(blob, states)), **both, **SIZES)
 
 
+FUNCTIONS = {
+    "sigmoid": (SIGMOID, sigmoid),
+    "relu": ({"ReLU": {}}, lambda x: np.maximum(x, 0)),
+    "linear": ({"linear": {}}, lambda x: x),
+    "hard": (HARD_SIGMOID, lambda x: np.clip(0.2 * x + 0.5, 0, 1)),
+    "lecun": ({"scaledTanh": {"alpha": 1.7159, "beta": 2 / 3}}, lambda x: 1.7159 * np.tanh(x * 2 / 3)),
+    "unscaled": ({"scaledTanh": {}}, np.tanh),  # as Apple's builder writes it, and its tests expect
+}
+
+
+def gated(name, weights, gate, x, h):
+    return FUNCTIONS[name][1](np.clip(driven(weights, gate, x, h), -50, 50))
+
+
+def steps_for(names):
+    """Large enough to reach the limit of 50, where that matters."""
+    return STEPS * (200 if {"relu", "linear"} & set(names) else 1)
+
+
+def messages(names):
+    return [FUNCTIONS[name][0] for name in names]
+
+
+def simple_activations():
+    weights = gate_weights([""])
+    fields = {part[0].lower() + part[1:]: values for part, values in weights.items()}
+    for name in ("relu", "linear", "lecun", "unscaled"):
+        steps, states = steps_for([name]), [H.ravel()]
+        for x in steps.reshape(3, 2):
+            states.append(gated(name, weights, "", x, states[-1]))
+        options = {"activation": FUNCTIONS[name][0], "hasBiasVector": True, "sequenceOutput": True}
+        yield case(f"simpleRecurrent-{name}", (steps, H), blob(states[1:]), **options, **SIZES, **fields)
+
+
+def gru_activations():
+    weights = gate_weights(["updateGate", "resetGate", "outputGate"])
+    for f, g in (("sigmoid", "relu"), ("sigmoid", "linear"), ("hard", "lecun")):
+        steps, states = steps_for([f, g]), [H.ravel()]
+        for x in steps.reshape(3, 2):
+            h = states[-1]
+            update, reset = (gated(f, weights, gate, x, h) for gate in ("updateGate", "resetGate"))
+            states.append((1 - update) * gated(g, weights, "outputGate", x, h * reset) + update * h)
+        options = {"activations": messages([f, g]), "hasBiasVectors": True, "sequenceOutput": True}
+        yield case(f"gru-{g}", (steps, H), blob(states[1:]), **options, **SIZES, **weights)
+
+
+def lstm_activations():
+    weights = gate_weights(LSTM_GATES)
+    for name, functions, clip in [
+        ("relu", ("sigmoid", "relu", "linear"), 1000),
+        ("lecun", ("hard", "lecun", "lecun"), 50),
+        ("lecun_clipped", ("hard", "lecun", "lecun"), 0.25),
+    ]:
+        (f, g, last), steps = functions, steps_for(functions)
+        states, c = [np.zeros(2)], np.zeros(2)
+        for x in steps.reshape(3, 2):
+            enter, keep, leave = (gated(f, weights, f"{n}Gate", x, states[-1]) for n in ("input", "forget", "output"))
+            c = np.clip(keep * c + enter * gated(g, weights, "blockInput", x, states[-1]), -clip, clip)
+            states.append(leave * FUNCTIONS[last][1](c))
+        params = {"hasBiasVectors": True, "sequenceOutput": True, "cellClipThreshold": clip}
+        options = {"activations": messages(functions), "weightParams": stored(weights), "params": params}
+        yield case(f"uniDirectionalLSTM-{name}", steps, blob(states[1:]), **options, **SIZES)
+
+
 def cases():
-    for group in (simple, gru, lstms):
+    for group in (simple, gru, lstms, simple_activations, gru_activations, lstm_activations):
         yield from group()

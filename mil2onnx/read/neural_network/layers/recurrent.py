@@ -22,10 +22,13 @@ _ACTIVATIONS = {
     "tanh": ("tanh", ()),
     "ReLU": ("relu", ()),
     "linear": ("linear", (1.0, 0.0)),
-    "scaledTanh": ("scaled_tanh", (1.0, 1.0)),
+    "scaledTanh": ("tanh", (1.0, 1.0)),
     "sigmoidHard": ("sigmoid_hard", (0.2, 0.5)),
 }
+_SPECIFIED_TANH = (1.71, 2 / 3)  # of a scaledTanh. The specification cuts LeCun's 1.7159 short.
 _SIGMOIDS = ("sigmoid", "sigmoid_hard")
+_UNBOUNDED = ("relu", "linear")
+_GATE_LIMIT = 50.0
 # In MIL's order.
 _GRU_GATES = ("resetGate", "outputGate", "updateGate")
 _LSTM_GATES = ("inputGate", "forgetGate", "outputGate", "blockInput")
@@ -44,7 +47,7 @@ def simple_recurrent(b: LayerBuilder, p: Any, x: Value, h: Value | None = None) 
         bias=weight(b, p.biasVector, [hidden], name="bias") if p.hasBiasVector else None,
         direction=_direction(p),
         output_sequence=p.sequenceOutput,
-        activation=_activation(p.activation),
+        **_activations([p.activation], ["activation"]),
     )
     return _as_blobs(b, results)
 
@@ -57,7 +60,7 @@ def gru(b: LayerBuilder, p: Any, x: Value, h: Value | None = None) -> list[Value
         ]
         return b.op("concat", values=gates, axis=0)
 
-    steps, (gate_activation, activation) = _steps(b, p, x), _activations(p.activations, 2)
+    steps = _steps(b, p, x)
     results = b.results(
         "gru",
         x=steps,
@@ -67,8 +70,7 @@ def gru(b: LayerBuilder, p: Any, x: Value, h: Value | None = None) -> list[Value
         bias=stacked("BiasVector") if p.hasBiasVectors else None,
         direction=_direction(p),
         output_sequence=p.sequenceOutput,
-        recurrent_activation=gate_activation,
-        activation=activation,
+        **_activations(p.activations, ["recurrent_activation", "activation"]),
     )
     return _as_blobs(b, results)
 
@@ -78,15 +80,16 @@ def lstm(b: LayerBuilder, p: Any, x: Value, h: Value | None = None, c: Value | N
     steps = _steps(b, p, x)
     states = _state(b, p, steps, h), _state(b, p, steps, c)
     weights = _lstm_weights(b, p, p.weightParams)
-    return _as_blobs(b, _lstm(b, p, steps, states, _activations(p.activations, 3), direction=_direction(p), **weights))
+    activations = _lstm_activations(p.activations)
+    return _as_blobs(b, _lstm(b, p, steps, states, activations, direction=_direction(p), **weights))
 
 
 @translates("biDirectionalLSTM")
 def bidirectional_lstm(b: LayerBuilder, p: Any, x: Value, *states: Value) -> list[Value]:
     """The states, in and out, are h and c going forward, then h and c going backward."""
     need(len(states) in (0, 4) and len(p.weightParams) == 2, "the layer needs weights and states for both directions")
-    activations = _activations(p.activationsForwardLSTM, 3)
-    if p.activationsBackwardLSTM and _activations(p.activationsBackwardLSTM, 3) != activations:
+    activations = _lstm_activations(p.activationsForwardLSTM)
+    if p.activationsBackwardLSTM and _lstm_activations(p.activationsBackwardLSTM) != activations:
         raise UnsupportedError("the two directions have different activations", hint=_EXPORT_AGAIN)
     steps = _steps(b, p, x)
     h, c, h_back, c_back = (_state(b, p, steps, state) for state in states or [None] * 4)
@@ -121,25 +124,24 @@ def _lstm_weights(b: LayerBuilder, p: Any, message: Any) -> dict[str, Value | No
 
 
 def _lstm(
-    b: LayerBuilder, p: Any, steps: Value, states: tuple[Value, Value], activations: list[str], **arguments: Any
+    b: LayerBuilder, p: Any, steps: Value, states: tuple[Value, Value], activations: dict[str, Any], **arguments: Any
 ) -> list[Value]:
-    (h, c), (gate_activation, cell_activation, activation) = states, activations
+    (h, c), gate_activation = states, activations["recurrent_activation"]
     if p.params.coupledInputAndForgetGate and gate_activation not in _SIGMOIDS:
         raise UnsupportedError(f"coupled gates cannot have the activation {gate_activation}", hint=_EXPORT_AGAIN)
     clip = p.params.cellClipThreshold or 50.0
-    # ONNX's LSTM cannot clip the cell, so a clip costs a loop. With these activations a step adds at most 1 to it.
-    grows_slowly = gate_activation in _SIGMOIDS and cell_activation not in ("relu", "linear")
-    is_out_of_reach = grows_slowly and _largest(c) + (steps.shape[0] or math.inf) <= clip
+    # ONNX's LSTM cannot clip the cell, so a clip costs a loop. With these activations a step adds little to it.
+    grows_slowly = gate_activation in _SIGMOIDS and activations["cell_activation"] not in _UNBOUNDED
+    growth = activations.get("tanh_alpha", 1.0) * (steps.shape[0] or math.inf)
+    is_out_of_reach = grows_slowly and _largest(c) + growth <= clip
     return b.results(
         "lstm",
         x=steps,
         initial_h=h,
         initial_c=c,
         output_sequence=p.params.sequenceOutput,
-        recurrent_activation=gate_activation,
-        cell_activation=cell_activation,
-        activation=activation,
         clip=None if is_out_of_reach else clip,
+        **activations,
         **arguments,
     )
 
@@ -161,19 +163,35 @@ def _direction(p: Any) -> str:
     return "reverse" if p.reverseInput else "forward"
 
 
-def _activation(message: Any) -> str:
+def _activation(message: Any) -> tuple[str, tuple[float, ...]]:
+    """MIL's name, and the scales if they are not MIL's."""
     name, parameters = function_of(message)
     mil_name, usual = _ACTIVATIONS.get(name, (None, ()))
     scales = (parameters.alpha, parameters.beta) if usual else ()
+    if name == "scaledTanh" and np.allclose(scales, _SPECIFIED_TANH, rtol=0, atol=0.011):
+        return "scaled_tanh", scales
     if mil_name is None or (any(scales) and not np.allclose(scales, usual)):
         described = f"{name} with alpha {scales[0]:g} and beta {scales[1]:g}" if scales else name
         raise UnsupportedError(f"a recurrent layer cannot have the activation {described}", hint=_EXPORT_AGAIN)
-    return mil_name
+    return mil_name, ()
 
 
-def _activations(messages: Sequence[Any], count: int) -> list[str]:
-    need(len(messages) == count, f"the layer needs {count} activations, not {len(messages)}")
-    return [_activation(message) for message in messages]
+def _activations(messages: Sequence[Any], roles: Sequence[str], gates: int | None = None) -> dict[str, Any]:
+    """The op's settings. `gates` is how many of the activations take a limited sum, if not all do."""
+    need(len(messages) == len(roles), f"the layer needs {len(roles)} activations, not {len(messages)}")
+    names, scales = zip(*map(_activation, messages), strict=True)
+    settings: dict[str, Any] = dict(zip(roles, names, strict=True))
+    if given := set(scales) - {()}:
+        if len(given) > 1:
+            raise UnsupportedError("the layer's scaledTanh activations have different scales", hint=_EXPORT_AGAIN)
+        settings["tanh_alpha"], settings["tanh_beta"] = given.pop()
+    if any(name in _UNBOUNDED for name in names[:gates]):  # the others are flat long before the limit
+        settings["gate_limit"] = _GATE_LIMIT
+    return settings
+
+
+def _lstm_activations(messages: Sequence[Any]) -> dict[str, Any]:
+    return _activations(messages, ["recurrent_activation", "cell_activation", "activation"], gates=2)
 
 
 def _steps(b: LayerBuilder, p: Any, x: Value) -> Value:
