@@ -1,7 +1,9 @@
 """Small things that many tests use."""
 
 import collections
+import contextlib
 import os
+import shutil
 import subprocess
 import textwrap
 from pathlib import Path
@@ -81,6 +83,25 @@ def contents(folder, pattern="*"):
     """The bytes of each file under a folder, by its path there."""
     paths = (path for path in Path(folder).rglob(pattern) if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+@contextlib.contextmanager
+def copies_after_each_change(folder, monkeypatch):
+    """A list that gets a copy of the folder whenever a file is renamed or removed: what a kill then would leave."""
+    copies = []
+
+    def watched(change):
+        def call(*arguments, **keywords):
+            change(*arguments, **keywords)
+            copy = folder.with_name(f"{folder.name}{len(copies)}")
+            copies.append(shutil.copytree(folder, copy, symlinks=True, ignore=shutil.ignore_patterns("*.lock")))
+
+        return call
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", watched(os.replace))
+        patch.setattr(Path, "unlink", watched(Path.unlink))
+        yield copies
 
 
 def node_counts(path):

@@ -79,6 +79,8 @@ def foreign_data(path: Path, model: onnx.ModelProto, fingerprint: Fingerprint | 
 def _check_sizes(path: Path, stored: list[Extent]) -> None:
     ends: dict[str, int] = {}
     for extent in stored:
+        if "\0" in extent.file:
+            raise InvalidModelError("the name of its data file is damaged", where=str(path), hint="convert it again")
         ends[extent.file] = max(ends.get(extent.file, 0), extent.offset + extent.length)
     for file, end in ends.items():
         size = (path.parent / file).stat().st_size

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -56,6 +56,16 @@ class Record:
     def takes_padded_mask(self) -> bool:
         """Of a model for genai. Before format 3, it took the length of the text from the width of its mask."""
         return self.format >= 3
+
+    def source_values(self, tensors: Iterable[str], source_names: Collection[str]) -> dict[str, Origin]:
+        """The tensors that hold one of the named values. An origin's `order` is None unless the tensor is transposed.
+
+        A tensor with the name of a source's value is that value. `transposed` lists those that hold one transposed.
+        """
+        if self.format == 1:
+            return _from_format_1(tensors, source_names)
+        origins = {tensor: self.transposed.get(tensor, Origin(tensor)) for tensor in tensors}
+        return {tensor: origin for tensor, origin in origins.items() if origin.name in source_names}
 
     def overwritten(self, provider: str) -> dict[str, str]:
         """The output that takes the buffer of each state that is updated in place."""
@@ -152,6 +162,18 @@ def _from_json(text: str, path: Path) -> Record:
         format=data["format"],
         checksum=int(data["checksum"], 16) if "checksum" in data else None,
     )
+
+
+def _from_format_1(tensors: Iterable[str], source_names: Collection[str]) -> dict[str, Origin]:
+    """Format 1 named a transposed value `x@021`, and a step towards one `x/Add`. An ambiguous name is left out."""
+    origins = {}
+    for tensor in tensors:
+        name, _, digits = tensor.rpartition("@")
+        may_be_transposed = name in source_names and sorted(digits) == [str(axis) for axis in range(len(digits))]
+        if "/" in tensor or may_be_transposed == (tensor in source_names):
+            continue
+        origins[tensor] = Origin(name, tuple(map(int, digits))) if may_be_transposed else Origin(tensor)
+    return origins
 
 
 def _from_graph(graph: onnx.GraphProto) -> Record:

@@ -12,7 +12,6 @@ from ..mil.ir import Function, Value
 from ..mil.sizes import Outline
 from ..mil.traits import Trait
 from ..mil.types import NUMPY, Array, TensorType
-from ..runtime.provenance import source_values
 from ..runtime.providers import CPU, Provider
 from ..runtime.record import open_model
 from .trial import Trial
@@ -57,7 +56,7 @@ class ProbedModel:
         added = set(body.outputs)  # by `with_output_ops`, so no tensor is named after them
         name_counts = collections.Counter(value.name for value in everything if value not in added)
         by_name = {value.name: value for value in computed if name_counts[value.name] == 1 and value.origin is None}
-        origins = source_values(self.producers, self.record, by_name)
+        origins = self.record.source_values(self.producers, by_name)
         graph_outputs = {output.name: output for output in self.proto.graph.output}
 
         probes: dict[Value, Probe] = {}

@@ -40,6 +40,9 @@ class Ledger:
     @contextlib.contextmanager
     def adding(self, files: Mapping[str, Path]) -> Iterator[None]:
         """Enters each file under the name that the block gives it."""
+        if not files:
+            yield
+            return
         entries = [_Entry.of(name, file) for name, file in files.items()]
         with locked(self._lock):
             with self._path.open("ab") as ledger:
@@ -57,7 +60,10 @@ class Ledger:
         if not os.path.isfile(self._path):
             return
         with locked(self._lock):
-            kept = [entry for entry in self._read() if entry.name not in forget and self._may_be_there(entry)]
+            entries = self._read()
+            kept = {entry for entry in entries if entry.name not in forget and self._may_be_there(entry)}
+            if kept == entries and not self._added:
+                return
             if not kept:
                 self._path.unlink(missing_ok=True)
                 return

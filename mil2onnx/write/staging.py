@@ -71,7 +71,7 @@ class StagingFolder:
         if is_in_use and not files.side_files:
             interim_data = self._install_interim(target, files)
             new |= {name: self.folder / name for name in files.models}
-        with target.ledger.adding(new):
+        with target.ledger.adding({name: file for name, file in new.items() if name not in files.models}):
             if files.side_files:
                 switch(self.switching, self.folder, changing, key=files.side_files[-1])
             else:

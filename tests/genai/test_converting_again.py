@@ -9,7 +9,7 @@ import mil2onnx
 from mil2onnx.write import switch
 from tests.genai.test_checkpoint import CONFIG, GENERATION, edit
 from tests.llama import Llama
-from tests.support import needs_links
+from tests.support import copies_after_each_change, needs_links
 
 
 def visible(folder):
@@ -58,19 +58,10 @@ def test_the_checkpoints_own_files_do_not_become_ours(tmp_path, tokenizer, conve
 
 @pytest.mark.parametrize("has_links", [pytest.param(True, marks=needs_links), False])
 def test_the_folder_at_every_moment(tmp_path, monkeypatch, convert, old_and_new, has_links):
-    """A copy from just after each rename is what a kill there would leave."""
     old, new = old_and_new
-    moments, rename = [], os.replace
-
-    def rename_and_copy(*paths):
-        rename(*paths)
-        unlocked = shutil.ignore_patterns("*.lock")
-        moments.append(shutil.copytree(tmp_path / "out", tmp_path / str(len(moments)), True, unlocked))
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "replace", rename_and_copy)
-        if not has_links:
-            patch.setattr(switch, "_can_link", lambda work: False)
+    if not has_links:
+        monkeypatch.setattr(switch, "_can_link", lambda work: False)
+    with copies_after_each_change(tmp_path / "out", monkeypatch) as moments:
         assert convert(weights="fp16") == new
     assert len(moments) > 5
     for folder in moments:

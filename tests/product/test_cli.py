@@ -240,11 +240,11 @@ onnxruntime.InferenceSession = noisy
 
 
 @pytest.mark.parametrize("arguments", [["convert", SAMPLE, "m.onnx"], ["bench", SAMPLE, "--provider", "cpu"]])
-def test_stdout_has_only_json_when_the_runtime_prints(tmp_path, arguments):
+def test_stdout_has_only_json_when_the_runtime_prints(tmp_path, monkeypatch, arguments):
     (tmp_path / "sitecustomize.py").write_text(NOISY_RUNTIME)
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{ROOT}", prepend=os.pathsep)
     command = [sys.executable, "-m", "mil2onnx", *arguments, "--json"]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, json.loads(done.stdout)["format"]) == (0, 1)
     assert "from Python" in done.stderr and "from native code" in done.stderr
 

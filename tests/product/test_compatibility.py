@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import platform
 import sys
 from pathlib import Path
@@ -129,7 +130,7 @@ def test_a_stored_repair_reshaped_value_and_tolerance_are_read():
 
 
 def test_a_script_written_against_the_first_release_runs_unchanged(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     assert printed(sys.executable, STORED / "script.py", cwd=tmp_path) == f"passed with {ROOT / 'mil2onnx'}\n"
 
 

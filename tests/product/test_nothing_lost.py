@@ -16,21 +16,20 @@ from mil2onnx.cli import main
 from mil2onnx.write.data import DataFiles
 from mil2onnx.write.staging import staged
 from samples.writer import Writer
+from tests.support import copies_after_each_change
 
 OPTIONS = {"verify": False, "split_data": 70_000}
-# Converts, and dies at the nth time that it touches a file in the output's folder.
+FILES = ["m.onnx", "m.onnx.data", "m.onnx.data.1"]
+# Converts, and dies as it is about to rename a file for the nth time. Python's own clean-up does not run.
 DYING = f"""
-import os, sys, mil2onnx
-source, out, left = sys.argv[1], sys.argv[2], int(sys.argv[3])
+import itertools, os, sys, mil2onnx
+source, out, last = sys.argv[1:]
+renames = itertools.count(1)
 def count(event, arguments):
-    global left
-    if arguments and os.path.dirname(out) in str(arguments[0]):
-        left -= 1
-        if left == 0:
-            os._exit(9)
+    if event == "os.rename" and os.path.dirname(out) in str(arguments[1]) and next(renames) == int(last):
+        os._exit(9)
 sys.addaudithook(count)
 mil2onnx.convert(source, out, **{OPTIONS})
-print(-left)
 """
 X = {"x": np.ones((1, 128), np.float32)}
 
@@ -54,21 +53,29 @@ def which(out, sources):
     return index
 
 
-def test_killed_at_20_moments(tmp_path, sources):
+@pytest.mark.parametrize(("rename", "survivor"), [(2, 0), (5, 1)])
+def test_killed(tmp_path, sources, rename, survivor):
     out = tmp_path / "out" / "m.onnx"
+    mil2onnx.convert(sources[0][0], out, **OPTIONS)
+    assert subprocess.run([sys.executable, "-c", DYING, sources[1][0], out, str(rename)]).returncode == 9
+    assert which(out, sources) == survivor
+    mil2onnx.convert(sources[0][0], out, **OPTIONS)
+    assert sorted(os.listdir(out.parent)) == FILES
 
-    def attempt(moment):
+
+@pytest.mark.parametrize("is_first", [False, True], ids=["over an earlier model", "in a new folder"])
+def test_what_a_kill_would_leave_at_every_moment(tmp_path, monkeypatch, sources, is_first):
+    out = tmp_path / "out" / "m.onnx"
+    if not is_first:
         mil2onnx.convert(sources[0][0], out, **OPTIONS)
-        assert sorted(os.listdir(out.parent)) == ["m.onnx", "m.onnx.data", "m.onnx.data.1"]
-        return subprocess.run([sys.executable, "-c", DYING, sources[1][0], out, str(moment)], capture_output=True)
-
-    moments = int(attempt(0).stdout)
-    assert moments >= 20
-    found = []
-    for moment in np.linspace(1, moments, 20).round().astype(int):
-        assert attempt(moment).returncode != 0
-        found.append(which(out, sources))
-    assert found == sorted(found) and set(found) == {0, 1}
+    with copies_after_each_change(out.parent, monkeypatch) as moments:
+        mil2onnx.convert(sources[1][0], out, **OPTIONS)
+    models = [folder / "m.onnx" for folder in moments]
+    found = [which(model, sources) for model in models if model.exists() or not is_first]
+    assert found == sorted(found) and set(found) == ({1} if is_first else {0, 1})
+    for model in models:
+        mil2onnx.convert(sources[0][0], model, **OPTIONS)
+        assert (sorted(os.listdir(model.parent)), which(model, sources)) == (FILES, 0)
 
 
 def test_two_conversions_to_one_name_do_not_mix(tmp_path, sources):

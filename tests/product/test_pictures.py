@@ -282,7 +282,7 @@ def test_boxes_are_printed_and_drawn_in_the_pictures_own_pixels(run, fit, box):
 def test_verification_tries_every_picture(photos, inputs):
     os.remove("photos/notes.txt")
     path = source(".", gain=[1.0, 2.0, 3.0])
-    assert "photos/b.PNG" in mil2onnx.convert(path, "m.onnx", inputs=inputs).verdict.trials[-1]
+    assert str(Path("photos/b.PNG")) in mil2onnx.convert(path, "m.onnx", inputs=inputs).verdict.trials[-1]
     # Only the last picture has any blue.
     mil2onnx.convert(source("other", gain=[1.0, 2.0, 4.0]), "wrong.onnx", verify=False)
     assert mil2onnx.verify(path, "wrong.onnx", inputs={"image": "photos/a.bmp"}).verified
