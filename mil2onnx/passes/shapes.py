@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..mil.constants import Immediate
-from ..mil.description import Feature
-from ..mil.infer import infer
-from ..mil.infer.entries import LONGEST, entries, note_entries
+from ..mil.infer.entries import LONGEST, entries
+from ..mil.infer.propagate import refine_sizes, reset_sizes
 from ..mil.ir import Function, Op, Value
-from ..mil.limits import MAX_DIMENSION
-from ..mil.sizes import Dim, merged, outline_of, unknown
+from ..mil.sizes import outline_of
 from ..mil.traits import Trait
-from ..mil.types import NUMPY, Array, TensorType, is_float, with_new_sizes, with_shape
+from ..mil.types import NUMPY, Array, is_float
 from ..options import Options
 from .core.driver import Rewriter, Rules
 from .core.patterns import small
@@ -43,11 +41,7 @@ _FOLDED: dict[str, Callable[..., Any]] = {
 
 def run(function: Function, options: Options) -> None:
     """Every symbol is worked out afresh, as an input may have been given another shape since."""
-    body = function.body
-    results = [value for op in body.walk() for value in op.outputs]
-    for value in results + [value for block in body.blocks() for value in block.inputs]:
-        value.type, value.entries = with_new_sizes(value.type), None
-    _bound_inputs(function)
+    reset_sizes(function)
     rules.apply(function, options)
 
 
@@ -57,31 +51,9 @@ def propagated(function: Function) -> Function:
     return result
 
 
-def _bound_inputs(function: Function) -> None:
-    examples = unknown(1)
-    for value in function.body.inputs:
-        feature = function.input_features.get(value.name, Feature())
-        sizes = [_flexible_size(feature, axis, examples) for axis in range(value.rank)]
-        value.type = with_shape(value.type, merged(value.outline, sizes))
-
-
-def _flexible_size(feature: Feature, axis: int, examples: Dim) -> Dim:
-    if axis == feature.batch_axis:
-        return examples if feature.default_value is None else unknown(1)  # an input that is left out has one
-    if feature.enumerated:
-        sizes = [shape[axis] for shape in feature.enumerated]
-        return unknown(min(sizes), max(sizes))
-    low, high = feature.ranges[axis] if feature.ranges else (0, None)
-    return unknown(low, MAX_DIMENSION if high is None else high)
-
-
 @rules()
 def refine(b: Rewriter, op: Op) -> None:
-    if any(isinstance(value.type, TensorType) and not value.type.is_static for value in op.outputs):
-        for value, shape in zip(op.outputs, infer(op), strict=True):
-            if shape is not None and len(shape) == value.rank and isinstance(value.type, TensorType):
-                value.type = TensorType(value.dtype, merged(value.outline, shape))
-    note_entries(op)
+    refine_sizes(op)
 
 
 def _result(b: Rewriter, op: Op, values: Any) -> Value | None:
