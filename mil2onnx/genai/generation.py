@@ -10,6 +10,8 @@ from .checkpoint import HINT, Checkpoint
 from .tokenizer import Tokenizer
 
 _GENERATION = "generation_config.json"
+# genai passes over padding at the end of a prompt, so no token of a text may stand for it. One text needs none.
+_NO_PADDING = -1
 
 
 class _Setting(NamedTuple):
@@ -63,12 +65,19 @@ def special_tokens(checkpoint: Checkpoint, tokenizer: Tokenizer, vocabulary: int
     ends = _known_tokens(checkpoint, name, "eos", given if isinstance(given, list) else [given], vocabulary)
     if not ends:
         raise checkpoint.misfit(name, "eos_token_id", given, f"one of the model's {vocabulary:,} tokens")
-    tokens: dict[str, int | list[int]] = {"eos_token_id": ends if isinstance(given, list) else ends[0]}
-    for role in ("bos", "pad"):
-        name, given = _token_setting(checkpoint, tokenizer, role)
-        known = [] if given is None else _known_tokens(checkpoint, name, role, [given], vocabulary)
-        tokens[f"{role}_token_id"] = (known or ends)[0]
-    return tokens
+    start = _one_token(checkpoint, tokenizer, "bos", vocabulary)
+    padding = _one_token(checkpoint, tokenizer, "pad", vocabulary)
+    return {
+        "eos_token_id": ends if isinstance(given, list) else ends[0],
+        "bos_token_id": ends[0] if start is None else start,
+        "pad_token_id": _NO_PADDING if padding is None or padding in (start, *ends) else padding,
+    }
+
+
+def _one_token(checkpoint: Checkpoint, tokenizer: Tokenizer, role: str, vocabulary: int) -> int | None:
+    name, given = _token_setting(checkpoint, tokenizer, role)
+    known = [] if given is None else _known_tokens(checkpoint, name, role, [given], vocabulary)
+    return known[0] if known else None
 
 
 def _token_setting(checkpoint: Checkpoint, tokenizer: Tokenizer, role: str) -> tuple[str, Any]:

@@ -65,6 +65,12 @@ def test_a_link_cannot_bring_another_file_into_the_folder(tmp_path, tokenizer):
 
 def test_sampling_and_a_spare_token(tmp_path, tokenizer):
     assert FromCheckpoint.read(tokenizer, 96).search["do_sample"] is False
+    edit(tokenizer / GENERATION, pad_token_id=7, bos_token_id=-1)
+    assert FromCheckpoint.read(tokenizer, 96).special_tokens == {
+        "eos_token_id": 1,
+        "bos_token_id": 1,
+        "pad_token_id": 7,
+    }
     sampling = {"do_sample": True, "temperature": 0.5, "top_p": 0.75, "repetition_penalty": 1.25}
     edit(tokenizer / GENERATION, **sampling, top_k=500, min_p=0.1, num_beams=1)
     edit(tokenizer / TOKENIZER, added_tokens=[{"id": 96, "content": "<picture>"}])

@@ -41,7 +41,7 @@ def test_genai_itself_gives_the_sources_logits(tmp_path, tokenizer, name):
     state, start = source.make_state(), 0
     prompt = genai.Tokenizer(model).encode("Hello").tolist()
     assert prompt == [ord(letter) - 31 for letter in "Hello"]
-    for tokens in ([*prompt, 1, 7], [9], [4, 30, 2], [11]):  # 1 is also the padding token
+    for tokens in ([*prompt, 1, 7], [9], [4, 30, 1], [11]):  # 1 ends a text
         generator.append_tokens(tokens)
         want = source.predict(llama.inputs(tokens, start), state)["logits"][0, -1]
         assert relative_error(generator.get_logits().ravel(), want) < 3e-3
@@ -67,13 +67,13 @@ def test_verify_tries_the_tokens_that_the_source_singles_out(tmp_path, tokenizer
 
 
 def test_the_folder(tmp_path, tokenizer):
-    (tokenizer / "generation_config.json").write_text(json.dumps({"eos_token_id": [5, 1, 96], "pad_token_id": -1}))
+    (tokenizer / "generation_config.json").write_text(json.dumps({"eos_token_id": [5, 1, 96], "pad_token_id": 5}))
     report = _convert(Llama(), tmp_path, tokenizer)
     names = {"model.onnx", "genai_config.json", "tokenizer.json", "tokenizer_config.json"}
     assert {path.name for path in (tmp_path / "out").glob("[!.]*")} == names
     assert sorted(report.files) == sorted(str(tmp_path / "out" / name) for name in names)
     model = json.loads((tmp_path / "out" / "genai_config.json").read_text())["model"]
-    assert [model[f"{role}_token_id"] for role in ("bos", "eos", "pad")] == [0, [5, 1], 5]
+    assert [model[f"{role}_token_id"] for role in ("bos", "eos", "pad")] == [0, [5, 1], -1]
     assert (model["context_length"], model["vocab_size"], model["decoder"]["num_key_value_heads"]) == (256, 96, 2)
     graph = onnx.load(tmp_path / "out" / "model.onnx").graph
     assert [port.name for port in graph.input[:3]] == ["input_ids", "attention_mask", "past_key_values.0.key"]
