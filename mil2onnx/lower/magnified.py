@@ -32,7 +32,8 @@ def magnified_values(body: Block) -> set[Value]:
 
 
 def _magnified_operands(op: Op) -> list[Value]:
-    if op.has(Trait.RANKS) or op.kind in ("l2_norm", "sign", "non_zero") or _has_extreme_constant(op):
+    ranks = op.has(Trait.RANKS | Trait.SUPPRESSES)
+    if ranks or op.kind in ("l2_norm", "sign", "non_zero") or _has_extreme_constant(op):
         return op.operands()
     if op.kind == "pow":
         return [op["x"]]

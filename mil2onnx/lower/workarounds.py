@@ -112,6 +112,18 @@ def log_sum_exp(g: Graph, x: Tensor, axes: list[int], keep_dims: bool) -> Tensor
 
 
 @Workaround(
+    form="A maximum or minimum over axes is NaN where the sum of magnitudes is",
+    provider=_EVERY,
+    versions="1.32",
+    fault="Drops a NaN, depending on its place",
+    test="reduce_max-nan",
+)
+def keep_nan(g: Graph, extreme: Tensor, x: Tensor, axes: list[int], keep_dims: bool) -> Tensor:
+    total = g.ReduceSum(g.Abs(x), axes, keepdims=int(keep_dims))
+    return g.Where(g.GreaterOrEqual(total, g.like(x, 0)), extreme, total)
+
+
+@Workaround(
     form="The length of a float range passes through Relu",
     provider=_OPENVINO,
     versions="1.24",

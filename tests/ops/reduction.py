@@ -1,4 +1,4 @@
-from math import inf, log
+from math import inf, log, nan
 
 from .case import given, ints, op, rand, shaped, want
 
@@ -26,6 +26,9 @@ def cases():
     yield op("reduce_log_sum_exp", want([1e3 + log(2), 0]), x=given([[1e3, 1e3], [0, -inf]]), axes=[1])
     yield op("reduce_log_sum_exp-masked", want([-inf]), x=given([[-inf, -inf]]), axes=[1])
     yield op("reduce_max-masked", want([-inf, 1]), x=given([[-inf, -inf], [-inf, 1]]), axes=[1])
+    holed = [[nan, 1, 2], [1, nan, 2], [1, 2, nan], [inf, -inf, 0]]
+    yield op("reduce_max-nan", want([nan, nan, nan, inf]), x=given(holed), axes=[1])
+    yield op("reduce_min-nan", want([nan, nan, nan, -inf]), x=given(holed), axes=[1])
     yield op("reduce_mean-image", shaped(2, 3), x=rand(2, 3, 4, 5), axes=[2, 3])
     yield op("reduce_mean-image_kept", shaped(2, 3, 1, 1), x=rand(2, 3, 4, 5), axes=[-2, -1], keep_dims=True)
     yield op("reduce_sum-empty", want([0, 0]), x=rand(2, 0), axes=[1])

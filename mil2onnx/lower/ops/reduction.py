@@ -1,7 +1,6 @@
 """Reductions over axes."""
 
 from ...mil.ir import Op
-from ...options import NEWEST_OPSET
 from .. import workarounds
 from ..graph import Graph, Tensor
 from ..helpers.sizes import larger, product, scalar, sizes_of
@@ -39,8 +38,8 @@ def reduce(g: Graph, op: Op, x: Tensor, axes: tuple[int, ...] | None, keep_dims:
         # This one runs in the blocked layout of the convolutions around it.
         pooled = g.GlobalAveragePool(x)
         return pooled if keep_dims else g.Flatten(pooled)
-    elif op_type == "ReduceMean" and x.dtype == "int64" and g.options.opset < NEWEST_OPSET:
-        # The ONNX Runtime of an older opset's day has no kernel for this.
+    elif op_type == "ReduceMean" and x.dtype == "int64":
+        # ONNX Runtime 1.19 has no kernel for this.
         count = larger(product(sizes_of(g, x, listed)), 1)
         return g.Div(g.ReduceSum(x, listed, keepdims=int(keep_dims)), scalar(g, count))
     elif op_type in _NEUTRAL and g.options.opset < _EMPTY_REDUCTIONS_SINCE:
@@ -48,7 +47,10 @@ def reduce(g: Graph, op: Op, x: Tensor, axes: tuple[int, ...] | None, keep_dims:
         x = padded(g, x, [0] * x.rank, extra, _NEUTRAL[op_type])
     if op_type == "ReduceLogSumExp":
         return workarounds.log_sum_exp(g, x, listed, keep_dims)
-    return g.node(op_type, [x, listed], [x.dtype], keepdims=int(keep_dims))[0]
+    (result,) = g.node(op_type, [x, listed], [x.dtype], keepdims=int(keep_dims))
+    if op_type in ("ReduceMax", "ReduceMin") and x.dtype == "fp32":
+        return workarounds.keep_nan(g, result, x, listed, keep_dims)
+    return result
 
 
 @lowers("reduce_argmax", "reduce_argmin")

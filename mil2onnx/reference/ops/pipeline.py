@@ -38,7 +38,7 @@ def suppress_detections(
 def _survivors(boxes: Array, labels: Array, most_overlap: float, max_boxes: int | None) -> Array:
     """The places of the boxes that overlap no earlier survivor of their label by more than `most_overlap`."""
     low, high = (boxes[:, :2] - boxes[:, 2:] / 2).T, (boxes[:, :2] + boxes[:, 2:] / 2).T
-    area = boxes[:, 2] * boxes[:, 3]
+    area = (high - low).prod(0)  # from the same rounded corners as an overlap, which then cannot exceed it
 
     def clashes(ones: Array, others: Array) -> tuple[Array, Array]:
         """The pairs that overlap too much, in the order of `ones`."""
