@@ -15,6 +15,7 @@ _SET_ASIDE = {
     Cause.UNSTEADY: "the source itself amplifies rounding past the limit",
     Cause.EXTREME: "no op is wrong, but rounding passes the limit",
     Cause.NAN: "the source makes a NaN",
+    Cause.OVERFLOW: "a sum of the source overflows fp32",
     Cause.TOO_SMALL: "the model stops with an error, as the input is too small for one of its ops",
 }
 
@@ -70,6 +71,9 @@ def coverage_notes(coverage: Coverage, result: Result) -> list[str]:
     notes = [_allowance_note(allowance, result) for allowance in coverage.allowances[:1]]
     notes += [f"Set aside {trial}: {_SET_ASIDE[cause]}." for trial, cause in coverage.set_aside]
     del notes[_MOST_TRIAL_NOTES:]
+    if coverage.stood_in_for:
+        names = _listed([f"'{name}'" for name in coverage.stood_in_for])
+        notes.append(f"No input made {names} vary, so the last ops were compared on made-up inner values.")
     if coverage.has_random_ops:
         notes.append("Random ops were compared by distribution, and later ops were given the same draws.")
     if coverage.rows and coverage.rows.has_ties:
@@ -110,6 +114,7 @@ def coverage_json(coverage: Coverage) -> dict[str, Any]:
     return {
         "passed_trials": coverage.passed_trials,
         "set_aside": [{"trial": trial, "reason": _SET_ASIDE[cause]} for trial, cause in coverage.set_aside],
+        "stood_in_for": list(coverage.stood_in_for),
         "inner_values": coverage.inner_values,
         "own_text_tokens": coverage.own_tokens,
         "inputs": [asdict(reach) for reach in coverage.reaches],

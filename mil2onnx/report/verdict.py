@@ -26,7 +26,8 @@ _FAULT_ADVICE = {
     "provider": "The model is right and {detail} is at fault: try another provider or version, or `optimize=False`.",
     "model": "Converting this op anew gives the right result, so the model was changed, damaged or made from "
     "another source: convert it again.",
-    "rounding": 'Rounding is the cause, as its values leave the range of fp16: convert with `precision="fp32"`.',
+    "rounding": "Rounding is the cause, as its values leave the range of {detail}.",
+    "mismatch": "It cannot be converted alone, so the cause is not known: convert again, or try `optimize=False`.",
     "draws": "Its draws have the wrong distribution. " + _PLEASE_REPORT,
     "run": "ONNX Runtime cannot run it on inputs that the source accepts: convert again, or try `optimize=False`.",
 }

@@ -1,6 +1,7 @@
 """Puts the facts that verification finds into words."""
 
 import math
+from collections.abc import Mapping
 from typing import assert_never
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..verification.result import (
     Baseline,
     Cause,
     CrashFailure,
+    DefaultRefused,
     Failure,
     NoEvidence,
     NoValidInputs,
@@ -134,7 +136,11 @@ def _fault(failure: OpFailure, provider: str) -> Fault:
         Cause.PASS: failure.pass_name,
         Cause.PROVIDER: provider,
         Cause.RUNTIME_OPTIMIZER: "ONNX Runtime's graph optimiser",
+        Cause.KERNEL: "ONNX Runtime's kernel",
         Cause.LOWERING_AFTER_PASSES: "as the passes leave it",
+        Cause.LOWERING_OR_KERNEL: "or else ONNX Runtime's kernel",
+        Cause.FP16_RANGE: 'fp16: convert with `precision="fp32"`',
+        Cause.FP32_RANGE: "fp32 when they are squared, so the source itself overflows: give real `inputs`",
     }
     return Fault(
         cause=failure.cause.code,
@@ -170,10 +176,15 @@ def _failure_summary(failure: Failure, result: Result) -> str:
                 "Give real ones with `inputs`."
             )
         case RangeTooSmall():
-            shapes = " and ".join(f"{name}={','.join(map(str, shape))}" for name, shape in failure.shapes.items())
+            shapes = _shapes_text(failure.shapes)
             return (
                 "Nothing could be proved: the declared range of sizes is too small for the source to run "
                 f"({failure.where}: {failure.message}). It runs on {shapes}: fix such a size with `shape`."
+            )
+        case DefaultRefused():
+            return (
+                f"The source cannot run at its own default size, {_shapes_text(failure.shapes)} "
+                f"({failure.where}: {failure.message}). Export it again, or fix a size at which it runs with `shape`."
             )
         case NoEvidence():
             return _no_evidence_summary(failure)
@@ -191,6 +202,10 @@ def _failure_summary(failure: Failure, result: Result) -> str:
         case OneRowOnly():
             return "Nothing could be proved of a batch, as no trial had rows that differ. Give some with `inputs`."
     assert_never(failure)
+
+
+def _shapes_text(shapes: Mapping[str, tuple[int, ...]]) -> str:
+    return " and ".join(f"{name}={','.join(map(str, shape))}" for name, shape in shapes.items())
 
 
 def _output_reason(failure: OutputFailure, result: Result) -> str:
@@ -212,13 +227,15 @@ def _output_reason(failure: OutputFailure, result: Result) -> str:
             return "That is far more than rounding explains, though no one op shows it. Try `optimize=False`."
         case Cause.NAN if failure.origin:
             return f"No op is wrong, but {op_text(failure.origin)} makes a NaN, whose effect is not defined. {advice}"
+        case Cause.OVERFLOW if failure.origin:
+            return f"No op is wrong, but the source overflows fp32 in {op_text(failure.origin)}. {advice}"
         case Cause.FUSION:
             return (
                 f"It is right on the CPU without graph optimisations, so {result.provider} is at fault. "
                 "Try `optimize=False`, or another provider or version."
             )
         case Cause.FOREIGN:
-            return "The model has no record from mil2onnx, so the op at fault cannot be located."
+            return "It has no record from mil2onnx, or has split activations, so the op at fault cannot be located."
     raise AssertionError(f"{failure.cause} is not a cause of wrong outputs")
 
 

@@ -31,6 +31,7 @@ from .inputs.typical import recognised_decoder, typical_inputs
 from .result import Baseline, Result
 from .rows import examine_other_rows, signature_for_trials, with_rows_checked
 from .series import examine_series
+from .stand_ins import examine_stand_ins
 from .subject import Subject
 from .tasks import Task, Vectors
 
@@ -90,8 +91,10 @@ def verify(
     examination = examine_series(subject, series or {}, seed, signature, examination)
     if function.unbatched:
         examination = examine_other_rows(subject, signature, seed, examination)
+    examination = examine_stand_ins(subject, evidence, examination)
 
     failure = find_failure(subject, examination, evidence, converter)
+    failure = failure or trials.refusal_of_default(examination.passed_trials)
     result = conclude(subject, examination, evidence, trials.maker, failure)
     if function.unbatched and not failure:
         result = with_rows_checked(result, subject, function.unbatched, examination)

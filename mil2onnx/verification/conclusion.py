@@ -40,8 +40,8 @@ def find_failure(
     """Why the model is not verified. None if it is."""
     if failed := _failed_outcome(examination, evidence):
         return _trial_failure(subject, failed, converter)
-    if not evidence.suffices(examination.passed_trials):
-        return evidence.explain_lack(examination.passed_trials)
+    if not evidence.suffices(examination.evidence):
+        return evidence.explain_lack(examination.evidence)
     if all(value in _rarely_drawn(examination) for value in subject.model.outputs.values()):
         return AllRandom()
     return None
@@ -52,7 +52,7 @@ def _failed_outcome(examination: Examination, evidence: Evidence) -> Outcome | N
     failed = [outcome for outcome in examination.outcomes if outcome.fails]
     if failed:
         return min(failed, key=lambda outcome: outcome.finding is None)
-    if evidence.suffices(examination.passed_trials):
+    if evidence.suffices(examination.evidence):
         return None
     return next((outcome for outcome in examination.outcomes if outcome.is_set_aside), None)
 
@@ -65,7 +65,7 @@ def _trial_failure(subject: Subject, failed: Outcome, converter: Converter) -> F
         if cause is Cause.MODEL:
             blamed = blame(subject, trial, failed.finding, converter)
         finding = blamed.finding
-        small = reproducer_of(finding) if blamed.is_converters else None
+        small = reproducer_of(finding) if blamed.is_repeatable else None
         fused = finding.fused_ops()
         return OpFailure(blamed.cause, trial.label, finding.op, finding.difference, fused, blamed.pass_name, small)
     if failed.run.crash is not None:
@@ -86,12 +86,13 @@ def conclude(
     if failed := _failed_outcome(examination, evidence):
         reported, uninformative = [failed], {}
     else:
-        reported, uninformative = examination.passed, evidence.uninformative(examination.passed_trials)
+        reported = [*examination.passed, *examination.stand_ins]
+        uninformative = evidence.uninformative(examination.evidence)
     return Result(
         provider=subject.provider.name,
         tolerance=subject.tolerance,
         failure=failure,
-        coverage=None if failure else _coverage(subject, examination, maker),
+        coverage=None if failure else _coverage(subject, examination, evidence, maker),
         trials=tuple(outcome.trial.label for outcome in examination.outcomes),
         outputs=_output_results(subject, reported, uninformative),
         values=_value_results(subject, reported),
@@ -141,18 +142,21 @@ def _value_results(subject: Subject, outcomes: Sequence[Outcome]) -> tuple[Value
     return tuple(sorted(results, key=lambda result: result.position))
 
 
-def _coverage(subject: Subject, examination: Examination, maker: InputMaker) -> Coverage:
+def _coverage(subject: Subject, examination: Examination, evidence: Evidence, maker: InputMaker) -> Coverage:
     passed = examination.passed
     compared = {value for outcome in passed for value in outcome.value_errors}
     sizes = {tuple(outcome.trial.inputs.shapes.values()) for outcome in passed}
     is_flexible = not all(value.tensor.is_static for value in subject.flow.function.body.inputs)
     # Another device would draw other numbers, and may decide a near tie the other way.
     repeatable = [outcome.trial for outcome in passed if not isinstance(outcome.allowance, NearTie)]
+    never_varied = evidence.uninformative(examination.evidence)
+    stood_in_for = [name for name in evidence.uninformative(examination.passed_trials) if name not in never_varied]
     return Coverage(
         passed_trials=len(passed),
         inner_values=len(compared & subject.model.inner.keys()),
-        allowances=tuple(outcome.allowance for outcome in passed if outcome.allowance),
+        allowances=tuple(outcome.allowance for outcome in (*passed, *examination.stand_ins) if outcome.allowance),
         set_aside=tuple((outcome.trial.label, outcome.cause) for outcome in examination.outcomes if outcome.cause),
+        stood_in_for=tuple(stood_in_for),
         has_random_ops=bool(subject.random_values),
         rarely_drawn=tuple(value.source_name for value in _rarely_drawn(examination)),
         hides_inner_values=examination.hides_inner_values,

@@ -24,6 +24,7 @@ class Examination:
     """What the trials so far have shown."""
 
     outcomes: tuple[Outcome, ...] = ()
+    stand_ins: tuple[Outcome, ...] = ()  # those of `stand_ins.py` that passed. They have only some outputs.
     placement: Placement | None = None
     draw_check: DrawCheck | None = None  # made once, on the first trial that runs
     hides_inner_values: bool = False  # the provider would not give them
@@ -35,6 +36,11 @@ class Examination:
     @property
     def passed_trials(self) -> list[Trial]:
         return [outcome.trial for outcome in self.passed]
+
+    @property
+    def evidence(self) -> list[Trial]:
+        """All that passed."""
+        return [outcome.trial for outcome in (*self.passed, *self.stand_ins)]
 
     def adding(self, outcomes: Sequence[Outcome]) -> "Examination":
         return replace(self, outcomes=(*self.outcomes, *outcomes))
@@ -60,7 +66,7 @@ def examine(subject: Subject, trials: TrialMaker, evidence: Evidence) -> Examina
         if any(outcome.fails for outcome in outcomes) or all(outcome.passes for outcome in outcomes):
             break
         work = sum(outcome.trial.work for outcome in outcomes)
-        if evidence.suffices(examination.passed_trials) or work > policy.MOST_WORK:
+        if evidence.is_promising(examination.passed_trials) or work > policy.MOST_WORK:
             break
     return examination
 

@@ -122,6 +122,13 @@ MOST_TRACED_ELEMENTS = 1 << 20
 # A loop whose end depends on made-up values is given up after this many trips, plus the length of the longest input.
 MOST_TRIPS = 2000
 
+# --- Stand-ins for the last inner values that vary, where an output does not
+
+# Each is uniform in one of these, in turn: scores and boxes, logits, and then values beyond any usual threshold.
+STAND_IN_RANGES = ((0, 1), (0, 1), (0, 1), (0, 16), (-16, 16), (-16, 16), (-1024, 1024), (-1024, 1024))
+# They go on until every output has varied, and this many are used at the least.
+LEAST_STAND_INS = 3
+
 # --- The far end of sizes and integers
 
 # For an axis with no upper bound. fp16 cannot count this far.
@@ -232,6 +239,15 @@ MOST_NORM_AMPLIFICATION = 1e3
 UNSTEADY_MARGIN = 10
 # Within CHEAP_WORK, that is measured on this many more inputs.
 UNSTEADY_SAMPLES = 3
+
+# --- NaN, overflow and blame
+
+# An element is reached by a NaN if it changes when one of these stands in the NaN's place.
+NAN_STAND_INS = (0.0, 1e30, -1e30)
+# A few squares of this overflow fp32.
+LARGEST_SQUARED = 1e18
+# onnx's own evaluator has loops in Python, so it gets no slice whose inputs have more elements.
+MOST_EVALUATED_ELEMENTS = 1 << 16
 
 # --- Rounding every inner fp16 value, as a device may
 

@@ -29,10 +29,14 @@ class Cause(enum.Enum):
     MODEL = "model", "the file computes an op wrongly, and converting that op anew does not"
     LOWERING = "lowering", "the op is wrong when converted alone"
     LOWERING_AFTER_PASSES = "lowering", "the op is wrong when converted alone, in the form that the passes give it"
+    LOWERING_OR_KERNEL = "lowering", "the op is wrong when converted alone, and onnx's evaluator cannot say why"
+    KERNEL = "provider", "the op's nodes are right in onnx's evaluator, and wrong in ONNX Runtime"
+    UNBLAMED = "mismatch", "the op cannot be converted alone, so whose fault it is stays open"
     PASS = "pass", "the reference's own result changes after a pass"
     PROVIDER = "provider", "the op is right on the CPU"
     RUNTIME_OPTIMIZER = "provider", "the op is right with ONNX Runtime's optimiser off"
     FP16_RANGE = "rounding", "the op's values leave the range of fp16"
+    FP32_RANGE = "rounding", "the squares of the op's values leave the range of fp32"
     DRAWS = "draws", "a random op has the wrong distribution"
 
     # The model stops with an error.
@@ -45,9 +49,10 @@ class Cause(enum.Enum):
     EXTREME = "rounding", "a mode that rounds coarsely is past its limit, on inputs that are unlike real ones"
     APPROXIMATION = "rounding", "later ops magnify the error of an op that the runtime approximates"
     NAN = "unproved", "the source makes a NaN on the way"
+    OVERFLOW = "rounding", "a sum of the source overflows fp32 in one order of its terms, and not in another"
     FUSION = "provider", "the outputs are right on the CPU with ONNX Runtime's optimiser off"
     UNLOCATED = "mismatch", "far beyond rounding, from an error too small to show where it is made"
-    FOREIGN = "mismatch", "the model is from another tool, and cannot be looked into"
+    FOREIGN = "mismatch", "the model is from another tool or has split activations, and cannot be looked into"
 
     # No one trial is at fault.
     SIGNATURE = "mismatch", "the model has other inputs or outputs than the source"
@@ -56,7 +61,8 @@ class Cause(enum.Enum):
     ONE_ROW_ONLY = "unproved", "no trial had rows that differ"
     NO_VALID_INPUTS = "unproved", "the source refuses every input that was made for it"
     RANGE_TOO_SMALL = "unproved", "the source runs only on sizes beyond those that it declares"
-    NO_EVIDENCE = "unproved", "the source's outputs are NaN or constant"
+    DEFAULT_REFUSED = "unproved", "the source runs, but not on the sizes that it declares as its default"
+    NO_EVIDENCE = "unproved", "the source's outputs are NaN, empty or constant"
     ALL_RANDOM = "unproved", "every output is random, and too costly to draw often"
 
 
@@ -141,7 +147,7 @@ class OutputFailure:
     is_users: bool  # the trial has the inputs that the user gave
     output: str
     error: float
-    origin: Op | None  # of the NaN, or of the approximation, that is the cause
+    origin: Op | None  # of the NaN, the overflow or the approximation that is the cause
 
 
 @dataclass(frozen=True)
@@ -174,6 +180,14 @@ class RangeTooSmall:
     where: str | None  # of the first refusal
     message: str
     cause: Cause = Cause.RANGE_TOO_SMALL
+
+
+@dataclass(frozen=True)
+class DefaultRefused:
+    shapes: Mapping[str, tuple[int, ...]]  # of the flexible inputs
+    where: str | None
+    message: str
+    cause: Cause = Cause.DEFAULT_REFUSED
 
 
 @dataclass(frozen=True)
@@ -215,6 +229,7 @@ Failure: TypeAlias = (
     | RecordingFailure
     | NoValidInputs
     | RangeTooSmall
+    | DefaultRefused
     | NoEvidence
     | AllRandom
     | RowFailure
@@ -294,6 +309,7 @@ class Coverage:
     inner_values: int
     allowances: tuple[Allowance, ...]
     set_aside: tuple[tuple[str, Cause], ...]  # by the label of the trial
+    stood_in_for: tuple[str, ...]  # the outputs that varied only when inner values had stand-ins
     has_random_ops: bool
     rarely_drawn: tuple[str, ...]  # random values whose distribution is not tested
     hides_inner_values: bool  # the provider would not give them

@@ -1,13 +1,16 @@
 """What is being verified. Every step reads it, and none changes it."""
 
+import copy
 import functools
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .. import reference
 from ..mil.ir import Block, Function, Op, Value
 from ..mil.traits import Trait
 from ..mil.types import Array
+from ..reference import Arithmetic
 from ..runtime.providers import Provider
 from . import policy
 from .decisions import Decisions
@@ -65,6 +68,28 @@ class Subject:
     def on_cpu(self) -> "Subject":
         """With the same tolerance."""
         return replace(self, provider=Provider())
+
+    def with_outputs(self, names: Collection[str]) -> "Subject":
+        """As if the model had no others."""
+        model = copy.copy(self.model)
+        model.outputs = {name: self.model.outputs[name] for name in names}
+        return replace(self, model=model)
+
+    def reference_outputs(
+        self, trial: Trial, *, tap: reference.Tap | None = None, arithmetic: Arithmetic = Arithmetic.FP32
+    ) -> dict[str, Array]:
+        """From another run of the reference on the trial's inputs and draws."""
+        outputs, _ = reference.run(
+            self.flow.function,
+            trial.inputs,
+            watch=lambda value, _: trial.draws[value],
+            watched=trial.draws,
+            tap=tap,
+            seed=trial.seed,
+            rounded=False,
+            arithmetic=arithmetic,
+        )
+        return outputs
 
     def read(
         self, wanted: Collection[Value], known: Mapping[Value, Array], trial: Trial, *, optimize: bool = True

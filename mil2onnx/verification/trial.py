@@ -18,13 +18,15 @@ class Trial:
     is_extreme: bool = False  # they are unlike anything that the model was made for
     is_far: bool = False  # they are at the far end of a size or an integer. Only the outputs are compared.
     own_tokens: int = 0  # they are from a text, of which the model wrote this many tokens
+    has_default_shapes: bool = False  # as the source's author chose them
     omitted: frozenset[str] = frozenset()  # optional inputs, which the model must fill in itself
 
     # From the reference:
     outputs: NamedArrays = field(default_factory=NamedArrays)  # not rounded to their declared types
     inner: dict[Value, Array] = field(default_factory=dict)  # a sample of the values before them
     before_decisions: dict[Value, Array] = field(default_factory=dict)  # those of `Decisions.frontier` that fit
-    draws: dict[Value, Array] = field(default_factory=dict)  # of the random ops, for both engines to use
+    # For both engines to use in place of their own: the results of random ops, and stand-ins.
+    draws: dict[Value, Array] = field(default_factory=dict)
     work: int = 0
     growing_work: int = 0  # the part that grows with the inputs, as weights and fixed caches do not
     # Of the largest values that grow with the length of the inputs, and with its square, under the keys 1 and 2.

@@ -38,11 +38,15 @@ class Group:
 
 GROUPS = {
     "exact": Group(({}, {"optimize": False}), 200),
-    "int8": Group(({"weights": "int8", "target": "cpu"},), 50),
+    "int8": Group(({"weights": "int8", "target": "ort"},), 50),
     "qdq": Group(({"weights": "qdq"},), 50),
     "fp16": Group(({"precision": "fp16"},), 50),
     "large": Group(({},), 12, is_large=True),
 }
+
+
+def is_lossy(options):
+    return "weights" in options or "precision" in options
 
 
 def sources(group, folder):
@@ -68,13 +72,13 @@ def plant_faults(name, source, options, per_kind, random, folder, counts):
     seconds = max(10, ENDLESS * (time.perf_counter() - started))
     model, _ = converted(source, path, **options)
     unchanged = mil2onnx.verify(source, path).verdict
-    is_lossy = "weights" in options or "precision" in options
     if not unchanged.verified:  # every mutant would count as caught
-        is_too_lossy = is_lossy and unchanged.cause == "rounding"
+        is_too_lossy = is_lossy(options) and unchanged.cause == "rounding"
         print(f"{'too lossy' if is_too_lossy else 'false alarm'}: {name} {options}: {unchanged.summary}", flush=True)
         return not is_too_lossy
     # A witness on which the mode itself is past its limit says nothing about a fault.
-    is_telling = np.array(errors(model, feeds, wanted, seconds)) <= (unchanged.limit / 2 if is_lossy else CHANGE)
+    most_own_error = unchanged.limit / 2 if is_lossy(options) else CHANGE
+    is_telling = np.array(errors(model, feeds, wanted, seconds)) <= most_own_error
 
     listed, made = list(sites(model)), collections.Counter()
     for index in random.permutation(len(listed)):
@@ -86,7 +90,7 @@ def plant_faults(name, source, options, per_kind, random, folder, counts):
         made[site.kind] += 1
         counts["planted"] += 1
         moved = np.max(measured, initial=0, where=is_telling)
-        if moved <= (unchanged.limit if is_lossy else CHANGE):
+        if moved <= (unchanged.limit if is_lossy(options) else CHANGE):
             continue
         onnx.save(mutant, mutated)
         verdict = mil2onnx.verify(source, mutated).verdict
@@ -114,6 +118,9 @@ def false_alarms(models, seeds, folder):
 
 def problems(name, counts, is_whole):
     past, caught = counts["past the limit"], counts["caught"]
+    missed = past + counts["below the limit"] - caught - counts["caught too"]
+    if missed and not any(map(is_lossy, GROUPS[name].conversions)):
+        yield f"{name}: missed {missed} of the faults that change a result by {CHANGE:g} or more"
     if caught < LEAST_CAUGHT * past:
         yield f"{name}: caught {caught / past:.1%} of those past the limit, not {LEAST_CAUGHT:.0%}"
     if name == "exact" and counts["located"] < LEAST_LOCATED * (caught + counts["caught too"]):

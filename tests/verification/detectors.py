@@ -14,23 +14,23 @@ def _conv(w, x, channels, size=3, stride=1):
     return w.silu(w.conv(x, weight=weight, bias=w.normal(channels), strides=[stride] * 2, pad_type="same"))
 
 
-def _head(w, x, classes, spread):
+def _head(w, x, classes, spread, offset):
     """Scores, and boxes around the cells of a grid."""
     side, x = x.shape[-1], _conv(w, _conv(w, x, 2 * classes), classes)
-    scores = w.sigmoid(w.conv(x, weight=w.normal(classes, classes, 1, 1) * spread))
+    scores = w.sigmoid(w.conv(x, weight=w.normal(classes, classes, 1, 1) * spread, bias=np.full(classes, offset)))
     cells = np.stack([*np.meshgrid(*[np.arange(side)] * 2), *np.full((2, side, side), 1.5)])
     boxes = w.mul(w.add(w.sigmoid(w.conv(x, weight=w.normal(4, classes, 1, 1))), cells.astype(float)), 1 / side)
     return [w.transpose(w.reshape(table, shape=[-1, side * side]), perm=[1, 0]) for table in (scores, boxes)]
 
 
-def detector_network(folder, side=640, width=16, classes=80, spread=1e-4):
+def detector_network(folder, side=640, width=16, classes=80, spread=1e-4, offset=0.0):
     """With the default `spread` every score is about a half, so that their order hangs on the last bit."""
     w = Writer(opset=16, dtype="fp32")
     x, heads = _conv(w, w.input("picture", (1, 3, side, side)), width, stride=2), []
     for stage in range(1, 5):
         x = _conv(w, x, width << stage, stride=2)
         x = w.add(x, _conv(w, _conv(w, x, width << (stage - 1)), width << stage))
-        heads += [_head(w, x, classes, spread)] if stage > 1 else []
+        heads += [_head(w, x, classes, spread, offset)] if stage > 1 else []
     tables = [
         w.concat(values=parts, axis=0, name=name) for name, parts in zip("cb", zip(*heads, strict=True), strict=True)
     ]

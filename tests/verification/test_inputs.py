@@ -95,6 +95,19 @@ def test_a_useless_default_size_is_passed_over(tmp_path):
     assert len(sizes) > 1 and min(sizes) > 200
 
 
+@pytest.mark.parametrize("inputs", [None, {"x": np.float32([1, 2])}], ids=["made", "given"])
+def test_a_source_that_cannot_run_at_the_default_size_of_its_author_never_passes(tmp_path, inputs):
+    body = """
+        tensor<int32, [1]> sizes = shape(x = x);
+        tensor<int32, [1]> twice = add(x = sizes, y = sizes);
+        tensor<int32, [1]> place = sub(x = twice, y = int32(3));
+        tensor<fp32, [1]> y = gather(x = x, indices = place);"""
+    source = write_program(tmp_path, "tensor<fp32, [?]> x", body, "y", attributes=ranges(x=([5], [[2, 64]])))
+    verdict = judged(source, inputs=inputs)
+    assert verdict.cause == "unproved" and "cannot run at its own default size, x=5 (model.mil:7" in verdict.summary
+    assert judged(source, converted(source, shape={"x": (2,)})).verified
+
+
 def test_a_state_is_carried_through_steps_at_several_sizes(tmp_path):
     verdict = judged(cached_attention(tmp_path))
     assert verdict.verified and verdict.trials[2].endswith("step 3")
@@ -170,10 +183,11 @@ def test_comparing_nothing_is_not_a_pass(tmp_path, body, said):
     assert said in verdict.summary
 
 
-@pytest.mark.parametrize("inputs", [None, {"x": np.zeros(64)}], ids=["made", "given"])
-def test_other_inputs_are_tried_until_an_output_moves(tmp_path, inputs):
+def test_other_inputs_are_tried_until_an_output_moves(tmp_path):
     body = f"{VECTOR} a = sub(x = x, y = fp32(100));\n{VECTOR} y = relu(x = a);"
-    assert np.max(fed(write_program(tmp_path, f"{VECTOR} x", body, "y"), "x", inputs=inputs)) > 100
+    source = write_program(tmp_path, f"{VECTOR} x", body, "y")
+    assert np.max(fed(source, "x")) > 100
+    assert judged(source, inputs={"x": np.zeros(64)}).coverage["stood_in_for"] == ["y"]
 
 
 def test_an_output_that_does_not_depend_on_the_inputs_may_be_constant(tmp_path):

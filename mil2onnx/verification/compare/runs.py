@@ -101,8 +101,8 @@ def compare(subject: Subject, runs: Sequence[Run]) -> tuple[dict[Run, Comparison
     """A comparison for each run, and whether the provider refused to give inner values."""
     observed = _read_inner_values(subject, runs)
     if observed is None:
-        return {run: _compare_run(subject, run, {}) for run in runs}, True
-    return {run: _compare_run(subject, run, observed.get(run, {})) for run in runs}, False
+        return {run: compare_run(subject, run, {}) for run in runs}, True
+    return {run: compare_run(subject, run, observed.get(run, {})) for run in runs}, False
 
 
 def _read_inner_values(subject: Subject, runs: Sequence[Run]) -> dict[Run, dict[Value, Array]] | None:
@@ -123,7 +123,7 @@ def _read_inner_values(subject: Subject, runs: Sequence[Run]) -> dict[Run, dict[
     return None
 
 
-def _compare_run(subject: Subject, run: Run, observed: dict[Value, Array]) -> Comparison:
+def compare_run(subject: Subject, run: Run, observed: dict[Value, Array]) -> Comparison:
     trial = run.trial
     outputs = output_differences(subject, run.outputs, trial.outputs)
     values = {

@@ -10,8 +10,10 @@ from typing import Protocol
 from ... import reference
 from ...errors import Error
 from ...mil.ir import Function
+from ...mil.traits import Trait
 from ...mil.types import Array
 from ...runtime.providers import CPU
+from .. import policy
 from ..compare.measure import inner_difference
 from ..patterns import NamedArrays
 from ..probes import ProbedModel
@@ -19,7 +21,10 @@ from ..result import Cause
 from ..slices import Flow, with_output_ops
 from ..subject import Subject
 from ..trial import Trial
-from .locate import Finding, find_wrong_op, leaves_fp16_range, slice_error
+from .kernels import evaluated_outputs
+from .locate import Finding, find_wrong_op, leaves_fp16_range, magnitudes, slice_error
+
+_REPEATABLE = (Cause.LOWERING, Cause.LOWERING_AFTER_PASSES, Cause.LOWERING_OR_KERNEL, Cause.KERNEL, Cause.PASS)
 
 
 class Converter(Protocol):
@@ -37,9 +42,9 @@ class Blame:
     pass_name: str | None = None
 
     @property
-    def is_converters(self) -> bool:
+    def is_repeatable(self) -> bool:
         """Whether converting the slice again shows the fault."""
-        return self.cause in (Cause.LOWERING, Cause.LOWERING_AFTER_PASSES, Cause.PASS)
+        return self.cause in _REPEATABLE
 
 
 def blame(subject: Subject, trial: Trial, finding: Finding, converter: Converter) -> Blame:
@@ -50,14 +55,22 @@ def blame(subject: Subject, trial: Trial, finding: Finding, converter: Converter
     options = subject.model.record.options
     if options.precision == "fp16" and leaves_fp16_range(finding):
         return Blame(Cause.FP16_RANGE, finding)
-    if narrower := _find_in_new_conversion(subject, trial, finding, converter, optimize=False):
-        return Blame(Cause.LOWERING, narrower)
+    if _may_overflow(finding):
+        return Blame(Cause.FP32_RANGE, finding)
+    if blamed := _blame_new_conversion(subject, trial, finding, converter, optimize=False):
+        return blamed
     if options.optimize:
         if pass_name := _wrong_pass(subject, trial, finding, converter):
             return Blame(Cause.PASS, finding, pass_name)
-        if _find_in_new_conversion(subject, trial, finding, converter, optimize=True):
-            return Blame(Cause.LOWERING_AFTER_PASSES, finding)
+        if blamed := _blame_new_conversion(subject, trial, finding, converter, optimize=True):
+            return Blame(Cause.LOWERING_AFTER_PASSES if blamed.cause is Cause.LOWERING else blamed.cause, finding)
     return Blame(Cause.MODEL, finding)
+
+
+def _may_overflow(finding: Finding) -> bool:
+    """Whether it takes statistics of values whose squares fp32 cannot hold. The reference adds them up in fp64."""
+    takes_squares = finding.op.has(Trait.NORMALIZES) or finding.op.kind in ("reduce_l2_norm", "l2_pool")
+    return takes_squares and max(magnitudes(finding), default=0) > policy.LARGEST_SQUARED
 
 
 def _is_right_on_cpu(subject: Subject, trial: Trial, finding: Finding, *, optimize: bool) -> bool:
@@ -69,21 +82,34 @@ def _is_right_on_cpu(subject: Subject, trial: Trial, finding: Finding, *, optimi
     return slice_error(finding.part, finding.inputs, finding.known, observed[finding.value], subject) is None
 
 
-def _find_in_new_conversion(
+def _blame_new_conversion(
     subject: Subject, trial: Trial, finding: Finding, converter: Converter, *, optimize: bool
-) -> Finding | None:
-    """What is wrong when the slice is converted as a model of its own."""
+) -> Blame | None:
+    """What is wrong when the slice is converted as a model of its own. None if nothing is."""
     flow = Flow(with_output_ops(finding.part))
     slice_trial = Trial(trial.label, NamedArrays(finding.typed_inputs()), trial.seed)
     with tempfile.TemporaryDirectory(prefix="mil2onnx-", ignore_cleanup_errors=True) as folder:
         path = Path(folder, "slice.onnx")
         try:
             converter.write(finding.part.copy(), path, optimize=optimize)
-            alone = replace(subject.on_cpu(), flow=flow, model=ProbedModel(flow.function, path), random_values=())
-            observed = alone.read(alone.model.probes, {}, slice_trial)
+        except (Error, OSError):
+            return Blame(Cause.UNBLAMED, finding)
+        alone = replace(subject.on_cpu(), flow=flow, model=ProbedModel(flow.function, path), random_values=())
+        try:
+            narrower = find_wrong_op(alone, slice_trial, alone.read(alone.model.probes, {}, slice_trial))
         except Error:
-            return finding
-        return find_wrong_op(alone, slice_trial, observed)
+            narrower = finding
+        return Blame(_graph_or_kernel(alone, slice_trial), narrower) if narrower else None
+
+
+def _graph_or_kernel(alone: Subject, trial: Trial) -> Cause:
+    """For a slice that ONNX Runtime gets wrong."""
+    outputs = evaluated_outputs(alone.model, trial.inputs)
+    if outputs is None:
+        return Cause.LOWERING_OR_KERNEL
+    name, value = next(iter(alone.model.outputs.items()))
+    is_right = slice_error(alone.flow.cut(value, ()), trial.inputs, {}, outputs[name], alone) is None
+    return Cause.KERNEL if is_right else Cause.LOWERING
 
 
 def _wrong_pass(subject: Subject, trial: Trial, finding: Finding, converter: Converter) -> str | None:

@@ -5,7 +5,7 @@ compared with what the source makes of the very operands that the model used.
 """
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,8 +31,10 @@ from ..decisions import may_differ
 from ..slices import computing_op
 from ..subject import Subject
 from ..trial import Trial
-from .noise import Noise, noise_pairs, unexplained_share
+from .noise import noise_pairs
+from .nonfinite import without_nans_reach, without_overflow
 from .undefined import without_undefined
+from .unexplained import unexplained_share
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,12 @@ def find_wrong_op(
     subject: Subject, trial: Trial, observed: Mapping[Value, Array], most_suspects: int | None = None
 ) -> Finding | None:
     """The first wrong op. `observed` has values from one run of the model. `most_suspects` keeps to the worst ones."""
+    return next(wrong_ops(subject, trial, observed, most_suspects), None)
+
+
+def wrong_ops(
+    subject: Subject, trial: Trial, observed: Mapping[Value, Array], most_suspects: int | None
+) -> Iterator[Finding]:
     return _Search(subject, trial).find(subject.flow.function, observed, {**trial.draws, **observed}, most_suspects)
 
 
@@ -86,7 +94,7 @@ class _Search:
 
     def find(
         self, part: Function, observed: Mapping[Value, Array], known: Mapping[Value, Array], most_suspects: int | None
-    ) -> Finding | None:
+    ) -> Iterator[Finding]:
         """`observed` is from the last run of the model, and `known` from all so far."""
         model = self._subject.model
         usable = {
@@ -102,13 +110,11 @@ class _Search:
             operands = model.apart_from(value, usable)
             narrower = self._subject.flow.cut(value, operands)
             if inside := self._read_inside(narrower, value, operands, known):
-                if finding := self.find(narrower, inside, {**known, **inside}, most_nested):
-                    return finding
+                yield from self.find(narrower, inside, {**known, **inside}, most_nested)
             else:
                 inputs = self._trial.inputs_of(narrower, operands)
                 if difference := slice_error(narrower, inputs, operands, observed[value], self._subject):
-                    return Finding(value, narrower, operands, inputs, difference)
-        return None
+                    yield Finding(value, narrower, operands, inputs, difference)
 
     def _suspect_errors(
         self, part: Function, observed: Mapping[Value, Array], usable: Mapping[Value, Array]
@@ -122,7 +128,7 @@ class _Search:
 
         def compare_and_replace(value: Value, want: Array) -> Array | None:
             self._nbytes[value] = want.nbytes
-            is_comparable = value in observed and value not in subject.random_values
+            is_comparable = value in observed and value not in subject.random_values and value not in trial.draws
             if is_comparable and not subject.model.repeats_inner(value, observed):
                 difference = inner_difference(observed[value], want)
                 tolerance = subject.tolerance if value in coarse else subject.tolerance.other_ops or subject.tolerance
@@ -154,16 +160,21 @@ class _Search:
 
 
 def leaves_fp16_range(finding: Finding) -> bool:
-    magnitudes = []
+    return any(size > FP16_MAX or 0 < size < FP16_SMALLEST_NORMAL for size in magnitudes(finding))
+
+
+def magnitudes(finding: Finding) -> list[float]:
+    """The largest finite element of each float that the slice reads or computes."""
+    sizes = []
 
     def record_magnitude(_: Value, array: Array) -> None:
         if holds_floats(array):
-            magnitudes.append(float(np.abs(array[np.isfinite(array)]).max(initial=0)))
+            sizes.append(float(np.abs(array[np.isfinite(array)]).max(initial=0)))
 
     for value in finding.part.body.inputs:
         record_magnitude(value, finding.inputs[value.name])
     reference.run(finding.part, finding.inputs, watch=record_magnitude)
-    return any(magnitude > FP16_MAX or 0 < magnitude < FP16_SMALLEST_NORMAL for magnitude in magnitudes)
+    return sizes
 
 
 def slice_error(
@@ -183,13 +194,14 @@ def slice_error(
             operands.setdefault(value, known.get(value, array))
         return known.get(value)
 
-    def run(noise: Noise | None) -> Array:
-        outputs, _ = reference.run(part, inputs, watch=record_and_replace, tap=noise, rounded=False)
+    def run(tap: reference.Tap | None) -> Array:
+        outputs, _ = reference.run(part, inputs, watch=record_and_replace, tap=tap, rounded=False)
         return outputs[part.output_names[0]]
 
     want = run(None)
     if any(map(holds_nan, operands.values())):
-        return None
+        got = without_nans_reach(lambda tap: {"": run(tap)}, {"": got}, {"": want})[""]
+    got = without_overflow(run, got, want)
     if may_differ(op) and all(value in operands for value in op.operands()):
         got, defined_want = without_undefined(op, operands, got, want)
         if defined_want is not want and inner_difference(got, defined_want).within(tolerance.op_limit):
@@ -208,4 +220,4 @@ def slice_error(
         # The error is in the rest, so the rounding of what a mask made huge must not count as explained.
         got, want = got[~masked], want[~masked]
         noisy_results = [noisy[~masked] if noisy.shape == masked.shape else noisy for noisy in noisy_results]
-    return difference if unexplained_share(got, want, noisy_results) > policy.MOST_UNEXPLAINED else None
+    return difference if unexplained_share(got, want, noisy_results, tolerance) > policy.MOST_UNEXPLAINED else None

@@ -2,17 +2,16 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from ... import reference
 from ...errors import RunError
-from ...mil.ir import Op, Value
+from ...mil.ir import Op
 from ...mil.traits import Accuracy, Trait
 from ...mil.types import Array
 from .. import policy
-from ..compare.measure import gaps, holds_floats, norm, relative, unmasked_difference
+from ..compare.measure import holds_floats, norm, unmasked_difference
 from ..subject import Subject
 from ..trial import Trial
 
@@ -94,34 +93,21 @@ def noise_pairs(tolerance: policy.Tolerance, pairs: int) -> Iterator[Noise]:
         yield Noise(-tolerance.rounding, seed)
 
 
-def unexplained_share(got: Array, want: Array, noisy_results: Sequence[Array]) -> float:
-    """The share of the error, from 0 to 1, that is beyond what the noise did to the same elements."""
-    if any(noisy.shape != want.shape for noisy in noisy_results):
-        return 0.0
-    if got.shape != want.shape:
-        return 1.0
-    gap, noise_gap = gaps(got, want), np.zeros(want.shape)
-    for noisy in noisy_results:
-        noise_gap = np.maximum(noise_gap, gaps(noisy, want))
-    with np.errstate(invalid="ignore"):
-        unexplained = np.where(np.isinf(noise_gap), 0, np.maximum(gap - policy.NOISE_MARGIN * noise_gap, 0))
-    return 1.0 if math.isinf(unexplained.sum()) else relative(norm(unexplained), norm(gap))
+def noisy_outputs(subject: Subject, trial: Trial) -> list[dict[str, Array]]:
+    """The reference's own outputs, with noise of the size of rounding."""
+    pairs = policy.MODEL_NOISE_PAIRS if trial.work < policy.CHEAP_WORK else 1
+    runs = []
+    for noise in noise_pairs(subject.tolerance, pairs):
+        with contextlib.suppress(RunError):
+            runs.append(subject.reference_outputs(trial, tap=noise))
+    return runs
 
 
 def output_noise(subject: Subject, trial: Trial) -> dict[str, float]:
-    """The error that noise of the size of rounding gives each of the reference's own outputs."""
-
-    def same_draws(value: Value, _: Array) -> Array | None:
-        return trial.draws.get(value)
-
-    function = subject.flow.function
-    pairs = policy.MODEL_NOISE_PAIRS if trial.work < policy.CHEAP_WORK else 1
+    """The error that such noise gives each output. A change of shape does not count, as it has no size."""
     errors = dict.fromkeys(trial.outputs, 0.0)
-    for noise in noise_pairs(subject.tolerance, pairs):
-        with contextlib.suppress(RunError):
-            noisy, _ = reference.run(
-                function, trial.inputs, watch=same_draws, watched=trial.draws, tap=noise, seed=trial.seed, rounded=False
-            )
-            for name, want in trial.outputs.items():
-                errors[name] = max(errors[name], unmasked_difference(noisy[name], want).error)
+    for noisy in noisy_outputs(subject, trial):
+        for name, want in trial.outputs.items():
+            if math.isfinite(error := unmasked_difference(noisy[name], want).error):
+                errors[name] = max(errors[name], error)
     return errors

@@ -35,7 +35,8 @@ def replay_ties(subject: Subject, comparison: Comparison) -> Replay | None:
     model, decisions, trial = subject.model, subject.decisions, comparison.run.trial
     shown = decisions.slices.keys() | decisions.operands
     try:
-        observed = subject.read([v for v in model.probes if v in shown or v not in model.inner], trial.draws, trial)
+        wanted = [value for value in model.inner if value in shown] + list(model.outputs.values())
+        observed = subject.read(wanted, trial.draws, trial)
         replayer = _Replayer(subject, comparison, observed)
         outputs = replayer.run()
     except RunError:
@@ -70,25 +71,27 @@ class _Replayer:
         """The outputs that depend on a decision."""
         subject, trial = self._subject, self._trial
         outputs = {name: value for name, value in subject.model.outputs.items() if value in subject.decisions.dependent}
-        part = subject.flow.cut_all(outputs, trial.before_decisions)
-        inputs = trial.inputs_of(part, trial.before_decisions)
+        known = trial.before_decisions | trial.draws
+        part = subject.flow.cut_all(outputs, known)
+        inputs = trial.inputs_of(part, known)
         return reference.run(part, inputs, watch=self._take_decisions, seed=trial.seed, rounded=False)[0]
 
     def _take_decisions(self, value: Value, want: Array) -> Array | None:
         decisions, tolerance = self._subject.decisions, self._subject.tolerance
-        taken = self._trial.draws.get(value)
+        if value in self._trial.draws:
+            return self._trial.draws[value]
         if value in decisions.slices:
             got = self._observed[value]
             measured = inner_difference(got, want)
             if not measured.within(min(tolerance.op_limit, tolerance.limit)):
                 self.flipped.append(value)
             # Even one small step, such as a quantizer's, is taken over: later ones would multiply it.
-            return got if measured.error and value.tensor.admits(got.shape) else taken
+            return got if measured.error and value.tensor.admits(got.shape) else None
         if value in decisions.operands:
             self.operands[value] = inner_difference(self._observed[value], want)
         if value in decisions.dependent and value in self._comparison.observed and value in self._subject.model.inner:
             self.values[value] = inner_difference(self._comparison.observed[value], want)
-        return taken
+        return None
 
 
 def _is_right(subject: Subject, trial: Trial, part: Function, observed: dict[Value, Array]) -> bool:

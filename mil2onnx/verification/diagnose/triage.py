@@ -15,11 +15,13 @@ from ..patterns import NamedArrays
 from ..result import Allowance, Cause, NearTie, NearZero
 from ..subject import Subject
 from ..trial import Trial
-from .approximations import magnified_op
-from .locate import Finding, find_wrong_op, leaves_fp16_range
-from .noise import output_noise
+from .locate import Finding, leaves_fp16_range, wrong_ops
+from .magnifiers import magnified_op, overflowing_op
+from .noise import noisy_outputs, output_noise
+from .nonfinite import without_nans_reach
 from .steadiness import is_unsteady
 from .ties import replay_ties
+from .unexplained import unexplained_share
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Outcome:
     value_errors: dict[Value, float] = field(default_factory=dict)
     allowance: Allowance | None = None
     finding: Finding | None = None
-    origin: Op | None = None  # of the NaN, or of the approximation, that is the cause
+    origin: Op | None = None  # of the NaN, the overflow or the approximation that is the cause
     scores: dict[str, Score] = field(default_factory=dict)
     was_searched: bool = False  # for a wrong op
 
@@ -49,7 +51,9 @@ class Outcome:
         """Whether it says more about inputs of our own making than about the model."""
         if self.trial.is_users:
             return False
-        return self.cause in (Cause.UNSTEADY, Cause.EXTREME, Cause.NAN, Cause.TOO_SMALL)
+        if self.cause is Cause.TOO_SMALL:
+            return not self.trial.has_default_shapes
+        return self.cause in (Cause.UNSTEADY, Cause.EXTREME, Cause.NAN, Cause.OVERFLOW)
 
     @property
     def fails(self) -> bool:
@@ -77,11 +81,11 @@ def triage(subject: Subject, comparison: Comparison, has_searched: bool) -> Outc
         searched = subject
         if outputs_agree and subject.tolerance.other_ops:  # a coarse product that the outputs survive is no fault
             searched = replace(subject, tolerance=replace(subject.tolerance, op_limit=math.inf))
-        finding = find_wrong_op(searched, trial, observed, most_suspects)
         # Nor is a value beyond fp16's range, such as a mask's.
-        is_fp16 = subject.model.record.options.precision == "fp16"
-        if finding and not (outputs_agree and is_fp16 and leaves_fp16_range(finding)):
-            return replace(outcome, cause=Cause.MODEL, finding=finding)
+        may_leave_range = outputs_agree and subject.model.record.options.precision == "fp16"
+        for finding in wrong_ops(searched, trial, observed, most_suspects):
+            if not (may_leave_range and leaves_fp16_range(finding)):
+                return replace(outcome, cause=Cause.MODEL, finding=finding)
     return outcome if outputs_agree else _explain_outputs(subject, comparison, outcome)
 
 
@@ -101,7 +105,7 @@ def _after_ties(subject: Subject, comparison: Comparison) -> tuple[Comparison, N
     if not _agree(subject, differences):
         # Showing its decisions changes how the runtime fuses a model, and with that, how ties fall.
         differences = output_differences(subject, replay.model_outputs, replay.reference_outputs)
-        if not _agree(subject, differences) or not _is_within(errors, output_noise(subject, run.trial)):
+        if not _agree(subject, differences) or not _moves_as_with_noise(subject, run, errors):
             return None
     for name in errors:  # what was taken over from the model has no error of its own
         if not differences[name].must_be_exact and differences[name].error < replay.operand_error:
@@ -109,6 +113,18 @@ def _after_ties(subject: Subject, comparison: Comparison) -> tuple[Comparison, N
     values = {value: measured for value, measured in comparison.values.items() if value not in dependent}
     values |= replay.values | {subject.model.outputs[name]: measured for name, measured in differences.items()}
     return replace(comparison, outputs=differences, values=values), NearTie(replay.flipped)
+
+
+def _moves_as_with_noise(subject: Subject, run: Run, names: Iterable[str]) -> bool:
+    """Whether these outputs are off only in the places that noise moves, and no further."""
+    noisy_runs = noisy_outputs(subject, run.trial)
+    shares = (
+        unexplained_share(
+            run.outputs[name], run.trial.outputs[name], [noisy[name] for noisy in noisy_runs], subject.tolerance
+        )
+        for name in names
+    )
+    return all(share <= policy.MOST_UNEXPLAINED for share in shares)
 
 
 def _errors_past_limit(subject: Subject, differences: Mapping[str, Difference]) -> dict[str, float]:
@@ -163,8 +179,10 @@ def _explain_outputs(subject: Subject, comparison: Comparison, outcome: Outcome)
         return replace(outcome, cause=Cause.UNSTEADY)
     if not subject.model.is_ours:
         return replace(outcome, cause=Cause.FOREIGN)
-    if nan_op := first_nan(subject.flow.function, trial):
+    if (nan_op := first_nan(subject.flow.function, trial)) and _agrees_beyond_nans_reach(subject, outcome.run):
         return replace(outcome, cause=Cause.NAN, origin=nan_op)
+    if overflowing := overflowing_op(subject, comparison):
+        return replace(outcome, cause=Cause.OVERFLOW, origin=overflowing)
     if approximated := magnified_op(subject, comparison):
         return replace(outcome, cause=Cause.APPROXIMATION, origin=approximated)
     noise = output_noise(subject, trial)
@@ -174,6 +192,12 @@ def _explain_outputs(subject: Subject, comparison: Comparison, outcome: Outcome)
         return replace(outcome, cause=Cause.FUSION)
     is_rounding = _is_within(errors, noise, policy.FAR_BEYOND_NOISE)
     return replace(outcome, cause=Cause.ROUNDING if is_rounding else Cause.UNLOCATED)
+
+
+def _agrees_beyond_nans_reach(subject: Subject, run: Run) -> bool:
+    trial = run.trial
+    mended = without_nans_reach(lambda tap: subject.reference_outputs(trial, tap=tap), run.outputs, trial.outputs)
+    return _agree(subject, output_differences(subject, NamedArrays(mended), trial.outputs))
 
 
 def _is_right_unfused(subject: Subject, trial: Trial) -> bool:

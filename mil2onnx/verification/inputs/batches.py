@@ -36,11 +36,11 @@ def next_batch(sequences: Iterator[list[Trial]], evidence: Evidence, wanted: int
             break
         # Some outputs may still be constant.
         has_tried_enough = count >= wanted or (is_costly and (count > 1 or work > policy.PATIENCE_WORK))
-        if has_tried_enough and evidence.suffices(clean):
+        if has_tried_enough and evidence.is_promising(clean):
             break
         if work > policy.MOST_BATCH_WORK and count > 1:
             break
-    return clean if evidence.suffices(clean) else clean + with_nan
+    return clean if evidence.is_promising(clean) else clean + with_nan
 
 
 def _is_clean(sequence: list[Trial]) -> bool:

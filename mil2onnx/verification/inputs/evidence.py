@@ -22,28 +22,24 @@ _CHUNK = 1 << 22  # elements of a weight that are read at a time
 class Evidence:
     def __init__(self, subject: Subject) -> None:
         flow, self._function = subject.flow, subject.flow.function
-        from_inputs = flow.descendants(self._function.body.inputs)
+        self._from_inputs = from_inputs = flow.descendants(self._function.body.inputs)
         self._should_vary = [
             name for name, value in subject.model.outputs.items() if value in from_inputs and 0 not in value.shape
         ]
-        # A detector may rightly find nothing in noise. Its candidate boxes then stand in for its results.
-        self._candidates: list[Value] = []
-        for op in self._function.body.ops:
-            if op.has(Trait.SUPPRESSES):
-                part = flow.cut(op.output, subject.model.inner)
-                self._candidates += [value for value in part.body.inputs if value in from_inputs]
-        # So do the logits of a last softmax, which may have one class, or be sure of the same one for any noise.
+        # The softmax of a single class is 1 by definition. If the outputs are only that, its logit stands for them.
+        self._only_logit: list[Value] = []
         last_ops = {_before_moves(subject.model.outputs[name]).op for name in self._should_vary}
-        if len(last_ops) == 1 and (last := last_ops.pop()) is not None and last.kind == "softmax":
+        if len(last_ops) == 1 and (last := last_ops.pop()) is not None and _is_softmax_of_one(last):
             nearest = flow.cut(last.output, subject.model.inner).body.inputs
-            self._candidates += [value for value in nearest if _before_moves(value) is _before_moves(last["x"])]
+            self._only_logit = [value for value in nearest if _before_moves(value) is _before_moves(last["x"])]
 
     def uninformative(self, trials: Sequence[Trial]) -> dict[str, OutputStatus]:
         """The outputs that these trials say nothing about, and why."""
         statuses = {}
         are_users = all(trial.is_users for trial in trials)
         for name in self._function.output_names:
-            arrays = [array for trial in trials if (array := trial.outputs.elements(name)).size]
+            shown = (trial.outputs.elements(name) for trial in trials if name in trial.outputs)
+            arrays = [array for array in shown if array.size]
             if arrays and all(map(is_all_nan, arrays)):
                 statuses[name] = OutputStatus.ALL_NAN
             elif name in self._should_vary and not _varies(arrays, are_users):
@@ -56,16 +52,28 @@ class Evidence:
         return all(statuses.get(name) is OutputStatus.ALL_NAN for name in self._function.output_names)
 
     def suffices(self, trials: Sequence[Trial]) -> bool:
-        """Whether no output is all NaN, and one that should vary does."""
+        """Whether every output has shown some numbers, and one that should vary has."""
         uninformative = self.uninformative(trials)
-        if not trials or OutputStatus.ALL_NAN in uninformative.values():
+        if not trials or any(status is not OutputStatus.CONSTANT for status in uninformative.values()):
             return False
         if not self._should_vary or any(name not in uninformative for name in self._should_vary):
             return True
-        return any(
-            _varies([trial.inner[value] for trial in trials if value in trial.inner], are_users=False)
-            for value in self._candidates
-        )
+        return bool(self._only_logit) and not self.varied_values(trials).isdisjoint(self._only_logit)
+
+    def is_promising(self, trials: Sequence[Trial]) -> bool:
+        """Whether they suffice, or may with stand-ins for the inner values that vary."""
+        if self.suffices(trials):
+            return True
+        return OutputStatus.ALL_NAN not in self.uninformative(trials).values() and bool(self.varied_values(trials))
+
+    def varied_values(self, trials: Sequence[Trial]) -> set[Value]:
+        """Of those in the trials' samples."""
+        sampled = {value for trial in trials for value in trial.inner} & self._from_inputs
+        return {
+            value
+            for value in sampled
+            if _varies([trial.inner[value] for trial in trials if value in trial.inner], are_users=False)
+        }
 
     @functools.cached_property
     def nan_constants(self) -> tuple[str, ...]:
@@ -81,6 +89,10 @@ class Evidence:
         op = first_nan(self._function, trials[0])
         multiplies_by_infinity = op is not None and op.kind == "mul" and any(map(_stores_infinity, op.operands()))
         return NoEvidence(uninformative, first_nan=op, multiplies_by_infinity=multiplies_by_infinity)
+
+
+def _is_softmax_of_one(op: Op) -> bool:
+    return op.kind == "softmax" and op.output.shape[op.settings["axis"]] == 1
 
 
 def _before_moves(value: Value) -> Value:

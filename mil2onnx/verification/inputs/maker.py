@@ -29,6 +29,16 @@ class InputMaker:
         )
         self.random = np.random.default_rng(seed % 2**64)
 
+    def are_chosen_default(self, shapes: Shapes) -> bool:
+        """Whether these are the flexible inputs' default shapes, and the source's author chose them.
+
+        Where the author gives none, coremltools writes the least of each range, which is often too small to run.
+        """
+        features = {name: self.ports[name].feature for name in self.flexible}
+        if any(shapes[name] != feature.default_shape for name, feature in features.items()):
+            return False
+        return any(shapes[name] != tuple(low for low, _ in feature.ranges or ()) for name, feature in features.items())
+
     def make(
         self,
         ports: Iterable[Port],

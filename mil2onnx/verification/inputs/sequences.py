@@ -47,6 +47,7 @@ class Sequencer:
         for label, inputs in calls:
             seed = int(self._maker.random.integers(2**31))
             trial = replace(template, label=label, inputs=NamedArrays({**inputs, **states}), seed=seed)
+            trial = replace(trial, has_default_shapes=self._maker.are_chosen_default(trial.inputs.shapes))
             trips = policy.MOST_TRIPS + longest_axis(trial.inputs.shapes)
             guard = Guard(self._loops, trips, most_work)
             try:

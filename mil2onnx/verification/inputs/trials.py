@@ -12,7 +12,7 @@ from ...mil.signature import Signature
 from ...mil.types import Array
 from ...runtime.feeds import as_input, refuse_unknown_inputs
 from .. import policy
-from ..result import NoValidInputs, RangeTooSmall
+from ..result import DefaultRefused, NoValidInputs, RangeTooSmall
 from ..subject import Subject
 from ..trial import Trial
 from .decoder import find_decoder
@@ -101,6 +101,22 @@ class TrialMaker:
                 widened = {name: shapes[name] for name in self.maker.flexible if name not in self._user_inputs}
                 return RangeTooSmall(widened, first.where, first.message)
         return NoValidInputs(attempts, first.where, first.message)
+
+    def refusal_of_default(self, passed: Sequence[Trial]) -> DefaultRefused | None:
+        """If the source takes no made-up values at its default shapes, though it does at those of a trial."""
+        shapes = {port.name: port.default_shape for port in self._ports}
+        if not self.maker.are_chosen_default(shapes) or any(trial.has_default_shapes for trial in passed):
+            return None
+        if self._takes_made_up(shapes):
+            return None
+        refusal = self._refusals[-1]
+        if all(trial.is_users for trial in passed) and not self._takes_made_up(passed[0].inputs.shapes):
+            return None
+        flexible = {name: shapes[name] for name in self.maker.flexible}
+        return DefaultRefused(flexible, refusal.where, refusal.message)
+
+    def _takes_made_up(self, shapes: Shapes) -> bool:
+        return any(self._attempt({}, shapes, style) for style in STYLES if not style.is_extreme)
 
     def far_trials(self, batch: Sequence[Trial]) -> list[Trial]:
         """Those that go to the far end of the sizes, positions and integers that the batch has left untried."""

@@ -1,20 +1,20 @@
-"""Finds the op whose approximation, which is harmless as a rule, later ops have magnified past the limit."""
+"""Finds the op that is not wrong, and yet puts the outputs past the limit: by its approximation, or an overflow."""
 
 import contextlib
 import itertools
-from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from ... import reference
 from ...errors import RunError
 from ...mil.ir import Op, Value
 from ...mil.traits import Accuracy
 from ...mil.types import Array
 from .. import policy
-from ..compare.measure import gaps
+from ..compare.measure import gaps, holds_floats
 from ..compare.runs import Comparison, output_differences
 from ..subject import Subject
+from .nonfinite import SUMS
 
 
 def magnified_op(subject: Subject, comparison: Comparison) -> Op | None:
@@ -35,20 +35,29 @@ def magnified_op(subject: Subject, comparison: Comparison) -> Op | None:
 
     for value in itertools.islice(filter(is_suspect, trial.inner), policy.MOST_SUSPECTS):
         with contextlib.suppress(RunError):
-            if _agrees_given(subject, comparison, trial.draws | {value: observed[value]}):
+            if agrees_given(subject, comparison, {value: observed[value]}):
                 return value.op
     return None
 
 
-def _agrees_given(subject: Subject, comparison: Comparison, taken: Mapping[Value, Array]) -> bool:
+def overflowing_op(subject: Subject, comparison: Comparison) -> Op | None:
+    """The first sum that overflows in one engine alone, if the elements where sums do are all that the outputs feel."""
+    taken = {}
+    for value, want in comparison.run.trial.inner.items():
+        got = comparison.observed.get(value)
+        is_sum = value.op is not None and value.op.has(SUMS) and holds_floats(want)
+        if is_sum and got is not None and got.shape == want.shape and np.isinf(gap := gaps(got, want)).any():
+            taken[value] = np.where(np.isinf(gap), got, want)
+    with contextlib.suppress(RunError):
+        if taken and agrees_given(subject, comparison, taken):
+            return next(iter(taken)).op
+    return None
+
+
+def agrees_given(subject: Subject, comparison: Comparison, taken: dict[Value, Array]) -> bool:
+    """Whether the reference agrees with the model's outputs, once it takes these values in place of its own."""
     run, trial = comparison.run, comparison.run.trial
-    outputs, _ = reference.run(
-        subject.flow.function,
-        trial.inputs,
-        watch=lambda value, _: taken[value],
-        watched=taken,
-        seed=trial.seed,
-        rounded=False,
-    )
+    outputs = subject.reference_outputs(replace(trial, draws=trial.draws | taken))
+    outputs = {name: outputs[name] for name in trial.outputs}
     differences = output_differences(subject, run.outputs, trial.inputs.results(outputs))
     return all(difference.within(subject.tolerance.limit) for difference in differences.values())

@@ -1,0 +1,77 @@
+"""How much of an error is beyond what noise of the size of rounding did to the reference's own result."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...mil.types import Array
+from .. import policy
+from ..compare.measure import gaps, holds_floats, norm, relative
+
+
+def unexplained_share(got: Array, want: Array, noisy_results: Sequence[Array], tolerance: policy.Tolerance) -> float:
+    """From 0 to 1."""
+    shares = [1.0]
+    if got.shape == want.shape:
+        shares.append(_share_by_elements(got, want, [noisy for noisy in noisy_results if noisy.shape == want.shape]))
+    if any(noisy.shape != want.shape for noisy in noisy_results):
+        shares.append(_share_by_entries(got, want, noisy_results, tolerance.op_limit if holds_floats(want) else 0))
+    return min(shares)
+
+
+def _share_by_elements(got: Array, want: Array, noisy_results: Sequence[Array]) -> float:
+    gap, noise_gap = gaps(got, want), np.zeros(want.shape)
+    for noisy in noisy_results:
+        noise_gap = np.maximum(noise_gap, gaps(noisy, want))
+    with np.errstate(invalid="ignore"):
+        unexplained = np.where(np.isinf(noise_gap), 0, np.maximum(gap - policy.NOISE_MARGIN * noise_gap, 0))
+    return 1.0 if math.isinf(unexplained.sum()) else relative(norm(unexplained), norm(gap))
+
+
+def _share_by_entries(got: Array, want: Array, noisy_results: Sequence[Array], limit: float) -> float:
+    """For a list whose length a near tie decides, such as of boxes: of the entries that the model adds or drops."""
+    arrays = [got, *noisy_results]
+    if any(array.ndim != want.ndim or array.dtype.kind not in "biuf" for array in arrays):
+        return 1.0
+    axes = {axis for array in arrays for axis in range(want.ndim) if array.shape[axis] != want.shape[axis]}
+    if len(axes) > 1:
+        is_noisy_result = (noisy.shape == got.shape and np.allclose(got, noisy, limit, 0) for noisy in noisy_results)
+        return float(not any(is_noisy_result))
+    (axis,) = axes
+    wanted = _Entries(want, axis, limit)
+    changes = wanted.changes(_Entries(got, axis, limit))
+    by_noise = [wanted.changes(_Entries(noisy, axis, limit)) for noisy in noisy_results]
+    if not len(changes):  # the same entries in another order
+        return 1.0
+    if len(changes) > policy.NOISE_MARGIN * max(map(len, by_noise)):
+        return 1.0
+    return float(np.mean(_Entries(np.concatenate(by_noise), 0, limit).counts(changes) == 0))
+
+
+class _Entries:
+    """The parts of an array along an axis, as rows. Two count as the same within a relative error of `limit`."""
+
+    def __init__(self, array: Array, axis: int, limit: float) -> None:
+        moved = np.moveaxis(array, axis, 0).astype(np.float64)
+        rows, repeats = np.unique(moved.reshape(len(moved), math.prod(moved.shape[1:])), axis=0, return_counts=True)
+        order = np.argsort(rows.sum(axis=1))
+        self._rows, self._repeats, self._limit = rows[order], repeats[order], limit
+
+    def counts(self, rows: Array) -> Array:
+        """How often each of these is among the entries."""
+        own_sums, sums, allowed = self._rows.sum(axis=1), rows.sum(axis=1), self._limit * np.abs(rows).sum(axis=1)
+        firsts, stops = np.searchsorted(own_sums, sums - allowed), np.searchsorted(own_sums, sums + allowed, "right")
+        counts = np.zeros(len(rows), int)
+        for number, near in enumerate(map(slice, firsts, stops)):
+            is_same = np.abs(self._rows[near] - rows[number]).sum(axis=1) <= allowed[number]
+            counts[number] = self._repeats[near][is_same].sum()
+        return counts
+
+    def changes(self, other: "_Entries") -> Array:
+        """The rows that one has more often than the other, each as many times more."""
+        return np.concatenate([self._surplus(other), other._surplus(self)])
+
+    def _surplus(self, other: "_Entries") -> Array:
+        more = np.clip(self.counts(self._rows) - other.counts(self._rows), 0, self._repeats)
+        return np.repeat(self._rows, more, axis=0)
