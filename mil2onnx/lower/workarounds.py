@@ -73,6 +73,18 @@ def loop(
 
 
 @Workaround(
+    form="A Loop's trip count is gathered from a shape",
+    provider=_WEBGPU,
+    versions="1.31, in browsers",
+    fault="Never ends a Loop whose count comes from a Squeeze",
+    test="lstm-clip-flexible",
+)
+def trip_count(g: Graph, sequence: Tensor) -> Tensor:
+    length = sequence.sizes[0]
+    return g.Gather(g.Shape(sequence), 0) if length is None else g.const(length, "int64")
+
+
+@Workaround(
     form="A Loop's results are declared",
     provider=_OPENVINO,
     versions="1.24",

@@ -83,5 +83,5 @@ def test_an_output_that_stays_empty_proves_nothing_beside_one_that_varies(tmp_pa
 def test_faint_scores_are_ranked_as_the_source_ranks_them(tmp_path):
     """ONNX Runtime's own Sigmoid is off by a percent there."""
     source = detector_pipeline(tmp_path, side=64, width=4, classes=4, spread=0.5, offset=-14.0)
-    verdict = judged(source)
+    verdict = judged(source, inputs={"picture": np.random.default_rng(0).random((1, 3, 64, 64)), "least": 0})
     assert verdict.verified and max(row.error for row in verdict.outputs) < 1e-5

@@ -8,7 +8,7 @@ from ...mil.ir import Op
 from .. import workarounds
 from ..graph import Graph, Tensor
 from ..helpers.arithmetic import scaled
-from ..helpers.sizes import larger, scalar, size_of, sizes_of, vector
+from ..helpers.sizes import larger, size_of, sizes_of, vector
 from ..helpers.views import filled, flipped, padded, reshaped, transposed, unsqueezed
 from ..registry import lowers
 
@@ -217,7 +217,7 @@ def _loop(
         output = b.Mul(gate(2, cell), activated("activation", cell)).shaped(h.shape)
         return [going, output, cell.shaped(c.shape), output]
 
-    operands = [scalar(g, size_of(g, x, 0)), g.const(True, "bool"), initial_h, initial_c]
+    operands = [workarounds.trip_count(g, x), g.const(True, "bool"), initial_h, initial_c]
     last_h, last_c, steps = workarounds.loop(g, operands, [step, going, h, c], body)
     # A Loop that makes no pass does not know the shape of what it would have gathered.
     sequence = reshaped(g, steps, [*sizes_of(g, x, (0, 1)), size_of(g, weight_hh, -1)])
