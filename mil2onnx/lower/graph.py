@@ -173,7 +173,8 @@ class Graph:
 
     def _single(self, op_type: str, *operands: Operand, dtype: str | None = None, **attributes: Any) -> Tensor:
         tensors = [self._tensor(operand) for operand in operands]
-        if op_type == "Reshape" and (operand := tensors[0]) is not None and operand.shape is not None:
+        is_sure = self is self.root  # what a branch declares holds only when it runs
+        if op_type == "Reshape" and is_sure and (operand := tensors[0]) is not None and operand.shape is not None:
             self.model.shapes[operand.name] = operand.shape
         if dtype is None:
             dtype = _RESULT_TYPES.get(op_type)

@@ -72,3 +72,19 @@ def test_the_source_may_declare_fewer_sizes_than_the_passes_find(tmp_path):
     report = mil2onnx.convert(write_program(tmp_path, "tensor<fp32, [1, ?, 2]> x", body, "y"), tmp_path / "out.onnx")
     assert "inner" in {point.name for point in report.verdict.depth}
     assert node_counts(tmp_path / "out.onnx")["Reshape"] == 2
+
+
+def test_a_shape_declared_in_a_branch_drops_no_reshape_outside_it(tmp_path):
+    body = f"""
+        tensor<fp32, [?, ?]> outer = relu(x = x);
+        tensor<fp32, [2, 3]> pairs = reshape(x = outer, shape = {literal([2, 3], "int32")});
+        tensor<fp32, [6]> flat = cond(pred = is_wide) {{
+            tensor<fp32, [2, 3]> wide = identity(x = outer);
+            tensor<fp32, [6]> row = reshape(x = wide, shape = {literal([6], "int32")});
+        }} -> (row) {{}} -> (other);
+        tensor<fp32, [2, 3]> y = cumsum(x = pairs, axis = int32(1));
+    """
+    inputs = "tensor<fp32, [?, ?]> x, tensor<fp32, [6]> other, tensor<bool, []> is_wide"
+    model = mil2onnx.load(write_program(tmp_path, inputs, body, "y, flat"))
+    y = model.predict({"x": np.ones((3, 2)), "other": np.ones(6), "is_wide": False})["y"]
+    assert y.tolist() == [[1, 2, 3], [1, 2, 3]]
