@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ..mil.ir import Function, Op, Value
 from ..mil.traits import Trait
-from ..mil.types import is_float
+from ..mil.types import NUMPY, is_float
 from ..options import Options
 from ..weights.constexpr import recipes
 from .core.axes import is_pinned, perm_of
@@ -74,6 +76,17 @@ def drop_no_growth(b: Rewriter, op: Op) -> Value | None:
 def drop_single_concat(b: Rewriter, op: Op) -> Value | None:
     first, *rest = op.many("values")
     return first if not rest and first.rank == op.output.rank else None
+
+
+@rules("linear")
+def spread_bias(b: Rewriter, op: Op) -> Value | None:
+    """One bias for all the outputs  ->  one for each, so that later passes can cut and join them"""
+    bias, outputs = op.get("bias"), op["weight"].shape[0]
+    if bias is None or set(bias.shape) - {1} or not outputs or outputs == 1:
+        return None
+    if (number := scalar(bias)) is not None:
+        return b.again(op, bias=np.full(outputs, number, NUMPY[bias.dtype]))
+    return b.again(op, bias=b.op("tile", x=b.reshape(bias, (1,)), reps=[outputs]))
 
 
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "real_div": 1, "pow": 1}

@@ -217,3 +217,18 @@ def test_what_cannot_go_with_a_batch(tmp_path):
     mil2onnx.convert(source, model, batch=2, verify=False)
     with pytest.raises(mil2onnx.Error, match="Core ML cannot run a batch"):
         mil2onnx.verify(source, model, against="coreml")
+
+
+def test_a_loop_variable_may_have_its_leading_one_only_in_the_end(tmp_path):
+    variables = "tensor<int32, []> {0}_count, tensor<fp32, [?, 2]> {0}"
+    body = f"""
+        tensor<fp32, [3, 2]> first = reshape(x = x, shape = {ints(3, 2)});
+        tensor<int32, []> n, tensor<fp32, [1, 2]> y = while_loop(loop_vars = (int32(0), first))
+            ({variables.format("tested")}) {{
+            tensor<bool, []> goes_on = less(x = tested_count, y = int32(2));
+        }} -> (goes_on) ({variables.format("carried")}) {{
+            tensor<int32, []> next = add(x = carried_count, y = int32(1));
+            tensor<fp32, [?, 2]> rest = slice_by_size(x = carried, begin = {ints(1, 0)}, size = {ints(-1, -1)});
+        }} -> (next, rest);"""
+    model = mil2onnx.load(write_program(tmp_path, "tensor<fp32, [1, 6]> x", body, "y"), batch="any")
+    assert model.predict({"x": np.arange(12).reshape(2, 6)})["y"].tolist() == [[4, 5], [10, 11]]

@@ -73,7 +73,7 @@ def test_chain(names, data):
 @examples(80)
 @given(data=st.data())
 def test_rewritten_chain_when_unknown_sizes_shrink(data):
-    """The program is drawn for unknown sizes of 7, and then given 0 or 1. Rules may assume neither away."""
+    """The program is drawn for unknown sizes of 7, and then given 0 or 1, in some inputs or all."""
     p = Program(data.draw, flexible=True)
     shape = list(p.shape(p.pick(4, 3, 2)))
     shape[p.axis(len(shape))] = OPEN
@@ -83,6 +83,8 @@ def test_rewritten_chain_when_unknown_sizes_shrink(data):
             x = STEPS[p.pick(*_REWRITTEN)](p, x)
     case, size = p.case([x]), p.pick(0, 1)
     shrunk = {name: v[tuple(slice(None if n % OPEN else size) for n in v.shape)] for name, v in case.inputs.items()}
+    if p.flag():  # so that two unknown sizes differ, and broadcast
+        shrunk |= {name: v for name, v in case.inputs.items() if p.flag()}
     with tempfile.TemporaryDirectory() as folder:
         try:
             outputs = mil2onnx.load(case.write(folder), provider="reference").predict(shrunk)

@@ -27,3 +27,12 @@ def test_a_relu_after_a_clip_stays_only_if_it_does_something(w, optimised, low, 
 
 def test_an_identity_goes(w, optimised):
     assert optimised(w.linear_activation(w.tanh(w.input("x", (4, 6))), alpha=1.0, beta=0.0)) == {"tanh": 1}
+
+
+def test_a_shift_is_no_identity(w, optimised):
+    assert optimised(w.linear_activation(w.input("x", (4, 6)), alpha=1.0, beta=0.5)) == {"linear_activation": 1}
+
+
+def test_a_relu_that_is_also_returned_stays_before_its_clip(w, optimised):
+    relu = w.relu(w.input("x", (4, 6)))
+    assert optimised(relu, w.clip(relu, alpha=-1.0, beta=0.5)) == {"relu": 1, "clip": 1}

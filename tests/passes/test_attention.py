@@ -69,3 +69,42 @@ def test_attention_over_frames_first(w, optimised, mask, batch):
     q, k, v = (w.transpose(w.input(name, (batch, 5, 3, 4)), perm=[0, 2, 1, 3]) for name in "qkv")
     counts = optimised(w.scaled_dot_product_attention(query=q, key=k, value=v, attn_mask=mask))
     assert (counts["matmul"], counts["softmax"]) == (2, 1)
+
+
+def test_attention_of_a_flexible_width_keeps_its_own_scale(w, optimised):
+    q, k, v = (w.input(name, (1, 2, 5, None)) for name in "qkv")
+    assert optimised(w.scaled_dot_product_attention(query=q, key=k, value=v)) == {"scaled_dot_product_attention": 1}
+
+
+def test_keys_that_are_also_repeated_along_a_flexible_axis_are_not_groups(w, optimised):
+    tiled = w.tile(w.input("k", (1, 2, 1, None, 8)), reps=[1, 1, 3, 2, 1])
+    keys = w.reshape(tiled, shape=[1, 6, -1, 8])
+    assert optimised(w.matmul(w.input("q", (1, 6, 4, 8)), keys, transpose_y=True))["tile"] == 1
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_flexible_batch_axis_is_not_dropped(w, optimised, batch):
+    q, k = w.transpose(w.input("q", (None, 5, 3, 4)), perm=[0, 2, 1, 3]), w.input("k", (1, 3, 4, 5))
+    assert "squeeze" not in optimised(w.matmul(q, k), q=w.normal(batch, 5, 3, 4))
+
+
+def test_a_factor_for_each_column_stays_after_its_reshape(w, optimised):
+    product = w.reshape(w.matmul(w.input("x", (4, 3)), w.input("y", (3, 6))), shape=[6, 4])
+    assert optimised(w.mul(product, w.normal(4))) == {"matmul": 1, "reshape": 1, "mul": 1}
+
+
+def test_angles_that_are_joined_from_flexible_parts_are_not_taken_to_repeat(w, optimised):
+    x = w.input("x", (2, 3, 4))
+    parts = [w.input("first", (3, None)), w.input("middle", (3, 2)), w.input("last", (3, None))]
+    angles = w.concat(values=parts, axis=-1, result=(3, 4))
+    first, second = w.split(x, num_splits=2, axis=-1, results=2)
+    turned = w.concat(values=[w.mul(second, -1.0), first], axis=-1)
+    y = w.add(w.mul(x, w.cos(angles)), w.mul(turned, w.sin(angles)))
+    assert "rotary" not in optimised(y, first=w.normal(3, 1), last=w.normal(3, 1))
+
+
+def test_a_mask_may_have_more_rows_than_a_flexible_query(w, optimised):
+    q, k, v = w.input("q", (1, None, 4)), w.input("k", (1, 5, 4)), w.input("v", (1, 5, 4))
+    mixed = w.scaled_dot_product_attention(query=q, key=k, value=v, attn_mask=w.input("mask", (None, 5)))
+    shapes = [w.shape(value, like="int32") for value in (q, mixed)]
+    assert optimised(mixed, *shapes, q=w.normal(1, 1, 4))["shape"] == 2

@@ -1,7 +1,11 @@
 import numpy as np
+import pytest
 
 import mil2onnx
+from mil2onnx import read
+from mil2onnx.passes.shapes import propagated
 from tests.support import node_counts
+from tests.verification.models import ranges
 
 
 def test_float_casts_go_and_outputs_keep_their_types(w, optimised):
@@ -68,3 +72,56 @@ def test_flexible_sizes_stay_flexible(w, optimised):
     y = flexible_heads(w)
     for length in (1, 6):
         optimised(y, x=np.arange(8.0 * length).reshape(1, length, 8))
+
+
+def test_more_near_misses_stay(w, optimised):
+    x, open_sizes = w.input("x", (2, 3, 4)), w.input("open", (None, None))
+    outputs = [
+        w.transpose(w.transpose(x, perm=[1, 2, 0]), perm=[1, 2, 0]),
+        w.reshape(open_sizes, shape=w.reverse(w.shape(open_sizes, like="int32")), result=(None, None)),
+        w.pad(x, pad=[0, 1]),
+        w.tile(x, reps=[1, 1, 2]),
+        w.concat(values=[w.input("number", ())], axis=0),
+        w.pow(x, 3.0),
+        w.pow(x, np.full((1, 1, 1, 1), 2.0)),
+    ]
+    counts = optimised(*outputs, open=w.normal(2, 5))
+    assert [counts[kind] for kind in ("transpose", "reshape", "pad", "tile", "concat", "pow")] == [1, 1, 1, 1, 1, 2]
+
+
+def test_constants_are_folded_only_where_the_result_is_beyond_doubt(w, optimised):
+    outputs = [
+        w.add(np.int16([30000]), np.int16([30000])),
+        w.mod([-7], [2]),
+        w.concat(values=[[1.0, 2.0], [3.0, 4.0]], axis=0, interleave=True),
+        w.floor_div([7], [2]),
+    ]
+    assert optimised(w.relu(w.input("x", (1,))), *outputs) == {"relu": 1, "add": 1, "mod": 1, "concat": 1}
+
+
+def test_ops_whose_declared_results_differ_are_not_shared(w, optimised):
+    x = w.input("x", (1, None, 2))
+    outputs = [w.relu(w.squeeze(x, result=shape)) for shape in ((None, 2), (2,))]
+    assert optimised(*outputs, x=[[[1, -2]]])["relu"] == 2
+
+
+def test_a_state_that_a_branch_writes_is_read_again(w, optimised):
+    state, x = w.input("s", (4,), state=True), w.input("x", (4,))
+    before = w.read_state(input=state)
+    w.lines.append(f"tensor<fp32, [4]> y = cond(pred = {w.input('writes', (), 'bool').name}) {{")
+    w.write_state(input=state, data=x, results=0)
+    w.lines += ["} -> (x) {", "} -> (x);"]
+    assert optimised(w.sub(before, w.read_state(input=state)), writes=True)["read_state"] == 2
+
+
+def test_a_default_shape_may_lie_outside_the_declared_range(w, tmp_path):
+    x = w.input("x", (None,))
+    w.attributes = ranges(x=([6], [[1, 4]]))
+    function = propagated(read.load(w.save(tmp_path, w.slice_by_index(x, begin=[0], end=[4]))).functions["main"])
+    assert function.body.outputs[0].shape != function.body.inputs[0].shape
+
+
+@pytest.mark.parametrize("length", [2, 5])
+def test_a_slice_by_size_may_reach_the_end_first(w, optimised, length):
+    part = w.slice_by_size(w.input("x", (None,)), begin=[0], size=[3], result=(None,))
+    assert optimised(w.shape(part, like="int32"), x=np.ones(length))["shape"] == 1

@@ -19,7 +19,9 @@ def drawn(w, *shape):
 
 
 @pytest.mark.parametrize("kind", CELLS)
-@pytest.mark.parametrize(("trips", "batch", "state_batch"), [(-2, 2, 2), (0, 2, 2), (1, 0, 0), (3, 2, 1), (3, 1, 2)])
+@pytest.mark.parametrize(
+    ("trips", "batch", "state_batch"), [(-2, 2, 2), (0, 2, 2), (0, 2, 1), (1, 0, 0), (3, 2, 1), (3, 1, 2)]
+)
 def test_a_loop_with_any_number_of_trips(w, optimised, kind, trips, batch, state_batch):
     make_step, names = CELLS[kind]
     x, step = w.input("x", (4, None, SIZE)), make_step(w)

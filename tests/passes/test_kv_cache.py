@@ -69,3 +69,63 @@ def test_two_unknown_sizes_are_not_taken_as_equal(w, optimised):
     x, y = w.input("x", (None,)), w.input("y", (None,))
     counts = w.floor_div(w.shape(y, like="int32"), w.shape(x, like="int32"))
     assert optimised(w.tile(x, reps=counts), y=np.ones(6))["tile"] == 1
+
+
+def written_at(w, state, rows, axis, layer=None):
+    """The state, with `rows` from the input `begin` to the input `end` of an axis."""
+    begins, ends = [[0]] * state.rank, [[size] for size in state.shape]
+    begins[axis], ends[axis] = (w.input(name, (1,), "int32") for name in ("begin", "end"))
+    if layer is not None:
+        begins[0], ends[0] = [layer], [layer + 1]
+    begin, end = (w.concat(values=bounds, axis=0) for bounds in (begins, ends))
+    updated = w.slice_update(w.read_state(input=state), update=rows, begin=begin, end=end)
+    w.write_state(input=state, data=updated, results=0)
+    return updated
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_an_update_of_a_single_position_may_be_empty(w, optimised, count):
+    updated = written_at(w, w.input("cache", (2, 1, 4), state=True), w.input("x", (2, None, 4)), axis=1)
+    assert optimised(w.relu(updated), begin=[0], end=[count], x=np.ones((2, count, 4)))["write_state"] == 1
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_the_last_position_of_a_layer_is_read_to_the_end(w, optimised, layers):
+    updated = written_at(w, w.input("cache", (layers, 8, 4), state=True), w.input("x", (1, 2, 4)), axis=1, layer=0)
+    masks = {"end_mask": [False, True, True], "squeeze_mask": [True, False, False]}
+    last = w.slice_by_index(updated, begin=[0, 7, 0], end=[1, 0, 0], **masks)
+    assert optimised(last, begin=[6], end=[8])["put_rows"]
+
+
+def test_a_block_that_is_partial_on_two_axes_is_no_row(w, optimised):
+    state, at = w.input("cache", (8, 4), state=True), w.input("at", (2,), "int32")
+    updated = w.slice_update(w.read_state(input=state), update=w.input("x", (2, 2)), begin=at, end=w.add(at, 2))
+    w.write_state(input=state, data=updated, results=0)
+    assert "put_rows" not in optimised(w.relu(updated), at=[3, 1])
+
+
+@pytest.mark.parametrize(("mode", "count", "puts"), [("update", 0, 1), ("update", 2, 1), ("add", 2, 0)])
+def test_a_scatter_of_any_number_of_rows(w, optimised, mode, count, puts):
+    state, at, rows = w.input("cache", (8, 4), state=True), w.input("at", (None,), "int32"), w.input("x", (None, 4))
+    updated = w.scatter(data=w.read_state(input=state), indices=at, updates=rows, mode=mode)
+    w.write_state(input=state, data=updated, results=0)
+    assert optimised(w.relu(updated), at=np.arange(count), x=np.ones((count, 4)))["put_rows"] == puts
+
+
+def test_elements_that_go_to_different_positions_are_no_rows(w, optimised):
+    state, at = w.input("cache", (8, 2), state=True), w.input("at", (1, 2), "int32")
+    updated = w.scatter_along_axis(
+        data=w.read_state(input=state), indices=at, updates=w.input("x", (1, 2)), mode="update"
+    )
+    w.write_state(input=state, data=updated, results=0)
+    assert "put_rows" not in optimised(w.relu(updated), at=[[3, 5]])
+
+
+def test_a_layer_that_is_counted_from_the_end_is_not_taken_for_another(w, optimised):
+    state, x = w.input("cache", (LAYERS, 4), state=True), w.input("x", (4,))
+    cache = w.read_state(input=state)
+    for layer in (LAYERS - 1, -1):
+        region = {"begin": [layer, 0], "end": [0, 4], "squeeze_mask": [True, False]}
+        cache = w.slice_update(cache, update=w.mul(x, layer + 5.0), **region)
+    w.write_state(input=state, data=cache, results=0)
+    assert optimised(w.slice_by_index(cache, begin=[LAYERS - 1, 0], end=[LAYERS, 4]))["slice_update"] == 2

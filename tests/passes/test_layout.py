@@ -79,3 +79,19 @@ def test_a_cache_is_not_turned_to_match_one_token(w, optimised, tmp_path):
     y = w.add(w.mul(token, np.eye(7)[2]), w.input("cache", (1, WIDE, 1, 7)))
     optimised(y)
     assert copies(w, tmp_path, y) == 0
+
+
+def test_what_depends_on_the_declared_order_gets_it(w, optimised):
+    x = w.transpose(w.input("x", (3, 4, 5)), perm=[2, 0, 1])
+    outputs = [
+        w.pad(x, pad=[1, 2], mode="reflect"),
+        w.slice_by_size(x, begin=w.input("at", (3,), "int32"), size=[2, 1, 3], result=(2, 1, 3)),
+        w.layer_norm(x, axes=[2, 0], gamma=w.normal(5, 4)),
+        w.reshape(x, shape=[6, 10]),
+    ]
+    assert optimised(*outputs, at=[3, 2, 1])["transpose"] >= 1
+
+
+def test_a_flexible_size_is_not_taken_for_one(w, optimised):
+    x = w.transpose(w.input("x", (4, None)), perm=[1, 0])
+    assert optimised(w.reshape(x, shape=[-1]))["transpose"] == 1

@@ -1,5 +1,7 @@
 import pytest
 
+from mil2onnx.weights import algebra
+
 
 @pytest.mark.parametrize("equation", ["bkhc,bchq->bkhq", "bchk,bkhq->bchq", "bhcq,bhck->bhkq"])
 def test_einsum_becomes_matmul(w, optimised, equation):
@@ -55,3 +57,37 @@ def test_scale_that_would_expand_a_palette_stays(w, optimised):
 
 def test_constant_along_the_rows_is_not_a_bias(w, optimised):
     assert optimised(w.add(w.linear(w.input("x", (8, 8)), weight=w.normal(8, 8)), w.normal(8, 1)))["add"] == 1
+
+
+def test_what_is_no_single_matrix_product_stays(w, optimised):
+    x = w.input("x", (2, 3, 4))
+    summed_twice = w.einsum(values=[x, w.input("y", (2, 3, 4))], equation="bij,bij->b")
+    assert optimised(summed_twice, w.matmul(x, w.normal(2, 4, 5))) == {"einsum": 1, "matmul": 1}
+
+
+@pytest.mark.parametrize("layer", ["linear", "layer_norm"])
+def test_a_shift_that_rounds_is_no_bias(w, optimised, layer):
+    """Adding 1.5 * 2**23 and taking it off again rounds to a whole number."""
+    x = w.input("x", (3, 8))
+    y = w.linear(x, weight=w.normal(8, 8), bias=w.normal(8)) if layer == "linear" else w.layer_norm(x, axes=[1])
+    assert optimised(w.add(w.add(y, 1.5 * 2**23), -1.5 * 2**23))["add"] == 2
+
+
+def test_layers_are_stacked_only_beside_a_state_and_on_one_value(w, optimised):
+    x, other = w.input("x", (1, 8)), w.input("other", (1, 8))
+    results = [w.linear(operand, weight=w.normal(6, 8), bias=w.normal(6)) for operand in (x, x, other)]
+    assert optimised(*results)["linear"] == 3
+    assert optimised(*results, w.read_state(input=w.input("s", (1,), state=True)))["linear"] == 2
+
+
+def test_one_bias_may_serve_every_output_of_stacked_layers(w, optimised):
+    x = w.input("x", (1, 8))
+    results = [w.linear(x, weight=w.normal(6, 8), bias=w.normal(count)) for count in (1, 6)]
+    assert optimised(*results, w.read_state(input=w.input("s", (1,), state=True)))["linear"] == 1
+
+
+@pytest.mark.parametrize(("axis", "embeddings"), [(0, 1), (1, 0)])
+def test_a_table_is_an_embedding_only_if_it_is_read_by_rows(w, optimised, monkeypatch, axis, embeddings):
+    monkeypatch.setattr(algebra, "LARGE", 512)
+    picked = w.gather(w.palette(16, 64), indices=w.input("at", (3,), "int32"), axis=axis)
+    assert optimised(picked, at=[15, -2, 0])["embedding"] == embeddings

@@ -60,3 +60,21 @@ def test_mirrored_layer_norm(w, optimised, factor, begin, fused):
     x = w.input("x", (2, 6))
     both = w.layer_norm(w.concat(values=[x, w.mul(x, factor)], axis=-1), axes=[-1])
     assert optimised(w.slice_by_index(both, begin=[0, begin], end=[2, begin + 6]))["rms_norm"] == fused
+
+
+def test_a_batch_norm_with_nothing_to_fold_into_stays(w, optimised):
+    x = w.relu(w.input("x", (1, 6, 2, 2)))
+    assert optimised(w.batch_norm(x, mean=w.normal(6), variance=np.full(6, 2.0)))["batch_norm"] == 1
+
+
+def test_a_sum_over_a_flexible_axis_is_no_mean(w, optimised):
+    assert optimised(w.real_div(w.reduce_sum(w.input("x", (2, None)), axes=[1]), 4.0))["reduce_sum"] == 1
+
+
+@pytest.mark.parametrize(
+    ("shift", "summed", "fused"), [("reduce_max", 1, 1), ("reduce_max", 0, 0), ("reduce_min", 1, 0)]
+)
+def test_a_spelled_out_softmax(w, optimised, shift, summed, fused):
+    x = w.input("x", (4, 4))
+    powers = w.exp(w.sub(x, w.op(shift, x=x, axes=[1], keep_dims=True)))
+    assert optimised(w.real_div(powers, w.reduce_sum(powers, axes=[summed], keep_dims=True)))["softmax"] == fused

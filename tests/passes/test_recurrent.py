@@ -7,9 +7,9 @@ from mil2onnx.mil.types import TensorType
 SIZE, STEPS = 4, 3
 
 
-def lstm_cell(w, order="ifgo", squash="tanh"):
+def lstm_cell(w, order="ifgo", squash="tanh", biases=4 * SIZE):
     """A step whose gates are cut from one sum, in this order."""
-    weights = [w.const(values) for values in (w.normal(4 * SIZE, SIZE), w.normal(4 * SIZE, SIZE), w.normal(4 * SIZE))]
+    weights = [w.const(values) for values in (w.normal(4 * SIZE, SIZE), w.normal(4 * SIZE, SIZE), w.normal(biases))]
 
     def step(x, h, c):
         total = w.add(w.linear(h, weight=weights[1]), w.linear(x, weight=weights[0], bias=weights[2]))
@@ -113,3 +113,32 @@ def test_looped_lstm(w, optimised, trips, backwards, layers):
 
     counts = optimised(*loop(w, [w.input(name, (2, SIZE)) for name in "hc"], np.array([trips]), body))
     assert (counts["lstm"], counts["while_loop"]) == (layers, 1 - layers)
+
+
+@pytest.mark.parametrize("miss", ["another result", "a state that is not carried"])
+def test_a_loop_that_does_more_than_a_cell_stays(w, optimised, miss):
+    x, step = w.input("x", (STEPS, 2, SIZE)), lstm_cell(w)
+
+    def body(i, h, c, total):
+        new_h, new_c = step(w.squeeze(w.gather(x, indices=i, axis=0), axes=[0]), h, c)
+        return (new_h, new_c, w.add(total, new_h)) if miss == "another result" else (new_h, new_h, new_c)
+
+    counts = optimised(*loop(w, [w.input(name, (2, SIZE)) for name in ("h", "c", "total")], np.array([STEPS]), body))
+    assert (counts["lstm"], counts["while_loop"]) == (0, 1)
+
+
+@pytest.mark.parametrize(("order", "gathers"), [([0, 1], 0), ([1, 0], 1)])
+def test_a_list_is_its_source_only_if_it_is_read_back_in_order(w, optimised, order, gathers):
+    x, written, read = w.input("x", (2, SIZE)), w.const([0, 1]), w.const(order)
+    element = f"list<tensor<fp32, [{SIZE}]>, ?>"
+    w.lines += [
+        f"{element} empty = make_list(init_length = int32(2), elem_shape = (int32({SIZE})));",
+        f"{element} full = list_scatter(ls = empty, indices = {written.name}, value = x);",
+        f"{x.type} y = list_gather(ls = full, indices = {read.name});",
+    ]
+    assert optimised(w.relu(Value("y", x.type)))["list_gather"] == gathers
+
+
+def test_one_bias_may_serve_every_gate(w, optimised):
+    sequence, history = unrolled(w, lstm_cell(w, biases=1), "hc")
+    assert optimised(sequence, history[-1][1])["lstm"] == 1

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...mil.ir import Block, Op, Value
 from ...mil.types import TensorType
-from ..builder import Axes, RowBuilder, Rows, outer_axes
+from ..builder import Axes, RowBuilder, Rows, every_axis, outer_axes
 from ..lists import is_list
 from ..registry import batches
 
@@ -54,23 +54,27 @@ def _finished(b: RowBuilder, op: Op, blocks: list[Block], forms: list[Axes | Non
     return [b.rows[value] for value in op.outputs if value in b.varying]
 
 
-def _forms(b: RowBuilder, op: Op) -> list[Axes | None]:
-    return [outer_axes(value.shape) if value in b.varying else None for value in op.outputs]
+def _form(b: RowBuilder, result: Value, *others: Value) -> Axes | None:
+    """The rows take the place of a leading 1 only if every version of a value has it."""
+    if result not in b.varying:
+        return None
+    keeps_first_axis = not is_list(result) and any(value.shape[:1] != (1,) for value in others)
+    return every_axis(result) if keeps_first_axis else outer_axes(result.shape)
 
 
 @batches("cond")
 def cond(b: RowBuilder, op: Op) -> list[Rows]:
-    forms = _forms(b, op)
+    forms = [_form(b, result) for result in op.outputs]
     return _finished(b, op, [_block(b, branch, [], forms) for branch in op.blocks], forms, pred=op["pred"])
 
 
 @batches("while_loop")
 def while_loop(b: RowBuilder, op: Op) -> list[Rows] | None:
     test, body = op.blocks
-    for versions in zip(op.outputs, op.many("loop_vars"), test.inputs, body.inputs, body.outputs, strict=True):
-        if len({value.rank for value in versions}) > 1:
-            return None
-    forms = _forms(b, op)
+    variables = list(zip(op.outputs, op.many("loop_vars"), test.inputs, body.inputs, body.outputs, strict=True))
+    if any(len({value.rank for value in versions}) > 1 for versions in variables):
+        return None
+    forms = [_form(b, *versions) for versions in variables]
     initial = _passed(b, op.many("loop_vars"), forms)
     return _finished(b, op, [_block(b, test, forms, [None]), _block(b, body, forms, forms)], forms, loop_vars=initial)
 

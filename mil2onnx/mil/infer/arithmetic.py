@@ -118,7 +118,7 @@ def attention(op: Op) -> Shape:
     scores = (*broadcast(query[:-2], key[:-2]), query[-2], same(key[-2], value[-2], "the lengths of 'key' and 'value'"))
     if mask := op.get("attn_mask"):
         scores = broadcast(scores, mask.shape)
-    return (*broadcast(scores[:-2], value[:-2]), query[-2], value[-1])
+    return (*broadcast(scores[:-2], value[:-2]), scores[-2], value[-1])
 
 
 @infers(*kinds_with(Trait.RECURRENT))

@@ -31,9 +31,12 @@ def _flexible_size(feature: Feature, axis: int, examples: Dim) -> Dim:
         return examples if feature.default_value is None else unknown(1)  # an input that is left out has one
     if feature.enumerated:
         sizes = [shape[axis] for shape in feature.enumerated]
-        return unknown(min(sizes), max(sizes))
-    low, high = feature.ranges[axis] if feature.ranges else (0, None)
-    return unknown(low, MAX_DIMENSION if high is None else high)
+    else:
+        low, high = feature.ranges[axis] if feature.ranges else (0, None)
+        sizes = [low, MAX_DIMENSION if high is None else high]
+    if feature.default_shape:  # exporters do not always keep it within the range
+        sizes.append(feature.default_shape[axis])
+    return unknown(min(sizes), max(sizes))
 
 
 def refine_sizes(op: Op) -> None:

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from ...mil.infer.rules import replaced
 from ...mil.ir import Op, Value
 from ...mil.sizes import Symbol, low
 from ..core.axes import is_pinned, perm_of, swapped_order
 from ..core.driver import Rewriter, Rules
-from ..core.patterns import integers, producer
+from ..core.patterns import producer
 
 rules = Rules()
 run = rules.apply
@@ -40,16 +41,9 @@ def _unrepeated(b: Rewriter, value: Value) -> Value | None:
     repeats = tile.output.shape[-3]
     if one != 1 or not groups or not repeats or (1, *value.outline)[-4:] != (batch, groups * repeats, *matrix):
         return None
-    # A size that is not known could be repeated, or regrouped, without the shapes showing it.
-    if not is_pinned(value.shape) or (None in value.outline and not _repeats_only(tile["reps"], tile.output.rank - 3)):
-        return None
-    return b.reshape(tile["x"], (batch, groups, *matrix)) if tile.output.outline[-2:] == tuple(matrix) else None
-
-
-def _repeats_only(reps: Value, axis: int) -> bool:
-    """Whether a tile's counts are 1 on every other axis."""
-    counts = integers(reps)
-    return counts is not None and all(count == 1 for other, count in enumerate(counts) if other != axis)
+    repeats_only_heads = tile.output.shape == replaced(tile["x"].shape, tile.output.rank - 3, repeats)
+    # Two unknown sizes could be regrouped without the outline showing it.
+    return b.reshape(tile["x"], (batch, groups, *matrix)) if repeats_only_heads and is_pinned(value.shape) else None
 
 
 @rules("matmul")

@@ -133,7 +133,8 @@ def _column_classes(value: Value, depth: int = 2 * _DEEPEST) -> list[Hashable]:
         return [column.tobytes() for column in value.constant.array().reshape(-1, width).T]
     sources = [x for x in op.operands() if x.rank and x.shape[-1] == width] if op else []
     if op and op.kind == "concat" and not op.settings["interleave"] and op.settings["axis"] in (-1, value.rank - 1):
-        return [(x, place) for x in op.many("values") for place in range(x.shape[-1] or 0)]
+        joined: list[Hashable] = [(x, place) for x in op.many("values") for place in range(x.shape[-1] or 0)]
+        return joined if len(joined) == width else list(range(width))  # or a part's width is unknown
     if op and op.has(Trait.ELEMENTWISE) and all(x in sources or x.shape[-1:] in ((), (1,)) for x in op.operands()):
         return list(zip(*(_column_classes(x, depth - 1) for x in sources), strict=True))
     if op and "x" in op.inputs and op["x"] in sources and _keeps_columns(op):

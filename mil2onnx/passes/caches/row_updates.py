@@ -12,9 +12,9 @@ from ...mil.ir import Op, Value
 from ...mil.sizes import Dim
 from ...mil.traits import Trait
 from ..core.driver import Rewriter, Rules
-from ..core.patterns import integers
+from ..core.patterns import integers, slice_mask
 from .narrowing import Prefix, narrowed
-from .spans import WHOLE, Span, spans_of
+from .spans import MASKS, WHOLE, Span, spans_of
 
 rules = Rules()
 run = rules.apply
@@ -76,17 +76,19 @@ def sliced_rows(b: Rewriter, op: Op) -> Value | None:
     """cache[layer, :, a:b] = rows  ->  put_rows"""
     cache, rows = op["x"], op["update"]
     spans = spans_of(op) if _is_cache(b, cache) else None
-    if not spans:
+    if not spans or rows.rank != sum(not span.is_squeezed for span in spans):
         return None
+    sizes = iter(rows.shape)
+    counts = [1 if span.is_squeezed else next(sizes) for span in spans]
     layer, rest = _layer_and_rest(cache, spans)
-    partial = [axis for axis, span in enumerate(rest) if span != WHOLE and cache.shape[axis] != 1]
+    partial = [axis for axis, span in enumerate(rest) if span != WHOLE and not cache.shape[axis] == counts[axis] == 1]
     if not partial:
         return b.reshape(rows, cache.shape) if layer is None else _whole_layer(b, cache, layer, rows)
     axis = partial[0]
-    if len(partial) > 1 or not rest[axis].is_computed or rows.rank != sum(not span.is_squeezed for span in spans):
+    if len(partial) > 1 or not rest[axis].is_computed:
         return None
-    count = 1 if rest[axis].is_squeezed else rows.shape[sum(not span.is_squeezed for span in spans[:axis])]
-    return _put(b, cache, rows, _positions(b, op, axis, rest[axis], count), axis, [] if layer is None else [layer])
+    positions = _positions(b, op, axis, rest[axis], counts[axis])
+    return _put(b, cache, rows, positions, axis, [] if layer is None else [layer])
 
 
 def _whole_layer(b: Rewriter, cache: Value, layer: int, contents: Value) -> Value | None:
@@ -198,7 +200,7 @@ def read_one_layer(b: Rewriter, op: Op) -> Value | None:
     for update in updates:
         part = _put(b, part, update["rows"], update["positions"], update.settings["axis"] - is_squeezed)
     b.memo["layer", part] = _Layer(history.start, layer, updates)
-    return part if set(spans[1:]) == {WHOLE} else _rest_of_slice(b, op, part, spans)
+    return part if set(spans[1:]) == {WHOLE} else _rest_of_slice(b, op, part)
 
 
 @rules("slice_by_index")
@@ -209,25 +211,18 @@ def read_only_layer(b: Rewriter, op: Op) -> Value | None:
     if not spans or not spans[0].is_squeezed or spans[0].index != 0:
         return None
     layer = b.op("squeeze", x=cache, axes=[0])
-    return layer if set(spans[1:]) == {WHOLE} else _rest_of_slice(b, op, layer, spans)
+    return layer if set(spans[1:]) == {WHOLE} else _rest_of_slice(b, op, layer)
 
 
-def _rest_of_slice(b: Rewriter, op: Op, layer: Value, spans: list[Span]) -> Value:
+def _rest_of_slice(b: Rewriter, op: Op, layer: Value) -> Value:
     """The slice that `op` takes from the other axes, out of one layer."""
-    rest = spans[1:] if spans[0].is_squeezed else [WHOLE, *spans[1:]]
-    first = len(spans) - len(rest)
-    bounds: dict[str, Any] = {
-        name: b.op("slice_by_size", x=op[name], begin=[first], size=[len(rest)]) for name in ("begin", "end")
-    }
-    return b.op(
-        "slice_by_index",
-        x=layer,
-        **bounds,
-        begin_mask=[span.begin is None for span in rest],
-        end_mask=[span.end is None for span in rest],
-        squeeze_mask=[span.is_squeezed for span in rest],
-        result_shape=op.output.shape,
-    )
+    first = op["x"].rank - layer.rank
+    arguments: dict[str, Any] = {name: list(slice_mask(op, name)[first:]) for name in MASKS}
+    if first == 0:  # the layer has kept its axis
+        arguments["begin_mask"][0] = arguments["end_mask"][0] = True
+    for name in ("begin", "end"):
+        arguments[name] = b.op("slice_by_size", x=op[name], begin=[first], size=[layer.rank])
+    return b.op("slice_by_index", x=layer, **arguments, result_shape=op.output.shape)
 
 
 @rules("slice_by_index")

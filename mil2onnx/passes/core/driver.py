@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from ...mil.dataflow import has_effect, remove_dead
+from ...mil.infer.rules import compatible
 from ...mil.ir import Block, Function, Op, Value
 from ...mil.ops import SCHEMAS, kinds_with
 from ...mil.sizes import merged
@@ -53,7 +54,7 @@ def _identity_of(op: Op) -> Hashable | None:
     if op.has(Trait.BRANCHES | Trait.RANDOM | Trait.STATEFUL) or op.kind == "make_list":
         return None
     settings = [repr(value) if isinstance(value, float) else value for value in op.settings.values()]
-    return (op.kind, *op.inputs.items(), *settings, *(value.dtype for value in op.outputs))
+    return (op.kind, op.opset, *op.inputs.items(), *settings, *(value.dtype for value in op.outputs))
 
 
 class Rewriter(PassBuilder):
@@ -138,6 +139,8 @@ class Rewriter(PassBuilder):
 
     def _replace(self, op: Op, results: Sequence[Value], new_ops: list[Op]) -> bool:
         pairs = list(zip(op.outputs, results, strict=True))
+        if not all(compatible(old.shape, new.shape) for old, new in pairs):
+            return False  # some ops, such as squeeze, go by the shape that is declared
         if any(_knows_more(old, new) and not self._may_refine(new, new_ops) for old, new in pairs):
             return False
         for old, new in pairs:

@@ -11,6 +11,9 @@ from ...mil.traits import Trait
 from ...mil.types import Array, is_float
 from ...weights import algebra
 
+# A larger number rounds what it is added to, or overflows a weight. Programs round to whole numbers that way.
+_LARGEST_FOLDED = 1024
+
 
 def producer(value: Value, kind: str) -> Op | None:
     """The op that makes a value, if it is of this kind."""
@@ -62,9 +65,14 @@ def integers(value: Value) -> list[int] | None:
 
 
 def along(value: Value, axis: int, like: Value) -> Array | None:
-    """A finite constant that varies along one axis of `like` only, as a vector of that axis's size or of size 1."""
+    """A constant that varies along one axis of `like` only, as a vector of that axis's size or of size 1.
+
+    It is small enough to be folded into the op that makes `like`.
+    """
     values = small(value)
-    if values is None or not is_float(like.dtype) or value.rank > like.rank or not np.isfinite(values).all():
+    if values is None or not is_float(like.dtype) or value.rank > like.rank:
+        return None
+    if not (np.abs(values) <= _LARGEST_FOLDED).all():
         return None
     shape = (1,) * (like.rank - value.rank) + values.shape
     if values.size != 1 and not values.size == shape[axis] == like.shape[axis]:

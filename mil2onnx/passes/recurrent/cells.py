@@ -96,7 +96,7 @@ def _under(value: Value, activation: str) -> _Sum | None:
 
 
 def _gate(total: _Sum | None, x: Value, h: Value) -> Gate | None:
-    if total is None or len(total.operands) != 2 or set(total.operands) != {x, h}:
+    if total is None or x is h or len(total.operands) != 2 or set(total.operands) != {x, h}:
         return None
     weights = dict(zip(total.operands, total.weights, strict=True))
     return Gate(weights[x], weights[h], (), total.biases)

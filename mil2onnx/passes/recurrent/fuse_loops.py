@@ -144,8 +144,9 @@ def _as_layer(b: Rewriter, loop: _CountedLoop, cell: Cell) -> list[Value] | None
             results.append(b.op("scatter", data=initial, indices=rows, updates=sequence, mode="update"))
         elif following in cell.after:
             last = last_states[cell.after.index(following)]
-            if loop.count is None and variable not in cell.before:  # with no trip, it keeps its own initial value
-                last = b.op("select", cond=b.binary("greater", b.reshape(loop.trips, ()), 0), a=last, b=initial)
+            # With no trip, a variable keeps its initial value, and an unknown batch of 1 is not broadcast.
+            if loop.count is None and (variable not in cell.before or not last.tensor.is_static):
+                last = b.choose(b.binary("greater", b.reshape(loop.trips, ()), 0), last, initial)
             results.append(last)
         elif write and write.operands() == [variable, loop.counter, cell.after[0]]:
             filled = b.value(output.type, "list_scatter")
