@@ -10,7 +10,7 @@ import mil2onnx
 from mil2onnx import read
 from mil2onnx.errors import InvalidModelError, MissingWeightsError, UnsupportedError, UsageError
 from mil2onnx.mil.description import Metadata
-from tests.support import SHARED, needs_shared
+from tests.support import SHARED, needs_links, needs_shared
 
 from . import build as b
 from . import models as m
@@ -77,6 +77,7 @@ def test_descriptions_edited_in_xcode_replace_the_protobufs(tmp_path):
     assert program.functions["main"].output_features["y"].description == "sums"
 
 
+@needs_links
 @pytest.mark.parametrize("files", [m.COMPILED, m.PACKAGE], ids=["compiled", "package"])
 def test_a_hugging_face_cache_of_links(tmp_path, files):
     snapshot = tmp_path / "models--a--b/snapshots/0123/net"
@@ -88,6 +89,7 @@ def test_a_hugging_face_cache_of_links(tmp_path, files):
         assert answer(path) == m.ANSWER
 
 
+@needs_links
 def test_a_link_that_the_user_names_is_followed(tmp_path):
     b.write(tmp_path / "real", m.COMPILED)
     (tmp_path / "here").mkdir()
@@ -163,7 +165,10 @@ def test_a_record_must_agree_with_the_program(tmp_path, weights, said):
         read.load(tmp_path, allow_missing_weights=True)
 
 
-@pytest.mark.parametrize("way", ["parent", "absolute", "link", "folder link", "manifest"])
+@pytest.mark.parametrize(
+    "way",
+    ["parent", "absolute", "manifest", *(pytest.param(way, marks=needs_links) for way in ("link", "folder link"))],
+)
 def test_nothing_outside_the_model_is_read(tmp_path, way):
     outside = b.write(tmp_path / "outside", {"weight.bin": m.WEIGHT_FILE, "a.mlmodel": m.LINEAR_PROTOBUF})
     path = {"parent": "@model_path/../outside/weight.bin", "absolute": outside / "weight.bin"}.get(way, b.WEIGHTS)
