@@ -1,7 +1,7 @@
 """Which ops a block needs, and in what order."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from .ir import Block, Op, Value
 
@@ -31,6 +31,21 @@ def passed_between_blocks(body: Block) -> dict[Value, list[Value]]:
         for receiver, sent in _handovers(op):
             sources[receiver].append(sent)
     return sources
+
+
+def leading_to(body: Block, ends: Iterable[Value], sources: Callable[[Op], Iterable[Value]]) -> set[Value]:
+    """The values that lead to one of `ends`, from block to block and through the operands that `sources` lists."""
+    passed_in = passed_between_blocks(body)
+    reached: set[Value] = set()
+    pending = list(ends)
+    while pending:
+        value = pending.pop()
+        if value not in reached:
+            reached.add(value)
+            pending += passed_in.get(value, ())
+            if value.op is not None:
+                pending += sources(value.op)
+    return reached
 
 
 def _handovers(op: Op) -> Iterator[tuple[Value, Value]]:
