@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-RepairKind: TypeAlias = Literal["infinite_mask", "expanded_axis", "select_shape"]
+RepairKind: TypeAlias = Literal["infinite_mask", "expanded_axis", "select_shape", "narrow_integers"]
 
 
 @dataclass(frozen=True)

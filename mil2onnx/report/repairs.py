@@ -10,6 +10,7 @@ _DESCRIPTIONS = {
     "infinite_mask": "a mask was multiplied by an infinity, which gives NaN; a large finite number takes its place",
     "expanded_axis": "a tile had a count of -1 / size, from expand(..., -1); that axis is kept as it is",
     "select_shape": "a select was declared smaller than its condition; it has the shape that they broadcast to",
+    "narrow_integers": "sizes or indices were held in 16 bits, where they can wrap; they keep their 32",
 }
 
 

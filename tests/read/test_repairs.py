@@ -80,6 +80,8 @@ SPELLINGS = {
     "product overflows": lambda w, s, m: w.add(s, w.mul(m, w.mul(-60000.0, 60000.0))),
     "in fp32": lambda w, s, m: w.add(s, w.cast(w.mul(w.cast(m, dtype="fp32"), np.float32(-INF)), dtype="fp16")),
     "added twice": twice,
+    "bounded": lambda w, s, m: w.maximum(w.add(s, w.mul(m, -INF)), np.float16(-INF)),
+    "masked again": lambda w, s, m: w.select(cond=w.greater(s, 99.0), a=-INF, b=w.add(s, w.mul(m, -INF))),
 }
 
 
@@ -163,6 +165,14 @@ def test_a_mask_in_a_branch(tmp_path, engine):
     assert mil2onnx.load(source, engine).predict({"p": True, "m": [0, 1, 0]})["y"].tolist() == [0.5, 0, 0.5]
 
 
+def without_nans(w, x):
+    return w.select(cond=w.not_equal(x, x), a=0.0, b=x)
+
+
+def where_negative(w, x, otherwise):
+    return w.select(cond=w.less(x, 0.0), a=x, b=otherwise)
+
+
 MEANINGFUL = {
     "the sign of a number": lambda w, s, m: w.tanh(w.mul(s, INF)),
     "a step": lambda w, s, m: w.sigmoid(w.mul(w.sub(1.0, s), INF)),
@@ -174,6 +184,14 @@ MEANINGFUL = {
     "a mask that overflows": lambda w, s, m: w.softmax(w.add(s, w.mul(w.mul(m, -65504.0), 2.0))),
     "NaN that is selected away": lambda w, s, m: w.select(cond=w.equal(m, 0.0), a=s, b=w.mul(m, -INF)),
     "NaN that is tested for": lambda w, s, m: w.not_equal(*[w.mul(m, INF)] * 2),
+    "NaN that is replaced": lambda w, s, m: w.softmax(w.add(s, without_nans(w, w.mul(m, -INF)))),
+    "NaN that is replaced in the scores": lambda w, s, m: w.softmax(without_nans(w, w.add(s, w.mul(m, -INF)))),
+    "NaN that fails a comparison": lambda w, s, m: w.softmax(where_negative(w, w.mul(m, -INF), s)),
+    "scores that are selected": lambda w, s, m: w.softmax(w.select(cond=w.equal(m, 0.0), a=s, b=twice(w, s, m))),
+    "signs": lambda w, s, m: w.minimum(s, w.mul(w.select(cond=w.equal(m, 0.0), a=1.0, b=-1.0), INF)),
+    "a divisor": lambda w, s, m: w.softmax(w.real_div(s, w.mul(w.exp(s), INF))),
+    "a temperature": lambda w, s, m: w.softmax(w.add(s, w.mul(np.where(ABOVE, -INF, 0), w.input("t", (1,))))),
+    "empty rows that are replaced": lambda w, s, m: without_nans(w, w.softmax(w.mul(w.exp(s), np.triu(SCORES - INF)))),
 }
 
 
@@ -181,6 +199,21 @@ MEANINGFUL = {
 def test_a_program_with_a_meaning_is_left_alone(tmp_path, program):
     w, scores, mask = start()
     assert kinds(w.save(tmp_path, MEANINGFUL[program](w, scores, mask))) == []
+
+
+NOT_SLIPS = {
+    "a count of -1 / -1": """
+        tensor<int32, [2]> wanted = concat(axis = int32(0), values = (int32(2), int32(-1)));
+        tensor<int32, [2]> reps = real_div(x = wanted, y = tensor<int32, [2]>([1, -1]));
+        tensor<fp16, [2, ?]> y = tile(reps = reps, x = x);""",
+    "a select whose size is left unknown": """
+        tensor<fp16, [1, ?]> y = select(cond = tensor<bool, [1, 2]>([[true, false]]), a = x, b = x);""",
+}
+
+
+@pytest.mark.parametrize("program", NOT_SLIPS)
+def test_sizes_with_a_meaning_are_left_alone(tmp_path, program):
+    assert kinds(write_program(tmp_path, "tensor<fp16, [1, ?]> x", NOT_SLIPS[program], "y")) == []
 
 
 def test_inspect_still_needs_no_weight_file(tmp_path):
@@ -199,14 +232,18 @@ ALL_KINDS = """
     fp16 bias = mul(x = flags, y = fp16(-inf));
     tensor<fp16, [2, 3]> masked = add(x = rows, y = bias);
     tensor<fp16, [2, 3]> y = softmax(x = masked);
+    tensor<int16, [1]> narrow = cast(x = ids, dtype = string("int16"));
+    int16 picked = squeeze(x = narrow);
+    int32 id = cast(x = picked, dtype = string("int32"));
 """
 
 
 def test_every_report_and_the_metadata_list_the_repairs(tmp_path, capsys):
-    source, model = str(write_program(tmp_path, "tensor<fp16, [1, 3]> x", ALL_KINDS, "y")), str(tmp_path / "m.onnx")
-    page = tmp_path / "m.html"
+    source = str(write_program(tmp_path, "tensor<fp16, [1, 3]> x, tensor<int32, [1]> ids", ALL_KINDS, "y, id"))
+    model, page = str(tmp_path / "m.onnx"), tmp_path / "m.html"
     expected = [
         ("select_shape", "flags", "model.mil:8"),
+        ("narrow_integers", "narrow", "model.mil:12"),
         ("expanded_axis", "rows", "model.mil:6"),
         ("infinite_mask", "bias", "model.mil:9"),
     ]
@@ -218,7 +255,7 @@ def test_every_report_and_the_metadata_list_the_repairs(tmp_path, capsys):
     for command in (*commands, ["inspect", model]):
         assert main(command) == 0
         text = capsys.readouterr().out
-        assert text.count("repaired") == 3 and "'bias' (model.mil:9): a mask was multiplied by an infinity" in text
+        assert text.count("repaired") == 4 and "'bias' (model.mil:9): a mask was multiplied by an infinity" in text
         assert main([*command, "--json"]) == 0
         assert listed(json.loads(capsys.readouterr().out)["repairs"]) == expected
     assert all(f"<td>{name}</td><td>{where}</td>" in page.read_text() for _, name, where in expected)

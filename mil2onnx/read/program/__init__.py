@@ -29,7 +29,7 @@ def program_from_protobuf(message: Any, description: ModelDescription, context: 
 def _program(
     definitions: list[Definition], description: ModelDescription, context: Context, locate: Callable[[int], str]
 ) -> Program:
-    functions = assemble(definitions, context, locate)
-    for function in functions.values():
+    program = described_program(assemble(definitions, context, locate), description, context.where)
+    for function in program.functions.values():
         repair(function)
-    return described_program(functions, description, context.where)
+    return program

@@ -9,6 +9,7 @@ from ...mil.constants import Immediate
 from ...mil.description import Repair
 from ...mil.ir import Block, Function, Op, Value
 from ...mil.ops import SCHEMAS
+from ...mil.sizes import Outline
 from ...mil.types import IOS15, IOS16, IOS17, IOS18, IOS26, ListType, TensorType, Type, with_new_sizes
 from ..containers.files import NEST_LESS
 from ..context import Context
@@ -158,7 +159,7 @@ class _Assembler:
         declared = [value.outline for value in outputs]
         op = self._builder.statement(statement.kind, arguments, outputs, blocks)
         self._builder.opset = function_opset
-        if op.kind == "select" and op.output.outline != declared[0]:  # see `mil/infer/redeclare.py`
+        if op.kind == "select" and _outgrows(op.output.outline, declared[0]):  # see `mil/infer/redeclare.py`
             self._repairs.append(Repair("select_shape", op.name, where))
         return op
 
@@ -174,6 +175,13 @@ def _variable(declaration: Declaration) -> Value:
     if type is None:
         raise UnsupportedError(f"'{name}' is not a tensor, a list of tensors or a state", hint="use a tensor")
     return Value(name, with_new_sizes(type))
+
+
+def _outgrows(actual: Outline, declared: Outline) -> bool:
+    """A size that was left unknown is no mistake."""
+    if len(actual) != len(declared):
+        return True
+    return any(size not in (None, real) for real, size in zip(actual, declared, strict=True))
 
 
 def _declares(declared_type: Type | None, literal_type: TensorType) -> bool:

@@ -8,23 +8,18 @@ from collections.abc import Callable
 from ....mil.description import Repair, RepairKind
 from ....mil.ir import Function, Op
 from .expand import keep_expanded_axes
-from .masks import MaskRepairer
+from .masks import make_masks_finite
+from .narrowing import widen_integers
+
+# Each changes a function in place, and returns the ops at which it did.
+_REPAIRS: dict[RepairKind, Callable[[Function], list[Op]]] = {
+    "narrow_integers": widen_integers,
+    "expanded_axis": keep_expanded_axes,
+    "infinite_mask": make_masks_finite,
+}
 
 
 def repair(function: Function) -> None:
     """Apply every repair, in place, and list it in the function's `repairs`."""
-    # By the kind of op. A repair changes that op, and returns the ops to put before it, or none if it does not apply.
-    repairs: dict[str, tuple[RepairKind, Callable[[Op], list[Op]]]] = {
-        "tile": ("expanded_axis", keep_expanded_axes),
-        "mul": ("infinite_mask", MaskRepairer(function.body).repair),
-    }
-    inserted: dict[Op, list[Op]] = {}
-    for op in function.body.walk():
-        if op.kind in repairs:
-            kind, apply = repairs[op.kind]
-            repaired = Repair(kind, op.name, op.where)
-            if new_ops := apply(op):
-                inserted[op] = new_ops
-                function.repairs += (repaired,)
-    for block in function.body.blocks():
-        block.ops = [new for op in block.ops for new in (*inserted.get(op, ()), op)]
+    for kind, apply in _REPAIRS.items():
+        function.repairs += tuple(Repair(kind, op.outputs[-1].name, op.where) for op in apply(function))

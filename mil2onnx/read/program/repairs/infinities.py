@@ -1,6 +1,7 @@
 """Finds the constants that hold an infinity, however they are spelled, and rebuilds them with a finite number."""
 
 import math
+from collections.abc import Container
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from ....errors import Error
 from ....mil.build import Builder
 from ....mil.constants import Constant
 from ....mil.ir import Block, Op, Value
+from ....mil.levels import rearranges
 from ....mil.traits import Role, Trait
 from ....mil.types import NARROW_FLOATS, TensorType, is_float
 
@@ -16,11 +18,6 @@ from ....mil.types import NARROW_FLOATS, TensorType, is_float
 LARGE = 1e30
 _MOST_ELEMENTS = 1 << 26  # a mask for 8,192 tokens; a larger constant is a weight, and is not read
 _CHUNK = 1 << 22
-
-
-def rearranges(op: Op) -> bool:
-    """Whether each element of its result is one of its operands', perhaps in another type."""
-    return op.has(Trait.MOVES) or op.kind == "cast"
 
 
 def _is_leaf(value: Value) -> bool:
@@ -33,6 +30,8 @@ class Spelled:
     def __init__(self, body: Block) -> None:
         self._positions: dict[Op, int] = {}
         self._ranges: dict[Constant, tuple[float, float]] = {}
+        self._sizes: dict[Value, float] = {}
+        self._zeros: dict[Value, bool] = {}
         for position, op in enumerate(body.walk()):
             if len(op.outputs) == 1 and self._spells(op):
                 self._positions[op] = position
@@ -48,34 +47,34 @@ class Spelled:
         is_simple = rearranges(op) or op.has(Trait.ARITHMETIC)
         return is_simple and all(operand in self for operand in op.operands(Role.DATA))
 
-    def _steps(self, value: Value) -> list[Value]:
-        """What a value is made of, each after its own operands, and the value itself last."""
-        reached, pending = {value: None}, [value]
+    def _steps(self, value: Value, done: Container[Value]) -> list[Value]:
+        """What a value is made of, each after its own operands, and the value itself last. None of it is `done`."""
+        reached: dict[Value, None] = {}
+        pending = [value]
         while pending:
             step = pending.pop()
-            if step.op is not None and not _is_leaf(step):
-                operands = [operand for operand in step.op.operands(Role.DATA) if operand not in reached]
-                reached |= dict.fromkeys(operands)
-                pending += operands
+            if step not in reached and step not in done:
+                reached[step] = None
+                if step.op is not None and not _is_leaf(step):
+                    pending += step.op.operands(Role.DATA)
         return sorted(reached, key=lambda step: -1 if step.op is None else self._positions[step.op])
 
     def has_infinity(self, value: Value) -> bool:
         """Whether one is stored in it, or arises where a large number is rounded to fp16."""
-        sizes: dict[Value, float] = {}
-        for step in self._steps(value):
-            size = self._leaf_range(step)[1] if _is_leaf(step) else self._largest_result(step, sizes)
+        for step in self._steps(value, self._sizes):
+            size = self._leaf_range(step)[1] if _is_leaf(step) else self._largest_result(step, self._sizes)
             overflows = step.dtype in NARROW_FLOATS and size > NARROW_FLOATS[step.dtype].largest
-            sizes[step] = math.inf if overflows else size
-        return sizes[value] == math.inf
+            self._sizes[step] = math.inf if overflows else size
+        return self._sizes[value] == math.inf
 
     def may_have_zero(self, value: Value) -> bool:
-        for step in self._steps(value):
+        for step in self._steps(value, self._zeros):
             if step.op is None or _is_leaf(step):
-                if self._leaf_range(step)[0] == 0:
-                    return True
-            elif step.op.kind in ("add", "sub", "band_part", "pad"):
-                return True
-        return False
+                self._zeros[step] = self._leaf_range(step)[0] == 0
+            else:
+                makes_zeros = step.op.kind in ("add", "sub", "band_part", "pad")
+                self._zeros[step] = makes_zeros or any(self._zeros[operand] for operand in step.op.operands(Role.DATA))
+        return self._zeros[value]
 
     def _largest_result(self, value: Value, sizes: dict[Value, float]) -> float:
         op = value.op
@@ -101,13 +100,13 @@ class Spelled:
         size = abs(leaf.op.settings["value"])
         return size, size
 
-    def finite(self, builder: Builder, value: Value) -> Value:
+    def finite(self, builder: Builder, value: Value, copies: dict[Value, Value]) -> Value:
         """The value in fp32, with `LARGE` for each infinity. The original stays, as other ops may mean it.
 
         The infinity is replaced where it is stored, because a triangle is cut from a fill by subtracting the rest.
+        `copies` has the steps that were rebuilt before in this block, and gains the new ones.
         """
-        copies: dict[Value, Value] = {}
-        for step in self._steps(value):
+        for step in self._steps(value, copies):
             if step.op is None or _is_leaf(step):
                 copies[step] = _bounded(builder, in_fp32(builder, step))
             elif step.op.kind == "cast":
@@ -122,7 +121,7 @@ def in_fp32(builder: Builder, x: Value) -> Value:
 
 
 def _bounded(builder: Builder, x: Value) -> Value:
-    # An op and not a new constant: `mil/rounding.py` would take a large constant for a mask that is meant to overflow.
+    # An op and not a new constant: `mil/rounding` would take a large constant for a mask that is meant to overflow.
     return builder.op("clip", x=x, alpha=-LARGE, beta=LARGE)
 
 
