@@ -3,6 +3,8 @@
 The right values come from NumPy's float16, from ml_dtypes and from float64.
 """
 
+from types import SimpleNamespace
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -15,7 +17,7 @@ from mil2onnx.mil.ir import Value
 from mil2onnx.mil.types import TensorType
 from samples.writer import Writer
 
-from ..support import node_counts
+from ..support import node_counts, write_program
 from .engines import converted
 
 THIRD = np.float16(1 / 3)
@@ -50,11 +52,11 @@ JUMPS = {
 
 @pytest.mark.parametrize("name", JUMPS)
 def test_a_jump_gets_what_float16_gives(tmp_path, name):
-    build, in_numpy = JUMPS[name]
+    build, expected = JUMPS[name]
     w = Writer()
     y = build(w, w.mul(w.input("x", COUNTS.shape), THIRD))
     for got in on_every_engine(w, tmp_path, y, x=COUNTS):
-        np.testing.assert_array_equal(got, in_numpy(COUNTS * THIRD))
+        np.testing.assert_array_equal(got, expected(COUNTS * THIRD))
 
 
 @pytest.mark.parametrize("size", [3, 9, 300])
@@ -79,6 +81,100 @@ def test_a_loop_counts_in_float16(tmp_path):
     while want < 30:
         want += np.float16(0.1)
     assert on_every_engine(w, tmp_path, Value("y", TensorType("fp16", ())), x=0) == [want] * 3
+
+
+SQUARED = np.float16([300, 10.01, -0.3, 45.3])
+WIDE_SQUARES = SQUARED.astype(np.float32) ** 2
+# Each makes `v` from `x`, with the squares in it.
+SHARED = {
+    "plain": "T v = mul(x = x, y = x);",
+    "moved": "T s = mul(x = x, y = x); T r = reverse(x = s); T v = reverse(x = r);",
+    "split": """T s = mul(x = x, y = x);
+        tensor<fp16, [2]> a, tensor<fp16, [2]> b = split(x = s, num_splits = int32(2), axis = int32(0));
+        T v = concat(values = (a, b), axis = int32(0));""",
+    "branch": """fp16 m = reduce_max(x = x); bool p = greater(x = m, y = fp16(0));
+        T v = cond(pred = p) { T a = mul(x = x, y = x); } -> (a) { T b = identity(x = x); } -> (b);""",
+    "loop": """int32 n, T v = while_loop(loop_vars = (int32(0), x))
+        (int32 i, T a) { bool more = less(x = i, y = int32(1)); } -> (more)
+        (int32 j, T b) { int32 k = add(x = j, y = int32(1)); T c = mul(x = b, y = b); } -> (k, c);""",
+}
+
+
+@pytest.mark.parametrize("name", SHARED)
+def test_only_the_jump_gets_the_rounded_value(tmp_path, name):
+    body = f"""{SHARED[name]}
+        T third = mul(x = v, y = fp16(0x1.554p-2));
+        T whole = floor(x = third);
+        tensor<fp32, [4]> wide = cast(x = third, dtype = string("fp32"));"""
+    source = write_program(tmp_path, "tensor<fp16, [4]> x", body.replace("T ", "tensor<fp16, [4]> "), "whole, wide")
+    for model in (mil2onnx.load(source, "reference"), converted(source, False), converted(source, True)):
+        got = model.predict({"x": SQUARED})
+        with np.errstate(over="ignore"):
+            np.testing.assert_array_equal(got["whole"], np.floor(SQUARED * SQUARED * THIRD))
+        np.testing.assert_allclose(got["wide"], WIDE_SQUARES * np.float32(THIRD), rtol=1e-6)
+
+
+FRACTIONS = np.float16([0.3, 1.7, -2.4, 2.5, 100.6, -7.75, 0.001])
+# Each is written once, for MIL and for NumPy.
+MAGIC = {
+    "whole numbers": lambda m, x: m.sub(m.add(x, 1536.0), 1536.0),
+    "added twice": lambda m, x: m.add(-1100.0, m.add(1100.0, x)),
+    "subtracted first": lambda m, x: m.add(m.sub(x, 1536.0), 1536.0),
+    "mirrored": lambda m, x: m.sub(1536.0, m.sub(1536.0, x)),
+    "quarters": lambda m, x: m.sub(m.add(m.mul(x, 0.7), 384.0), 384.0),
+    "clipped": lambda m, x: m.sub(m.clip(m.add(x, 1536.0), alpha=1530.0, beta=1600.0), 1536.0),
+}
+NOT_MAGIC = {
+    "a small shift": lambda m, x: m.sub(m.add(x, 1.0), 1.0),
+    "a mean of pixels": lambda m, x: m.add(m.sub(x, 127.5), 127.5),
+    "two shifts": lambda m, x: m.sub(m.add(x, 1536.0), 1500.0),
+    "the same sign": lambda m, x: m.add(m.add(x, 1536.0), 1536.0),
+    "scaled up and down": lambda m, x: m.mul(m.mul(m.mul(x, 512.0), 256.0), 2.0**-10),
+    "scaled up": lambda m, x: m.mul(m.mul(x, 512.0), 256.0),
+    "scaled by the largest number and back": lambda m, x: m.mul(m.mul(m.mul(x, 65504.0), 2.0), 2.0**-14),
+    "large constants": lambda m, x: m.mul(m.mul(x, m.mul(512.0, 256.0)), 2.0**-10),
+}
+
+
+def in_numpy(dtype):
+    def stored(function):
+        return lambda *operands: function(*(np.float16(x).astype(dtype) if type(x) is float else x for x in operands))
+
+    def clip(x, alpha, beta):
+        return np.clip(x, dtype(alpha), dtype(beta))
+
+    return SimpleNamespace(add=stored(np.add), sub=stored(np.subtract), mul=stored(np.multiply), clip=clip)
+
+
+@pytest.mark.parametrize("name", MAGIC | NOT_MAGIC)
+def test_a_sum_is_rounded_only_where_that_is_all_it_is_for(tmp_path, name):
+    build, dtype = (MAGIC | NOT_MAGIC)[name], np.float16 if name in MAGIC else np.float32
+    w = Writer()
+    y = w.cast(build(w, w.input("x", FRACTIONS.shape)), dtype="fp32")
+    for got in on_every_engine(w, tmp_path, y, x=FRACTIONS):
+        np.testing.assert_allclose(got, build(in_numpy(dtype), FRACTIONS.astype(dtype)), rtol=1e-6, atol=2e-5)
+
+
+def _flags(w, x):
+    return w.cast(w.greater(x, 0.0), dtype="fp16")
+
+
+MASKS = {
+    "floats": (lambda w, x: w.mul(w.mul(x, -65504.0), 2.0), -np.inf),
+    "flags": (lambda w, x: w.mul(w.mul(_flags(w, x), -512.0), 256.0), -np.inf),
+    "cast": (lambda w, x: w.cast(w.mul(_wide(w, x), np.float32(-1e9)), dtype="fp16"), -np.inf),
+    "selected": (lambda w, x: w.select(cond=w.greater(x, 0.0), a=w.cast(np.float32(-1e6), dtype="fp16"), b=x), -np.inf),
+    "flags that are scaled back": (lambda w, x: w.mul(w.mul(w.mul(_flags(w, x), 512.0), 256.0), 2.0**-10), 128),
+    "flags under a root": (lambda w, x: w.sqrt(w.mul(w.mul(_flags(w, x), 512.0), 512.0)), 512),
+}
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_only_a_mask_overflows(tmp_path, name):
+    build, masked = MASKS[name]
+    w = Writer()
+    for got in on_every_engine(w, tmp_path, _wide(w, build(w, w.input("x", (2,)))), x=[0, 1]):
+        assert got.tolist() == [0, masked]
 
 
 def test_nothing_is_rounded_where_nothing_jumps(tmp_path):
@@ -141,15 +237,15 @@ def test_an_output_of_a_type_that_numpy_lacks_is_refused(tmp_path, dtype):
 
 def test_the_interpreter_can_round_everything_or_nothing(tmp_path):
     w = Writer()
-    y = w.cast(w.sub(w.add(w.mul(w.input("x", (1,)), 1e-3), 4096.0), 4096.0), dtype="fp32")
+    y = w.cast(w.sub(w.add(w.mul(w.input("x", (1,)), 1e-3), 4096.0), 4092.0), dtype="fp32")
     function = compiler.select(read.load(w.save(tmp_path / "model", y)), None)
 
     def result(arithmetic):
         return reference.run(function, {"x": np.float16([1])}, arithmetic=arithmetic)[0][y.name].item()
 
-    assert result(reference.Arithmetic.DECLARED) == 0
-    assert result(reference.Arithmetic.FP32) == 2**-10
-    assert result(reference.Arithmetic.FP64) == float(np.float16(1e-3))
+    assert result(reference.Arithmetic.DECLARED) == 4
+    assert result(reference.Arithmetic.FP32) == 4 + 2**-10
+    assert result(reference.Arithmetic.FP64) == np.float32(4 + float(np.float16(1e-3)))
 
 
 def _sigmoid(x):
@@ -192,12 +288,30 @@ def _angles(w, position):
     return w.sin(w.linear(position, weight=frequencies))
 
 
+def _logged(w, x):
+    return w.log(w.linear(x, weight=np.float32([[0.5, 0.25]])))
+
+
+def _wide(w, x):
+    return w.cast(x, dtype="fp32")
+
+
+def _count(w, x):
+    return _wide(w, w.reduce_sum(w.cast(w.greater(x, 0.0), dtype="int32")))
+
+
 BEYOND_FP16 = {
     "a position": ("int32", [[4001]], lambda w, x: _angles(w, w.cast(x, dtype="fp32"))),
     "a time step": ("fp32", [[998.7]], _angles),
     "a square": ("fp32", [[300, 400]], lambda w, x: w.sqrt(w.linear(w.square(x), weight=np.float32([[0.5, 0.25]])))),
     "an exponential": ("fp32", [[12, 13]], lambda w, x: w.log(w.linear(w.exp(x), weight=np.float32([[0.5, 0.25]])))),
     "a scale": ("fp32", [[3, 4]], lambda w, x: w.log(w.linear(w.mul(x, 32768.0), weight=np.float32([[0.5, 0.25]])))),
+    "a small divisor": ("fp32", [[300, 400]], lambda w, x: _logged(w, w.real_div(x, 0.001))),
+    "scales in turn": ("fp16", [[3, 4]], lambda w, x: _logged(w, w.mul(w.reverse(w.mul(_wide(w, x), 200.0)), 200.0))),
+    "a mean of squares": ("fp32", [[600, 800]], lambda w, x: _logged(w, w.real_div(w.square(x), _count(w, x)))),
+    "an index": ("fp16", [[1025, 2047]], lambda w, x: w.sin(_wide(w, w.cast(w.mul(_wide(w, x), 3.0), dtype="int32")))),
+    "a stored mask": ("fp16", [[1] * 2000], lambda w, x: w.softmax(w.add(_wide(w, x), np.full((1, 2000), -1e30)))),
+    "a repaired mask": ("fp16", [[0, 1]], lambda w, x: w.softmax(w.mul(_wide(w, x), -np.inf))),
 }
 
 
@@ -215,4 +329,33 @@ def test_half_precision_leaves_in_fp32_what_needs_it(tmp_path, name):
     np.testing.assert_allclose(got, want, rtol=5e-3, atol=5e-3)
     types = {info.name: info.type.tensor_type.elem_type for info in model.graph.value_info}
     products = [types[node.output[0]] for node in model.graph.node if node.op_type == "Gemm"]
-    assert products == [onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16]
+    assert products == [onnx.TensorProto.FLOAT] * (len(products) - 1) + [onnx.TensorProto.FLOAT16]
+
+
+def test_half_precision_is_not_given_up_for_modest_factors_or_a_mean(tmp_path):
+    w = Writer(dtype="fp32")
+    x = w.input("x", (1, 2))
+    modest = w.real_div(w.mul(w.tanh(w.mul(x, 200.0)), 200.0), _count(w, x))
+    source = w.save(tmp_path / "model", w.linear(modest, weight=w.normal(4, 2)))
+    mil2onnx.convert(source, tmp_path / "out.onnx", precision="fp16", verify=False)
+    assert {tensor.data_type for tensor in onnx.load(tmp_path / "out.onnx").graph.initializer if 4 in tensor.dims} == {
+        onnx.TensorProto.FLOAT16
+    }
+
+
+def test_a_cache_that_is_also_read_keeps_its_new_entry_unrounded(tmp_path):
+    w = Writer()
+    cache = w.concat(values=[w.input("past", (2,)), w.mul(w.input("x", (1,)), 1024.0)], axis=0, name="cache")
+    source = w.save(tmp_path / "model", cache, w.mul(cache, 2.0**-10, name="y"))
+    got = mil2onnx.load(source).predict({"past": [1024, 2048], "x": [300]})
+    assert (got["cache"].tolist(), got["y"].tolist()) == ([1024, 2048, np.inf], [1, 2, 300])
+
+
+@pytest.mark.parametrize("shape", [None, {"x": [1, 1, 6]}], ids=["flexible", "fixed"])
+def test_fixing_a_size_adds_no_window_to_a_pool(tmp_path, shape):
+    """As in PyTorch, there is none that starts beyond the input."""
+    w = Writer(dtype="fp32")
+    y = w.avg_pool(w.input("x", (1, 1, None)), kernel_sizes=[2], strides=[3], pad_type="valid", ceil_mode=True)
+    mil2onnx.convert(w.save(tmp_path / "model", y), tmp_path / "out.onnx", shape=shape)
+    got = mil2onnx.load(tmp_path / "out.onnx").predict({"x": [[[1, 2, 3, 4, 5, 6]]]})
+    assert got[y.name].tolist() == [[[1.5, 4.5]]]

@@ -26,10 +26,10 @@ def _geometry(op: Op, kernel: Sequence[Dim]) -> list[tuple[Dim, Dim, int, int, i
 
 
 def _positions(op: Op, kernel: Sequence[Dim]) -> Shape:
-    return tuple(_window_count(op, *axis) for axis in _geometry(op, kernel))
+    return tuple(_window_count(op, index, *axis) for index, axis in enumerate(_geometry(op, kernel), 2))
 
 
-def _window_count(op: Op, size: Dim, span: Dim, stride: int, before: int, after: int) -> Dim:
+def _window_count(op: Op, axis: int, size: Dim, span: Dim, stride: int, before: int, after: int) -> Dim:
     if op.settings["pad_type"].startswith("same"):
         return -(-size // stride)
     slack = size + before + after - span
@@ -38,7 +38,9 @@ def _window_count(op: Op, size: Dim, span: Dim, stride: int, before: int, after:
     count = slack // stride + 1
     if op.settings.get("ceil_mode"):
         count = -(-slack // stride) + 1
-        if before + after > 0 and (count - 1) * stride >= low(size) + before:
+        # Without padding, coremltools declares room for a window that PyTorch drops. A flexible size has none.
+        has_room = before + after == 0 and (not op.outputs or op.output.outline[axis : axis + 1] == (count,))
+        if not has_room and (count - 1) * stride >= low(size) + before:
             count -= 1  # the last window would start beyond the input
     need(count > 0, f"has a window of {span}, larger than its padded input of {size + before + after}")
     return count
