@@ -36,6 +36,7 @@ class Workaround:
 
 WORKAROUNDS: list[Workaround] = []
 _OPENVINO, _WEBGPU, _EVERY = "OpenVINO", "WebGPU", "Every provider"
+_LONGEST_RUN = 256
 _MOST_GUMBEL_DRAWS = 64  # each takes a random number for every class
 
 
@@ -82,6 +83,20 @@ def loop(
 def trip_count(g: Graph, sequence: Tensor) -> Tensor:
     length = sequence.sizes[0]
     return g.Gather(g.Shape(sequence), 0) if length is None else g.const(length, "int64")
+
+
+@Workaround(
+    form="A sparse weight's values are counted in runs of 256",
+    provider=_WEBGPU,
+    versions="1.31",
+    fault="CumSum takes time with the square of its length",
+    test="test_packed_expands_nothing_at_load",
+)
+def sums_before(g: Graph, counts: Tensor, length: int) -> Tensor:
+    """For each of a column's `length` numbers, the sum of those before it."""
+    runs = g.Reshape(counts, [-1, math.gcd(length, _LONGEST_RUN)])
+    before_run = g.CumSum(g.ReduceSum(runs, [1], keepdims=1), 0, exclusive=1)
+    return g.Reshape(g.Add(g.CumSum(runs, 1, exclusive=1), before_run), [-1, 1])
 
 
 @Workaround(

@@ -28,6 +28,17 @@ _GRID_SAMPLE_REASON = "Refuses bilinear GridSample under its opset 20 name"
 _INTEGERS_REASON = "Wrong: divides and raises integers in fp32, exact up to 2^24"
 _TIES_REASON = "Wrong: equal values change order when the size is unknown"
 _LSTM_REASON = "Refuses these activations in an LSTM"
+_LOG_REASON = "Wrong: the logarithm of 0, or of a subnormal number, is -88"
+_NO_KERNEL = "Provider type for Cast node .* is not set"
+_NARROW_PORTS = rf"((?!reshape).*[-_]u?int16|gather-matrix|gather_along_axis|reduce_arg(max|min)|topk-narrow){_BOTH}"
+
+_CANCELLED_VARIANCE = Fault(f"layer_norm-far_from_zero{_BOTH}", _VARIANCE, _VARIANCE_REASON)
+_EMPTY_SOFTMAX = Fault(f"softmax-empty{_BOTH}", "Invalid dispatch group size", "Refuses an empty softmax")
+_MASKED_TOPK = Fault(
+    f"topk-masked{_BOTH}",
+    _wrong("'out0' is wrong in 1 of 2: -3.4028235e+38, not -inf, at 1; 'out1' is wrong in 1 of 2: -1, not 0, at 1"),
+    "Wrong: -inf comes back as the lowest finite number, with the index -1",
+)
 
 KNOWN = {
     "openvino": [
@@ -102,7 +113,7 @@ KNOWN = {
             "Only Conv2d or Conv1d",
             "Refuses a transposed convolution in three dimensions",
         ),
-        Fault(f"softmax-empty{_BOTH}", "Invalid dispatch group size", "Refuses an empty softmax"),
+        _EMPTY_SOFTMAX,
         Fault("write_state-in_blocks", "on WebGPU buffers", "Refuses: fails to copy a loop's counter to the device"),
         Fault(f"matmul-nothing_summed{_BOTH}", "^the process crashed$", "Crashes on a product over an empty axis"),
         Fault(
@@ -110,16 +121,31 @@ KNOWN = {
             _wrong("'out0' is wrong in 1 of 2: -inf, not -103.27893, at 0"),
             "Wrong: the subnormal epsilon is flushed, so log(0) is -inf",
         ),
-        Fault(
-            f"topk-masked{_BOTH}",
-            _wrong(
-                "'out0' is wrong in 1 of 2: -3.4028235e+38, not -inf, at 1; 'out1' is wrong in 1 of 2: -1, not 0, at 1"
-            ),
-            "Wrong: -inf comes back as the lowest finite number, with the index -1",
-        ),
-        Fault(f"layer_norm-far_from_zero{_BOTH}", _VARIANCE, _VARIANCE_REASON),
+        _MASKED_TOPK,
+        _CANCELLED_VARIANCE,
     ],
-    "oldest": [Fault(f"layer_norm-far_from_zero{_BOTH}", _VARIANCE, _VARIANCE_REASON)],
+    "chromium-webgpu": [
+        Fault(_NARROW_PORTS, _NO_KERNEL, "Refuses an input or an output of 16-bit integers, for which it has no Cast"),
+        Fault("lstm-(hard_sigmoid|linear)", "Unsupported LSTM activation", _LSTM_REASON),
+        _EMPTY_SOFTMAX,
+        Fault(f"matmul-nothing_summed{_BOTH}", "createBindGroup", "Refuses a product over an empty axis"),
+        Fault(f"log-default{_BOTH}", _wrong("'out0' is wrong in 1 of 2: -88.02969, not -103.27893, at 0"), _LOG_REASON),
+        Fault(
+            f"reduce_log_sum_exp-masked{_BOTH}",
+            _wrong("'out0' is wrong in 1 of 1: -88.02969, not -inf, at 0"),
+            _LOG_REASON,
+        ),
+        Fault(
+            f"pow{_BOTH}",
+            _wrong("'out0' is wrong in 1 of 4: 1.4142138, not nan, at 3"),
+            "Wrong: the root of a negative number is that of its magnitude, as shaders need not have NaN",
+        ),
+        _MASKED_TOPK,
+        _CANCELLED_VARIANCE,
+    ],
+    "1.22": [_CANCELLED_VARIANCE],
+    "1.19": [_CANCELLED_VARIANCE],
+    "oldest": [_CANCELLED_VARIANCE],
     "opsets": [
         Fault(f"maximum-nan{_BOTH}", _wrong("'out0' is wrong in 1 of 2: 1.0, not nan, at 1"), "Wrong: Max drops a NaN"),
     ],

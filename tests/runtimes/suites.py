@@ -55,12 +55,16 @@ def _op_case(case, options, model):
 
 
 def _layers(encoding, rows, options, model):
-    """The op cases' weights are too small to be kept compressed. The table is tied to the second layer."""
+    """The op cases' weights are too small to be kept compressed. On one row, the layer is tied to an embedding."""
     w = Writer(dtype="fp32")
-    weight, table = ENCODINGS[encoding](w, 512, 1024), ENCODINGS[encoding](w, 1024, 1024)
-    tied = w.linear(w.gather(table, indices=w.input("ids", (1,), "int32"), axis=0), weight=table)
-    inputs = [{"x": with_outliers(w, 1, count, 1024), "ids": [700]} for count in ([rows] if rows else [1, 40])]
-    return _exact(w.save(model.parent / "source", layer(w, weight, rows), tied), inputs, options, model)
+    if rows == 1:
+        table = ENCODINGS[encoding](w, 1024, 1024)
+        y = w.linear(w.gather(table, indices=w.input("ids", (1,), "int32"), axis=0), weight=table)
+        inputs = [{"ids": [700]}]
+    else:
+        y = layer(w, ENCODINGS[encoding](w, 128, 1024), rows)
+        inputs = [{"x": with_outliers(w, 1, count, 1024)} for count in (1, 40)]
+    return _exact(w.save(model.parent / "source", y), inputs, options, model)
 
 
 def _large_layers(options, model):

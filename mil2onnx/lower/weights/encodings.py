@@ -30,6 +30,7 @@ from ...weights.recipes import (
 )
 from ...weights.shared_indices import SharedIndices
 from ...weights.storage import BitPlane, Positions, byte_fields
+from .. import workarounds
 from ..graph import Graph, Tensor, carrier
 from . import planes
 
@@ -339,7 +340,7 @@ def _sparse(g: Graph, sparse: Sparse, name: str) -> Tensor:
     bits = _fields_of_bytes(g, 1)
     mask = g.cast(expand(g, as_bytes(sparse.mask), f"{name}/mask"), "int32")
     in_each_byte = g.Gather(g.ReduceSum(bits, [1], keepdims=1), mask)
-    before = g.CumSum(in_each_byte, 0, exclusive=1)
+    before = workarounds.sums_before(g, in_each_byte, sparse.mask.type.nbytes)
     # A set bit counts on from its byte's first value. A clear one counts back from the end, into the zeros there.
     within = g.Where(g.cast(bits, "bool"), g.CumSum(bits, 1, exclusive=1), g.const(-count - 1, "int32"))
     values = g.Concat(encode(g, sparse.values, f"{name}/values"), zeros(count + 8), axis=0)
