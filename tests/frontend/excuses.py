@@ -1,15 +1,7 @@
 """The front-end tests that run and fail through no fault of the engines."""
 
-from dataclasses import replace
-
 from ..apple.ledger import Excuse
 
-_NEGATIVE_INDEX = Excuse(
-    cases=r"test_index_put_negative_indices_case_2.*'fp16'",
-    error=r"^RunError: .*(has the index |idx=)655\d\d",
-    reason="coremltools casts a negative index to uint16, so the program itself asks for an index out of range",
-    always_fails=False,
-)
 _EITHER_WAY = [
     Excuse(
         cases=r"test_nan_to_num_const.*'fp16'.*(posinf|neginf)=None",
@@ -24,10 +16,9 @@ _EITHER_WAY = [
 ]
 
 # A list for each way of capturing a network.
-EXPORT_EXCUSES = [*_EITHER_WAY, replace(_NEGATIVE_INDEX, in_default_sample=False)]
+EXPORT_EXCUSES = _EITHER_WAY
 TORCHSCRIPT_EXCUSES = [
     *_EITHER_WAY,
-    _NEGATIVE_INDEX,
     Excuse(
         cases=r"test_index_put_dynamic_int_index_case_[12]",
         error=r"^AssertionError: assert 'slice_update' in \['identity'",
