@@ -146,7 +146,7 @@ def test_only_one_session_is_open_at_a_time(tmp_path, monkeypatch):
 
 def test_a_source_whose_fp16_rounding_matters_verifies_with_a_note(tmp_path):
     t = "tensor<fp16, [16]>"
-    body = f"{t} a = tanh(x = x);\n{t} b = add(x = a, y = fp16(2000));\n{t} y = sub(x = b, y = fp16(2000));"
+    body = f"{t} a = tanh(x = x);\n{t} b = add(x = a, y = fp16(2000));\n{t} y = sub(x = b, y = fp16(1999));"
     verdict = judged(write_program(tmp_path, f"{t} x", body, "y"))
     assert verdict.verified and verdict.fp16_rounding["matters"] and verdict.fp16_rounding["output"] == "y"
     assert "A device that rounds every fp16 value may answer differently" in verdict.notes[0]
