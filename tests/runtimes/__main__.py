@@ -64,7 +64,7 @@ def run(name, prepare, worker, cpu, is_large):
         request = {"model": str(path), "data": data_files(model), "feeds": feeds, "timed_runs": timed_runs}
 
         def ask(whom):
-            reply = whom.ask(request, 1800 if is_large else 180)
+            reply = whom.ask(request, 1800 if is_large or job.timed_runs else 180)
             if is_large:
                 whom.close()
             return reply
@@ -113,9 +113,10 @@ def main():
     parser.add_argument("--write", action="store_true", help="update the runtime's row in docs/providers.md")
     parser.add_argument("--weights", default="compact", help="as for `mil2onnx convert`")
     parser.add_argument("--target", default="portable", help="likewise")
+    parser.add_argument("--io", default="source", help="likewise")
     arguments = parser.parse_args()
-    options = {"weights": arguments.weights, "target": arguments.target}
-    if arguments.write and options != {"weights": "compact", "target": "portable"}:
+    options = {name: getattr(arguments, name) for name in ("weights", "target", "io")}
+    if arguments.write and any(value != parser.get_default(name) for name, value in options.items()):
         parser.error("the table is of the default mode")
     runtime, unexplained, ran = arguments.runtime, 0, 0
     worker = Worker.plain(PYTHONS[runtime]()) if runtime in PYTHONS else Worker(COMMANDS[runtime])
@@ -124,7 +125,8 @@ def main():
         jobs, results = suites(arguments.built, **options)[suite], []
         for name in filter(re.compile(arguments.only).match, jobs):
             results.append(run(name, jobs[name], worker, cpu, suite == "programs"))
-            unexplained += not is_as_expected(results[-1], known.fault(runtime, name))
+            is_widened = suite == "networks" and arguments.io == "fp32"  # which mends all that is known of those
+            unexplained += not is_as_expected(results[-1], None if is_widened else known.fault(runtime, name))
         ran += len(results)
         cell = table.cell(results, len(jobs)) if results else "not run"
         print(f"{runtime}, {suite}: {cell}", flush=True)

@@ -1,4 +1,4 @@
-"""The op cases that a runtime fails, and how. A run fails on any other failure, and on a listed case that passes."""
+"""The cases that a runtime fails, and how. A run fails on any other failure, and on a listed case that passes."""
 
 import re
 from dataclasses import dataclass
@@ -31,6 +31,7 @@ _LSTM_REASON = "Refuses these activations in an LSTM"
 _LOG_REASON = "Wrong: the logarithm of 0, or of a subnormal number, is -88"
 _NO_KERNEL = "Provider type for Cast node .* is not set"
 _NARROW_PORTS = rf"((?!reshape).*[-_]u?int16|gather-matrix|gather_along_axis|reduce_arg(max|min)|topk-narrow){_BOTH}"
+_DOUBLE_PORTS = "blazeface_nms|char_(de|en)coder_fp16|dense_keras|pose_hourglass|tiny_dense|turi_activity.*|waifu2x.*"
 
 _CANCELLED_VARIANCE = Fault(f"layer_norm-far_from_zero{_BOTH}", _VARIANCE, _VARIANCE_REASON)
 _EMPTY_SOFTMAX = Fault(f"softmax-empty{_BOTH}", "Invalid dispatch group size", "Refuses an empty softmax")
@@ -126,6 +127,7 @@ KNOWN = {
     ],
     "chromium-webgpu": [
         Fault(_NARROW_PORTS, _NO_KERNEL, "Refuses an input or an output of 16-bit integers, for which it has no Cast"),
+        Fault(_DOUBLE_PORTS, _NO_KERNEL, "Refuses an input or an output of doubles likewise. `--io fp32` avoids it"),
         Fault("lstm-(hard_sigmoid|linear)", "Unsupported LSTM activation", _LSTM_REASON),
         _EMPTY_SOFTMAX,
         Fault(f"matmul-nothing_summed{_BOTH}", "createBindGroup", "Refuses a product over an empty axis"),

@@ -10,6 +10,7 @@ from tests.runtimes.__main__ import COMMANDS, PYTHONS, Result, is_as_expected, r
 from tests.runtimes.process import Worker
 from tests.runtimes.suites import suites
 from tests.runtimes.wire import pack, unpack
+from tests.support import needs_shared
 
 
 def test_a_right_answer_passes_and_a_wrong_one_fails():
@@ -54,9 +55,10 @@ def test_a_known_case_must_fail_and_in_the_known_way():
     assert not is_as_expected(Result("tanh", known_failure), known.fault("openvino", "tanh"))
 
 
+@needs_shared
 @pytest.mark.parametrize("runtime", known.KNOWN)
 def test_every_known_fault_names_a_case_of_its_own(runtime):
-    names = suites()["ops"]
+    names = [name for suite in suites().values() for name in suite]
     for fault in known.KNOWN[runtime]:
         cases = [name for name in names if re.fullmatch(fault.cases, name)]
         assert cases and all(known.fault(runtime, name) is fault for name in cases), fault
