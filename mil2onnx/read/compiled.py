@@ -72,6 +72,12 @@ class _Reader:
         description = coremldata.description
         summary = self._files.optional(folder, "metadata.json")
         if not summary.strip():
+            if description is None and coremldata.model is None and self._files.optional(folder, "coremldata.bin"):
+                raise InvalidModelError(
+                    "it cannot be understood, and no metadata.json gives the labels, colour order and defaults",
+                    where=str(self._relative(folder / "coremldata.bin")),
+                    hint=f"{files.COPY_AGAIN}, or remove this file to convert the graph without those",
+                )
             return description or ModelDescription()
         where = str(self._relative(folder / "metadata.json"))
         if description is None:

@@ -24,6 +24,16 @@ def test_a_classifier_gives_its_label_and_probabilities(tmp_path, engine, classe
     assert read.load(tmp_path).functions["main"].input_features["picture"].image.colorspace == "BGR"
 
 
+@pytest.mark.parametrize("kept", [4, 60])
+def test_a_description_that_cannot_be_read_is_not_dropped_in_silence(tmp_path, kept):
+    whole = b.coremldata(502, b.description({"x": b.array(1)}, {"y": b.array(1)}))
+    b.write(tmp_path, {"model.mil": _stage("x", "y"), "coremldata.bin": whole[:kept]})
+    with pytest.raises(InvalidModelError, match=r"coremldata\.bin: it cannot be understood"):
+        read.load(tmp_path)
+    (tmp_path / "coremldata.bin").unlink()
+    assert read.load(tmp_path).functions["main"].output_names == ["y"]
+
+
 def test_labels_must_match_the_probabilities(tmp_path):
     with pytest.raises(InvalidModelError, match="2 class labels"):
         read.load(b.write(tmp_path, m.classifier("package", ["a", "b"])))

@@ -1,6 +1,6 @@
 """Reads a compiled model's coremldata.bin: its kind, its description and a classifier's labels.
 
-The format is undocumented, so whatever does not fit it is ignored rather than refused.
+The format is undocumented, so whatever does not fit it is left for metadata.json to supply.
 """
 
 import contextlib
