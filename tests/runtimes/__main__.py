@@ -32,6 +32,7 @@ PYTHONS = {
     "1.22": lambda: platforms.release("1.22.0"),
     "1.19": lambda: platforms.release("1.19.2"),
 }
+_WEB = ("node", "chromium", "chromium-webgpu")
 _UNTIMED = {*PYTHONS, "oldest", "chromium-webgpu"}
 _PRODUCTS = re.compile("MatMul|Gemm|Conv")
 
@@ -122,7 +123,7 @@ def main():
     worker = Worker.plain(PYTHONS[runtime]()) if runtime in PYTHONS else Worker(COMMANDS[runtime])
     cpu = None if runtime in _UNTIMED else Worker([*_PYTHON, "cpu"])
     for suite in arguments.suites:
-        jobs, results = suites(arguments.built, **options)[suite], []
+        jobs, results = suites(arguments.built, runtime not in _WEB, **options)[suite], []
         for name in filter(re.compile(arguments.only).match, jobs):
             results.append(run(name, jobs[name], worker, cpu, suite == "programs"))
             is_widened = suite == "networks" and arguments.io == "fp32"  # which mends all that is known of those

@@ -11,6 +11,7 @@ import numpy as np
 
 import mil2onnx
 from mil2onnx.mil.types import NUMPY
+from mil2onnx.runtime.feeds import default_input
 from mil2onnx.runtime.record import open_model
 from mil2onnx.verification.compare.measure import difference
 from samples.writer import Writer
@@ -90,9 +91,14 @@ def _exact(source, inputs, options, model):
     return Job(feeds, judge)
 
 
-def _corpus_model(source, options, model):
+def _corpus_model(source, sets_optional, options, model):
     """On the trials of its own verification, which hold the interpreter's outputs and are free of near ties."""
-    cases = mil2onnx.convert(source, model, **options).verdict.cases[:3]
+    report = mil2onnx.convert(source, model, **options)
+    optional = [port for port in report.signature.inputs if port.feature.default_value is not None]
+    defaults = {} if sets_optional else {port.name: default_input(port) for port in optional}
+    cases = [case for case in report.verdict.cases if all(np.array_equal(case[0][n], defaults[n]) for n in defaults)]
+    cases = cases[:3]
+    assert cases, "no trial leaves the optional inputs out"
 
     def judge(runs):
         for outputs, (_, wanted) in zip(runs, cases, strict=True):
@@ -100,7 +106,8 @@ def _corpus_model(source, options, model):
                 found = difference(outputs[name], want)
                 assert found.within(LIMIT), f"'{name}' is off by {found.error:.1e}, at {found.symptom}"
 
-    return Job([_as_declared(model, given) for given, _ in cases], judge, timed_runs=5)
+    feeds = [_as_declared(model, given) for given, _ in cases]
+    return Job([{name: one[name] for name in one if name not in defaults} for one in feeds], judge, timed_runs=5)
 
 
 def _program(name, built, options, model):
@@ -130,16 +137,20 @@ def _forms(options):
     return jobs
 
 
-def suites(built=None, **options):
-    """`options` are for `convert`."""
+def suites(built=None, sets_optional=True, **options):
+    """`options` are for `convert`. onnxruntime-web cannot set an optional input."""
     models, programs = sorted(SHARED.glob("corpus/models/*/*.ml*")), sorted(SHARED.glob("programs/*.mil"))
     networks = sorted(SHARED.glob("corpus/neuralnetwork/*/*.mlmodel"))
     samples = sorted(SAMPLES.glob("*.mlmodelc"))
     return {
         "ops": {case.name: functools.partial(_op_case, case, options) for case in CASES},
         "forms": _forms(options),
-        "samples": {source.name: functools.partial(_corpus_model, source, options) for source in samples},
-        "corpus": {source.name: functools.partial(_corpus_model, source, options) for source in models},
-        "networks": {source.parent.name: functools.partial(_corpus_model, source, options) for source in networks},
+        "samples": {
+            source.name: functools.partial(_corpus_model, source, sets_optional, options) for source in samples
+        },
+        "corpus": {source.name: functools.partial(_corpus_model, source, sets_optional, options) for source in models},
+        "networks": {
+            source.parent.name: functools.partial(_corpus_model, source, sets_optional, options) for source in networks
+        },
         "programs": {path.stem: functools.partial(_program, path.stem, built, options) for path in programs},
     }
