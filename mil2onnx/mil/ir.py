@@ -92,6 +92,10 @@ class Op:
     def __post_init__(self) -> None:
         self.define(self.outputs)
 
+    def copy(self, outputs: list[Value], blocks: Sequence[Block] = ()) -> Op:
+        """The same statement, for other results."""
+        return Op(self.kind, dict(self.inputs), dict(self.settings), outputs, self.opset, list(blocks), self.where)
+
     def define(self, outputs: Sequence[Value]) -> None:
         self.outputs = list(outputs)
         for output in outputs:
@@ -193,7 +197,7 @@ class Block:
         ops = []
         for op in self.ops:
             blocks = [block.copy(copies) for block in op.blocks]
-            ops.append(Op(op.kind, dict(op.inputs), dict(op.settings), fresh(op.outputs), op.opset, blocks, op.where))
+            ops.append(op.copy(fresh(op.outputs), blocks))
             ops[-1].substitute(copies)
         return Block(inputs, ops, [copies.get(value, value) for value in self.outputs])
 

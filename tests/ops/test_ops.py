@@ -10,6 +10,7 @@ import pytest
 import mil2onnx
 from mil2onnx.lower.registry import lowerings
 from mil2onnx.mil.ops import SCHEMAS
+from mil2onnx.mil.schema import NO_OPSET
 from mil2onnx.reference.registry import evaluators
 
 from ..runtimes import known
@@ -48,7 +49,9 @@ def test_every_schema_has_both_engines_and_a_case():
 def test_every_parameter_has_a_case():
     calls = [call for case in CASES for call in re.findall(r"(\w+)\((\w+ = .*)", case.text)]
     used = {(kind, name) for kind, arguments in calls for name in re.findall(r"(\w+) = ", arguments)}
-    assert not {(kind, name) for kind, schema in MIL_OPS.items() for name in schema.parameters} - used
+    parameters = {(kind, name): p for kind, schema in MIL_OPS.items() for name, p in schema.parameters.items()}
+    # MIL text cannot give those that only a NeuralNetwork's layers have. `tests/neural_network` has their cases.
+    assert not {key for key, parameter in parameters.items() if parameter.since != NO_OPSET} - used
 
 
 def test_names_are_unique():

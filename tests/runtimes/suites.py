@@ -142,15 +142,15 @@ def suites(built=None, sets_optional=True, **options):
     models, programs = sorted(SHARED.glob("corpus/models/*/*.ml*")), sorted(SHARED.glob("programs/*.mil"))
     networks = sorted(SHARED.glob("corpus/neuralnetwork/*/*.mlmodel"))
     samples = sorted(SAMPLES.glob("*.mlmodelc"))
+
+    def whole(source):
+        return functools.partial(_corpus_model, source, sets_optional, options)
+
     return {
         "ops": {case.name: functools.partial(_op_case, case, options) for case in CASES},
         "forms": _forms(options),
-        "samples": {
-            source.name: functools.partial(_corpus_model, source, sets_optional, options) for source in samples
-        },
-        "corpus": {source.name: functools.partial(_corpus_model, source, sets_optional, options) for source in models},
-        "networks": {
-            source.parent.name: functools.partial(_corpus_model, source, sets_optional, options) for source in networks
-        },
+        "samples": {source.name: whole(source) for source in samples},
+        "corpus": {source.name: whole(source) for source in models},
+        "networks": {source.parent.name: whole(source) for source in networks},
         "programs": {path.stem: functools.partial(_program, path.stem, built, options) for path in programs},
     }

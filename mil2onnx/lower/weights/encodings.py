@@ -29,7 +29,7 @@ from ...weights.recipes import (
     Transposed,
 )
 from ...weights.shared_indices import SharedIndices
-from ...weights.storage import BitPlane, Positions, byte_fields
+from ...weights.storage import BitPlane, Positions
 from .. import workarounds
 from ..graph import Graph, Tensor, carrier
 from . import planes
@@ -140,8 +140,7 @@ def unpacked(g: Graph, constant: Constant, name: str) -> Tensor:
     dtype, total = constant.type.dtype, None
     for shift, width in planes.plane_widths(BITS[dtype]):
         plane = constant if width == BITS[dtype] else BitPlane(constant, shift, width)
-        by_byte = planes.field_values(dtype, shift, width)[byte_fields(width)]
-        part = _by_bytes(g, plane, g.const(by_byte, NUMPY[dtype].name), name)
+        part = _by_bytes(g, plane, _numbers_of_bytes(g, dtype, shift, width), name)
         total = part if total is None else g.BitwiseOr(total, part)
     assert total is not None
     return total
@@ -157,7 +156,19 @@ def _by_bytes(g: Graph, fields: Constant, by_byte: Tensor, name: str) -> Tensor:
 
 
 def _fields_of_bytes(g: Graph, bits: int) -> Tensor:
-    return g.once(("fields", bits), lambda: g.cast(g.const(byte_fields(bits)), "int32"))
+    """[256, 8 / bits], low bits first. The nodes take less room than the table would."""
+
+    def make() -> Tensor:
+        column = g.Unsqueeze(g.Range(*(g.const(number, "int32") for number in (0, 256, 1))), [1])
+        return g.Mod(g.Div(column, g.like(column, 1 << np.arange(0, 8, bits))), g.like(column, 1 << bits))
+
+    return g.once(("fields", bits), make)
+
+
+def _numbers_of_bytes(g: Graph, dtype: str, shift: int, width: int) -> Tensor:
+    """What each field of a plane's bytes adds to its number."""
+    values = g.const(planes.field_values(dtype, shift, width), NUMPY[dtype].name)
+    return g.once(("numbers", values.name), lambda: g.Gather(values, _fields_of_bytes(g, width)))
 
 
 def _tables_for_planes(g: Graph, palette: Palette, name: str) -> Tensor | None:

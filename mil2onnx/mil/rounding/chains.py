@@ -61,7 +61,7 @@ class Chains:
         if self._twins.keys().isdisjoint(_links(op)):
             return [_rounding(op, value, self._new_twin(value)) for value in op.outputs if value in self._inexact]
         twins = [self._new_twin(value) for value in op.outputs]
-        copy = Op(op.kind, dict(op.inputs), dict(op.settings), twins, op.opset, [], op.where)
+        copy = op.copy(twins)
         self._read_twins(copy, _links(op))
         return _with_rounding(copy, {self._twins[value] for value in op.outputs if _is_inexact(value)})
 
