@@ -40,7 +40,7 @@ def examine_stand_ins(subject: Subject, evidence: Evidence, examination: Examina
 
     subject.progress(f"passing varied values on to '{names[0]}'")
     base = next(trial for trial in trials if trial.inner)
-    own = subject.read(replaced, base.draws, base)
+    own = subject.read(replaced, base.draws, base, optimize=False)
     made: list[Trial] = []
     for trial in _trials(ending, base, own):
         made.append(trial)

@@ -93,6 +93,25 @@ def test_an_operand_that_overflows_in_its_cast_fails(tmp_path, monkeypatch):
     assert (verdict.cause, verdict.fault.name) == ("rounding", "y") and "range of fp16" in verdict.summary
 
 
+def test_a_value_beyond_fp16s_range_hides_no_later_wrong_op(tmp_path):
+    """Saturating is harmless, and the wrong op adds little to the output."""
+    body = f"""
+        {VECTOR} large = mul(x = x, y = fp32(1e6));
+        {VECTOR} huge = abs(x = large);
+        {VECTOR} signs = tanh(x = huge);
+        {VECTOR} soft = softplus(x = x);
+        {VECTOR} little = mul(x = soft, y = fp32(0.01));
+        {VECTOR} y = add(x = signs, y = little);"""
+    source = write_program(tmp_path, f"{VECTOR} x", body, "y")
+    inputs = {"x": np.random.default_rng(0).standard_normal(64)}
+    with lowered_as("abs", lambda g, x: g.Min(g.Abs(x), g.like(x, 65504))):
+        verdict = judged(source, converted(source, precision="fp16", optimize=False), inputs=inputs)
+        assert verdict.verified and max(point.error for point in verdict.depth) > 0.5
+        with lowered_as("softplus", lambda g, x: g.Mul(g.Softplus(x), g.like(x, 1.2))):
+            verdict = judged(source, converted(source, precision="fp16", optimize=False), inputs=inputs)
+    assert verdict.fault.name == "soft"
+
+
 def test_a_lossy_modes_wide_limit_for_one_op_makes_no_near_tie(tmp_path):
     body = f"{VECTOR} a = mul(x = x, y = fp32(50));\n{VECTOR} b = softplus(x = a);\n{VECTOR} y = floor(x = b);"
     source = write_program(tmp_path, f"{VECTOR} x", body, "y")

@@ -21,7 +21,7 @@ from .noise import noisy_outputs, output_noise
 from .nonfinite import without_nans_reach
 from .steadiness import is_unsteady
 from .ties import replay_ties
-from .unexplained import unexplained_share
+from .unexplained import moves_as_with_noise
 
 
 @dataclass(frozen=True)
@@ -116,15 +116,11 @@ def _after_ties(subject: Subject, comparison: Comparison) -> tuple[Comparison, N
 
 
 def _moves_as_with_noise(subject: Subject, run: Run, names: Iterable[str]) -> bool:
-    """Whether these outputs are off only in the places that noise moves, and no further."""
-    noisy_runs = noisy_outputs(subject, run.trial)
-    shares = (
-        unexplained_share(
-            run.outputs[name], run.trial.outputs[name], [noisy[name] for noisy in noisy_runs], subject.tolerance
-        )
+    noisy_runs, wanted = noisy_outputs(subject, run.trial), run.trial.outputs
+    return all(
+        moves_as_with_noise(run.outputs[name], wanted[name], [noisy[name] for noisy in noisy_runs], subject.tolerance)
         for name in names
     )
-    return all(share <= policy.MOST_UNEXPLAINED for share in shares)
 
 
 def _errors_past_limit(subject: Subject, differences: Mapping[str, Difference]) -> dict[str, float]:

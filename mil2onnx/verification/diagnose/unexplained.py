@@ -7,7 +7,7 @@ import numpy as np
 
 from ...mil.types import Array
 from .. import policy
-from ..compare.measure import gaps, holds_floats, norm, relative
+from ..compare.measure import difference, gaps, holds_floats, norm, relative
 
 
 def unexplained_share(got: Array, want: Array, noisy_results: Sequence[Array], tolerance: policy.Tolerance) -> float:
@@ -16,8 +16,25 @@ def unexplained_share(got: Array, want: Array, noisy_results: Sequence[Array], t
     if got.shape == want.shape:
         shares.append(_share_by_elements(got, want, [noisy for noisy in noisy_results if noisy.shape == want.shape]))
     if any(noisy.shape != want.shape for noisy in noisy_results):
-        shares.append(_share_by_entries(got, want, noisy_results, tolerance.op_limit if holds_floats(want) else 0))
+        shares.append(_share_by_entries(got, want, noisy_results, _entry_limit(want, tolerance)))
     return min(shares)
+
+
+def moves_as_with_noise(got: Array, want: Array, noisy_results: Sequence[Array], tolerance: policy.Tolerance) -> bool:
+    """For an output after many near ties, of which a few noisy runs do not flip the same ones.
+
+    A list whose length noise changes may come in another order, and lose or gain as many entries as with noise.
+    """
+    if unexplained_share(got, want, noisy_results, tolerance) <= policy.MOST_UNEXPLAINED:
+        return True
+    changed = _changed_entries([got, *noisy_results], want, _entry_limit(want, tolerance))
+    if changed is None or all(noisy.shape == want.shape for noisy in noisy_results):
+        return False
+    return len(changed[0]) <= max(map(len, changed[1:]))
+
+
+def _entry_limit(want: Array, tolerance: policy.Tolerance) -> float:
+    return tolerance.op_limit if holds_floats(want) else 0
 
 
 def _share_by_elements(got: Array, want: Array, noisy_results: Sequence[Array]) -> float:
@@ -31,22 +48,26 @@ def _share_by_elements(got: Array, want: Array, noisy_results: Sequence[Array]) 
 
 def _share_by_entries(got: Array, want: Array, noisy_results: Sequence[Array], limit: float) -> float:
     """For a list whose length a near tie decides, such as of boxes: of the entries that the model adds or drops."""
-    arrays = [got, *noisy_results]
-    if any(array.ndim != want.ndim or array.dtype.kind not in "biuf" for array in arrays):
-        return 1.0
-    axes = {axis for array in arrays for axis in range(want.ndim) if array.shape[axis] != want.shape[axis]}
-    if len(axes) > 1:
-        is_noisy_result = (noisy.shape == got.shape and np.allclose(got, noisy, limit, 0) for noisy in noisy_results)
-        return float(not any(is_noisy_result))
-    (axis,) = axes
-    wanted = _Entries(want, axis, limit)
-    changes = wanted.changes(_Entries(got, axis, limit))
-    by_noise = [wanted.changes(_Entries(noisy, axis, limit)) for noisy in noisy_results]
-    if not len(changes):  # the same entries in another order
-        return 1.0
-    if len(changes) > policy.NOISE_MARGIN * max(map(len, by_noise)):
+    changed = _changed_entries([got, *noisy_results], want, limit)
+    if changed is None:
+        alike = (noisy for noisy in noisy_results if noisy.shape == got.shape)
+        return float(not any(difference(got, noisy).within(limit) for noisy in alike))
+    changes, *by_noise = changed
+    if not 0 < len(changes) <= policy.NOISE_MARGIN * max(map(len, by_noise)):  # none, if only the order differs
         return 1.0
     return float(np.mean(_Entries(np.concatenate(by_noise), 0, limit).counts(changes) == 0))
+
+
+def _changed_entries(arrays: Sequence[Array], want: Array, limit: float) -> list[Array] | None:
+    """Those that each array adds or drops. None unless all are lists of numbers, whose lengths differ on one axis."""
+    if any(array.ndim != want.ndim or array.dtype.kind not in "biuf" for array in arrays):
+        return None
+    axes = {axis for array in arrays for axis in range(want.ndim) if array.shape[axis] != want.shape[axis]}
+    if len(axes) != 1:
+        return None
+    (axis,) = axes
+    wanted = _Entries(want, axis, limit)
+    return [wanted.changes(_Entries(array, axis, limit)) for array in arrays]
 
 
 class _Entries:
