@@ -147,7 +147,31 @@ def log_sum_exp(g: Graph, x: Tensor, axes: list[int], keep_dims: bool) -> Tensor
 )
 def keep_nan(g: Graph, extreme: Tensor, x: Tensor, axes: list[int], keep_dims: bool) -> Tensor:
     total = g.ReduceSum(g.Abs(x), axes, keepdims=int(keep_dims))
-    return g.Where(g.GreaterOrEqual(total, g.like(x, 0)), extreme, total)
+    return g.Where(g.Less(g.like(x, -1), total), extreme, total)
+
+
+@Workaround(
+    form="Floats are compared with Less and Equal in place of Greater and GreaterOrEqual",
+    provider=_OPENVINO,
+    versions="1.24, with AVX-512",
+    fault="Takes a NaN for greater than any number",
+    test="greater_equal",
+)
+def greater(g: Graph, x: Tensor, y: Tensor, *, or_equal: bool) -> Tensor:
+    return g.Or(g.Less(y, x), g.Equal(x, y)) if or_equal else g.Less(y, x)
+
+
+@Workaround(
+    form="A hard sigmoid with a slope or an offset of 0 is a Clip",
+    provider=_OPENVINO,
+    versions="1.24",
+    fault="Uses the default in place of a 0",
+    test="sigmoid_hard-no_offset",
+)
+def hard_sigmoid(g: Graph, x: Tensor, alpha: float, beta: float) -> Tensor:
+    if alpha and beta:
+        return g.HardSigmoid(x, alpha=alpha, beta=beta)
+    return g.Clip(shifted(g, scaled(g, x, alpha), beta), g.like(x, 0), g.like(x, 1))
 
 
 @Workaround(

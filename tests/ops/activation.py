@@ -36,6 +36,8 @@ def cases():
     yield op("scaled_tanh-default", want([tanh(-2), 0, tanh(1)]), x=x)
     yield op("scaled_tanh", want([3 * tanh(-1), 0, 3 * tanh(0.5)]), x=x, alpha=3.0, beta=0.5)
     yield op("sigmoid_hard-default", want([0, 0.1, 0.5, 1]), x=given([-3, -2, 0, 3]))
+    yield op("sigmoid_hard-no_offset", want([0, 0, 0.5]), x=x, alpha=0.5, beta=0.0)
+    yield op("sigmoid_hard-no_slope", want([0.25] * 3), x=x, alpha=0.0, beta=0.25)
     yield op("sigmoid_hard", want([0, 0.25, 0.75]), x=x, alpha=0.5, beta=0.25)
     logs = given([[0, log(3)], [0, -inf]])
     yield op("softmax-default", want([[0.25, 0.75], [1, 0]]), x=logs)

@@ -201,4 +201,4 @@ def test_a_layer_computes_no_shape_or_mask_of_its_own(tmp_path):
 
     added = counts(3) - counts(2)
     assert not set(added) & {"Shape", "Range", "Tile", "Expand", "Greater", "ReduceMin", "ScatterND"}
-    assert added["Less"] == 1  # whether its own scores let it skip the end of the cache
+    assert added["Less"] == 2  # whether a query is NaN, and whether its own scores let it skip the end of the cache

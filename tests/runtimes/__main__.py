@@ -99,7 +99,7 @@ def is_as_expected(result, fault):
     if failure:
         print(f"FAILED {result.name}: {failure}", flush=True)
         return False
-    if fault:
+    if fault and fault.is_on_every_processor:
         print(f"STALE {result.name}: it passes, so take it out of tests/runtimes/known.py", flush=True)
         return False
     return True

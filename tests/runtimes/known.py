@@ -11,6 +11,7 @@ class Fault:
     cases: str  # a pattern for the whole name
     message: str  # a pattern, searched for in the failure
     reason: str
+    is_on_every_processor: bool = True
 
     def explains(self, failure):
         return re.search(self.message, failure) is not None
@@ -93,6 +94,20 @@ KNOWN = {
             "Wrong: the maximum of -inf alone is the lowest finite number",
         ),
         Fault("layer_norm-far_from_zero", _VARIANCE, _VARIANCE_REASON),
+        Fault(
+            f"reduce_mean-large{_BOTH}",
+            _wrong("'out0' is wrong in 1 of 1: -2, not 2147483646, at 0"),
+            "Wrong: adds 64-bit integers in 32 bits",
+        ),
+        Fault(
+            "(large layers|u?int4.*), (packed )?ort",
+            r"is off by (\d\.\de-03|1\.\de-02)$",
+            "Wrong on a processor with VNNI: rounds the activations of MatMulNBits, whatever its accuracy level",
+            is_on_every_processor=False,
+        ),
+        Fault(
+            "blazeface_nms", r"WrongShape\(got=\(0, 1\)", "Wrong: keeps the default of an optional input that is set"
+        ),
         Fault(
             "argsort-default-flexible",
             _wrong("'out0' is wrong in 4 of 5: 3 1 2 0, not 1 3 0 2, at 0 1 3 4"),

@@ -1,6 +1,7 @@
 """Activation functions."""
 
 from ...mil.ir import Op
+from .. import workarounds
 from ..graph import Graph, Tensor
 from ..helpers.arithmetic import scaled, shifted
 from ..helpers.views import along
@@ -76,7 +77,7 @@ def scaled_tanh(g: Graph, x: Tensor, alpha: float, beta: float) -> Tensor:
 
 @lowers("sigmoid_hard")
 def sigmoid_hard(g: Graph, x: Tensor, alpha: float, beta: float) -> Tensor:
-    return g.HardSigmoid(x, alpha=float(alpha), beta=float(beta))
+    return workarounds.hard_sigmoid(g, x, float(alpha), float(beta))
 
 
 @lowers("silu")

@@ -52,7 +52,10 @@ def trigonometric(g: Graph, op: Op, x: Tensor) -> Tensor:
 
 @lowers(*_BINARY)
 def binary(g: Graph, op: Op, x: Tensor, y: Tensor) -> Tensor:
-    result: Tensor = getattr(g, _BINARY[op.kind])(*promoted(g, x, y))
+    x, y = promoted(g, x, y)
+    if op.kind in ("greater", "greater_equal") and is_float(x.dtype):
+        return workarounds.greater(g, x, y, or_equal=op.kind == "greater_equal")
+    result: Tensor = getattr(g, _BINARY[op.kind])(x, y)
     return result
 
 
