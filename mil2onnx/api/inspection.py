@@ -17,7 +17,7 @@ from ..random_weights import fill_missing_weights
 from ..report.repairs import repairs_json
 from ..report.summary import Failure, Summary, UnsupportedOp
 from ..runtime.record import KEY, model_files, open_model
-from ..runtime.sniff import is_onnx
+from ..sniff import is_onnx
 from .arguments import PathLike, Shapes, checked_path
 from .memory import count_parameters, estimate_memory
 from .outputs import total_bytes

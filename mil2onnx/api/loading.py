@@ -16,7 +16,7 @@ from ..runtime.fingerprint import foreign_data
 from ..runtime.providers import Provider
 from ..runtime.record import model_files, open_model
 from ..runtime.session import Session
-from ..runtime.sniff import is_onnx
+from ..sniff import is_onnx
 from ..write.system import in_temporary_folder
 from .arguments import PathLike, Shapes, checked_path
 from .engines import ReferenceEngine, RuntimeEngine

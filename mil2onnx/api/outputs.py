@@ -10,7 +10,7 @@ from ..errors import UsageError
 from ..options import Options
 from ..read.containers import files
 from ..runtime.arrays import is_npz
-from ..runtime.sniff import is_onnx
+from ..sniff import is_onnx
 from .arguments import PathLike
 
 _MOST_STEM_BYTES = 100  # a name has up to 255, for a model's stem, a function's, and the suffixes of its data

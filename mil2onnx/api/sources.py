@@ -8,7 +8,7 @@ from ..compiler import Progress, silent
 from ..errors import UsageError
 from ..mil.ir import Program
 from ..random_weights import fill_missing_weights
-from ..runtime.sniff import is_onnx
+from ..sniff import is_onnx
 from .arguments import PathLike, checked_path, optional_path
 
 

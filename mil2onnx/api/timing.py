@@ -26,7 +26,7 @@ from ..runtime.fingerprint import foreign_data
 from ..runtime.providers import Provider
 from ..runtime.record import model_files, open_model
 from ..runtime.session import Session
-from ..runtime.sniff import is_onnx
+from ..sniff import is_onnx
 from .arguments import Arrays, PathLike
 from .conversion import convert
 from .examples import examples

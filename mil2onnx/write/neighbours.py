@@ -4,8 +4,8 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-# An ONNX model starts with its IR version. This keeps data files and most others from being read whole.
-_FIRST_BYTE = b"\x08"
+from ..sniff import is_onnx
+
 _LARGEST_MODEL = 2**31
 
 
@@ -15,11 +15,8 @@ def data_locations(path: Path) -> set[str]:
     from google.protobuf.message import DecodeError
 
     try:
-        if not path.is_file() or path.stat().st_size > _LARGEST_MODEL:
+        if not is_onnx(path) or path.stat().st_size > _LARGEST_MODEL:
             return set()
-        with path.open("rb") as file:
-            if file.read(1) != _FIRST_BYTE:
-                return set()
         model = onnx.ModelProto.FromString(path.read_bytes())
     except (OSError, DecodeError):
         return set()

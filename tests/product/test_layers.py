@@ -12,7 +12,7 @@ LAYERS = [
     "errors version",
     "options",
     "mil",
-    "blob checksum",
+    "blob checksum sniff",
     "read random_weights reference weights write runtime",
     "adapt passes lower",
     "batching",
