@@ -1,7 +1,7 @@
 """From a source to files on disk: select the function, optimise, lower, write."""
 
 import contextlib
-from collections.abc import Callable, Container, Mapping, Sequence, Set
+from collections.abc import Container, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from .mil.ir import Function, Program
 from .mil.rounding import keep_deciding_roundings
 from .mil.signature import Port, Signature
 from .mil.types import NARROW_FLOATS, StateType, TensorType
-from .options import Options
+from .options import Options, Request
 from .runtime.feeds import check_shape
 from .runtime.fingerprint import take_fingerprint
 from .runtime.record import Record, stamp
@@ -26,12 +26,6 @@ from .write.data import DataFiles
 _SMALL_MODEL = 64 << 20
 _PROTOBUF_LIMIT = (2 << 30) - (32 << 20)
 _DEFAULTS = Options()
-
-Progress = Callable[[str], None]
-
-
-def silent(_: str) -> None:
-    """Progress that goes nowhere."""
 
 
 def find_function(program: Program, name: str | None) -> Function:
@@ -114,19 +108,6 @@ def with_default_shapes(function: Function) -> Function:
 
 
 @dataclass(frozen=True)
-class Storage:
-    """Where the tensors go. By default a small model is one file."""
-
-    single_file: bool = False
-    part_size: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.part_size is not None and (self.single_file or self.part_size <= 0):
-            problem = "the data cannot be both in one file and split" if self.single_file else "a part cannot be empty"
-            raise UsageError(problem, hint="give either `single_file=True`, or `split_data` with a size above 0")
-
-
-@dataclass(frozen=True)
 class Written:
     nodes: dict[str, int]  # by file name
     records: dict[str, Record]
@@ -144,72 +125,56 @@ class Prepared:
     exact: Set[Constant] = frozenset()  # the weights that a lossy mode leaves exact
 
 
-def prepare(
-    source: Function, options: Options, progress: Progress, tolerance: float | None, leave_out: Container[str] = ()
-) -> Prepared:
+def prepare(request: Request, source: Function, leave_out: Container[str] = ()) -> Prepared:
     """`leave_out` has names of passes."""
     from .passes import optimize
 
-    function = source
+    function, options = source, request.options
     if options.optimize:
-        progress(f"optimising {source.name}")
+        request.announce(f"optimising {source.name}")
         function = optimize(source, options, leave_out)
     if not options.mode.multiplies_integers:
         return Prepared(source, function)
     from .calibration import sensitive_weights
 
-    progress(f"finding the sensitive layers of {source.name}")
-    return Prepared(source, function, sensitive_weights(source, function, options, tolerance))
+    request.announce(f"finding the sensitive layers of {source.name}")
+    return Prepared(source, function, sensitive_weights(source, function, options, request.tolerance))
 
 
 def write_models(
-    program: Program,
-    functions: Mapping[str, Function],
-    options: Options,
-    folder: Path,
-    data_name: str,
-    storage: Storage = Storage(),
-    progress: Progress = silent,
-    tolerance: float | None = None,
+    request: Request, program: Program, functions: Mapping[str, Function], folder: Path, data_name: str
 ) -> Written:
-    """Write each function under its file name. They share their data files, and record the `tolerance`."""
+    """Write each function under its file name. They share their data files."""
     # Functions share a weight only if all of them stack it, or none.
     leave_out = () if all(function.has_states for function in functions.values()) else ("stack_layers",)
-    prepared = {name: prepare(source, options, progress, tolerance, leave_out) for name, source in functions.items()}
-    return write_prepared(program, prepared, options, folder, data_name, storage, progress, tolerance)
+    prepared = {name: prepare(request, source, leave_out) for name, source in functions.items()}
+    return write_prepared(request, program, prepared, folder, data_name)
 
 
 def write_prepared(
-    program: Program,
-    functions: Mapping[str, Prepared],
-    options: Options,
-    folder: Path,
-    data_name: str,
-    storage: Storage,
-    progress: Progress,
-    tolerance: float | None,
+    request: Request, program: Program, functions: Mapping[str, Prepared], folder: Path, data_name: str
 ) -> Written:
     from .lower.export import export
     from .lower.interface import computed_names, lower
     from .lower.nodes import walk
 
     nodes, records, footprints = {}, {}, {}
-    shared = len(functions) > 1
-    with contextlib.closing(DataFiles(folder, data_name, storage.part_size, shared)) as data:
+    options, shared = request.options, len(functions) > 1
+    with contextlib.closing(DataFiles(folder, data_name, request.split_data, shared)) as data:
         for name, prepared in functions.items():
             function = prepared.function
             signature = Signature.of(function)
             signature = signature.widened() if options.io == "fp32" else signature
-            progress(f"lowering {name}")
+            request.announce(f"lowering {name}")
             plan = Plan(function, options, shares_data=shared, exact=prepared.exact)
             footprints[name] = footprint(function, with_default_shapes(function), plan)
             lowered = lower(function, signature, options, computed_names(prepared.source), plan)
             size = sum(constant.type.nbytes for constant in lowered.initializers.values())
-            if storage.single_file and size > _PROTOBUF_LIMIT:
+            if request.single_file and size > _PROTOBUF_LIMIT:
                 problem = f"{name} has {size:,} bytes of tensors, and one ONNX file holds at most 2 GiB"
                 raise UsageError(problem, hint="leave out `single_file=True`, or use `split_data`")
-            inline = storage.single_file or (size <= _SMALL_MODEL and not shared and not storage.part_size)
-            progress(f"writing {name}")
+            inline = request.single_file or (size <= _SMALL_MODEL and not shared and not request.split_data)
+            request.announce(f"writing {name}")
             model = export(lowered, function.name, None if inline else data)
             data.flush()
             records[name] = Record(
@@ -220,7 +185,7 @@ def write_prepared(
                 lowered.transposed,
                 prepared.source.repairs,
                 take_fingerprint(model, folder),
-                tolerance,
+                request.tolerance,
                 reshaped=lowered.reshaped,
                 in_place=tuple(lowered.in_place),
             )

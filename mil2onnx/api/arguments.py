@@ -1,29 +1,15 @@
-"""The types that several public functions take, and reading the arrays among them."""
+"""The paths and arrays that the public functions take."""
 
 import contextlib
-import math
 import os
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..errors import UsageError
 from ..mil.signature import Port
+from ..options.types import Arrays, PathLike
 from ..runtime.arrays import read_arrays
-
-PathLike: TypeAlias = str | os.PathLike[str]
-Shapes: TypeAlias = Mapping[str, Sequence[int]]
-# Arrays by name, an .npz file, or several of either. A value may be the path of a .npy file or an image.
-Arrays: TypeAlias = Mapping[str, Any] | PathLike | Sequence[Mapping[str, Any] | PathLike]
-
-
-def checked_tolerance(tolerance: float | None) -> float | None:
-    if tolerance is None:
-        return None
-    if not isinstance(tolerance, Real) or not 0 < float(tolerance) < math.inf:
-        raise UsageError(f"tolerance cannot be {tolerance!r}", hint="give a number above 0, such as 0.05")
-    return float(tolerance)
 
 
 def checked_path(path: PathLike) -> Path:

@@ -4,19 +4,19 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from .. import compiler
 from ..errors import UsageError
 from ..mil.cost import compression
 from ..mil.ir import Function, Program
 from ..mil.signature import Signature
-from ..options import Options
+from ..options import Options, Request
 from ..report.conversion import Report
 from ..report.verdict import Verdict
+from ..runtime import providers
 from ..runtime.providers import Provider
 from ..runtime.record import open_model
-from .arguments import Arrays, by_name, files_in
+from .arguments import by_name, files_in
 from .examples import Example, examples
 from .reproducers import ReproducerFiles, with_reproducer
 
@@ -31,8 +31,8 @@ class Conversion:
     options: Options
 
     def write(self, function: Function, path: Path, *, optimize: bool) -> None:
-        options = replace(self.options, optimize=optimize)
-        compiler.write_models(self.program, {path.name: function}, options, path.parent, f"{path.name}.data")
+        request = Request(replace(self.options, optimize=optimize))
+        compiler.write_models(request, self.program, {path.name: function}, path.parent, f"{path.name}.data")
 
     def stages(self, function: Function) -> Iterator[tuple[str, Function]]:
         from ..passes import stages
@@ -54,69 +54,54 @@ class Conversion:
         )
 
 
-@dataclass(frozen=True)
-class Check:
-    """How to verify."""
+def files_read(request: Request) -> list[Path]:
+    return files_in(request.inputs) + files_in(request.expected)
 
-    provider: Provider
-    progress: compiler.Progress
-    inputs: Arrays | None = None
-    expected: Arrays | None = None
-    against: Literal["coreml"] | None = None
-    seed: int = 0
-    tolerance: float | None = None
 
-    def __post_init__(self) -> None:
-        if self.against not in (None, "coreml"):
-            raise UsageError(f"against cannot be {self.against!r}", hint="use coreml, or leave it out")
+def check(request: Request, conversion: Conversion, model: Path, reproducer: ReproducerFiles | None) -> Verdict:
+    from ..report.wording import verdict_of
+    from ..verification import CoreMLSource, policy, verify
+    from ..verification.result import OpFailure
 
-    @property
-    def files(self) -> list[Path]:
-        """Those that it reads."""
-        return files_in(self.inputs) + files_in(self.expected)
+    provider = providers.find(request.provider, request.provider_options)
+    if conversion.options.format == "genai":
+        return _check_genai(request, provider, conversion, model)
+    signature = Signature.of(conversion.function)
+    first, *others = _thinned(examples(request.inputs, signature.inputs), policy.MOST_OF_A_SERIES)
+    if others and request.expected is not None:
+        raise UsageError("the expected outputs cannot be those of several pictures", hint="name one with `inputs`")
+    coreml = CoreMLSource(conversion.source, is_multifunction=len(conversion.program.functions) > 1)
+    result = verify(
+        conversion.function,
+        model,
+        provider=provider,
+        converter=conversion,
+        progress=request.announce,
+        inputs=first.inputs,
+        series={f"picture {number} ({other.picture})": other.inputs for number, other in enumerate(others, 2)},
+        expected=None if request.expected is None else by_name(request.expected, signature.outputs),
+        against_coreml=coreml if request.against else None,
+        seed=request.seed,
+        tolerance=request.tolerance,
+    )
+    verdict = verdict_of(result)
+    if isinstance(result.failure, OpFailure) and result.failure.reproducer:
+        return with_reproducer(verdict, result.failure.reproducer, reproducer)
+    return verdict
 
-    def run(self, conversion: Conversion, model: Path, reproducer: ReproducerFiles | None) -> Verdict:
-        from ..report.wording import verdict_of
-        from ..verification import CoreMLSource, policy, verify
-        from ..verification.result import OpFailure
 
-        if conversion.options.format == "genai":
-            return self._run_genai(conversion, model)
-        signature = Signature.of(conversion.function)
-        first, *others = _thinned(examples(self.inputs, signature.inputs), policy.MOST_OF_A_SERIES)
-        if others and self.expected is not None:
-            raise UsageError("the expected outputs cannot be those of several pictures", hint="name one with `inputs`")
-        coreml = CoreMLSource(conversion.source, is_multifunction=len(conversion.program.functions) > 1)
-        result = verify(
-            conversion.function,
-            model,
-            provider=self.provider,
-            converter=conversion,
-            progress=self.progress,
-            inputs=first.inputs,
-            series={f"picture {number} ({other.picture})": other.inputs for number, other in enumerate(others, 2)},
-            expected=None if self.expected is None else by_name(self.expected, signature.outputs),
-            against_coreml=coreml if self.against else None,
-            seed=self.seed,
-            tolerance=self.tolerance,
-        )
-        verdict = verdict_of(result)
-        if isinstance(result.failure, OpFailure) and result.failure.reproducer:
-            return with_reproducer(verdict, result.failure.reproducer, reproducer)
-        return verdict
+def _check_genai(request: Request, provider: Provider, conversion: Conversion, model: Path) -> Verdict:
+    from ..genai.checking import compare
+    from ..report.genai import genai_verdict
+    from ..verification import policy
 
-    def _run_genai(self, conversion: Conversion, model: Path) -> Verdict:
-        from ..genai.checking import compare
-        from ..report.genai import genai_verdict
-        from ..verification import policy
-
-        if self.inputs is not None or self.expected is not None or self.against:
-            problem = "a model for genai has other inputs than its source, and is verified on a text of its own"
-            raise UsageError(problem, hint="leave out `inputs`, `expected` and `against`")
-        _, record = open_model(model)
-        tolerance = policy.tolerance(conversion.options, self.provider, self.tolerance or record.tolerance)
-        comparison = compare(conversion.function, model, record, self.provider, self.seed, self.progress)
-        return genai_verdict(comparison, tolerance, self.provider.name)
+    if request.inputs is not None or request.expected is not None or request.against:
+        problem = "a model for genai has other inputs than its source, and is verified on a text of its own"
+        raise UsageError(problem, hint="leave out `inputs`, `expected` and `against`")
+    _, record = open_model(model)
+    tolerance = policy.tolerance(conversion.options, provider, request.tolerance or record.tolerance)
+    comparison = compare(conversion.function, model, record, provider, request.seed, request.announce)
+    return genai_verdict(comparison, tolerance, provider.name)
 
 
 def _thinned(series: list[Example], most: int) -> list[Example]:

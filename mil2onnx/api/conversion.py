@@ -1,19 +1,15 @@
 """`convert`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from ..compiler import Progress, Storage, silent
 from ..errors import UsageError
-from ..options import IO, NEWEST_OPSET, Batch, Format, ImageIO, Options, Precision, Target, Weights, kept_names
+from ..options import NEWEST_OPSET, Request, Target, Weights
+from ..options.types import IO, Arrays, Batch, Format, ImageIO, PathLike, Precision, Progress, Shapes
 from ..report.conversion import Report, verification_error
 from ..runtime import providers
-from .arguments import Arrays, PathLike, Shapes, checked_tolerance, optional_path
-from .checking import Check
-from .extras import Extras
-from .outputs import refuse_test_data
-from .planning import Job
-from .sources import Loader, source_path
-from .writing import Writer
+from .planning import convert_all
+from .sources import source_path
 
 
 def convert(
@@ -85,38 +81,15 @@ def convert(
         VerificationError: The model disagrees with the source, or nothing could be proved. It has the `report`.
         Error: Any other refusal.
     """
-    options = Options(
-        weights,
-        precision,
-        io,
-        target,
-        optimize,
-        image_io,
-        format=format,
-        batch=batch,
-        opset=opset,
-        keep=kept_names(keep),
-    )
+    request = Request.of(locals())
     if (format == "genai") != (tokenizer is not None):
         raise UsageError('`format="genai"` and `tokenizer` go together', hint="give both, or neither")
     if format == "genai":
         from ..genai.writing import genai_options
 
-        options = genai_options(options)
-    refuse_test_data(test_data, options)
-    storage = Storage(single_file, split_data)
-    progress = progress or silent
-    tolerance = checked_tolerance(tolerance)
-    runtime = providers.find(provider, provider_options)
-    check = Check(runtime, progress, inputs, expected, seed=seed, tolerance=tolerance)
-    if not verify and any(value is not None for value in (expected, test_data, reproducer)):
-        problem = "expected outputs, reproducers and test data need verification"
-        raise UsageError(problem, hint="leave out `verify=False`")
-    extras, checkpoint = Extras.of(test_data, reproducer), optional_path(tokenizer)
-    writer = Writer(options, storage, check if verify else None, extras, progress, tolerance, checkpoint)
-    job = Job(Loader(weights_file, random_weights, progress), writer, function, shape)
-
-    report = job.run(source_path(source), output)
+        request = replace(request, options=genai_options(request.options))
+    providers.find(provider, provider_options)  # one that is missing is refused before any work
+    report = convert_all(request, source_path(source), output)
     if report.verified is False:
         raise verification_error(report)
     return report

@@ -8,8 +8,9 @@ from typing import Any
 
 from ..errors import UsageError
 from ..mil.signature import Port
+from ..options.types import Arrays
 from ..runtime.images import is_picture, pictures_in
-from .arguments import Arrays, named_parts
+from .arguments import named_parts
 
 
 @dataclass(frozen=True)

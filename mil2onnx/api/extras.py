@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..options import Request
 from ..report.conversion import Report
-from .arguments import PathLike, optional_path
+from .arguments import optional_path
 from .reproducers import ReproducerFiles
 
 
@@ -14,9 +15,9 @@ class Extras:
     reproducer: ReproducerFiles | None
 
     @staticmethod
-    def of(test_data: PathLike | None, reproducer: PathLike | None) -> "Extras":
-        program = optional_path(reproducer)
-        return Extras(optional_path(test_data), ReproducerFiles(program) if program else None)
+    def of(request: Request) -> "Extras":
+        program = optional_path(request.reproducer)
+        return Extras(optional_path(request.test_data), ReproducerFiles(program) if program else None)
 
     def of_model(self, stem: str) -> "Extras":
         """Each of several models has its own."""

@@ -13,12 +13,13 @@ from ..mil.cost import compression, multiplications
 from ..mil.ir import Function, Op
 from ..mil.signature import Signature
 from ..options import Target
+from ..options.types import PathLike, Shapes
 from ..random_weights import fill_missing_weights
 from ..report.repairs import repairs_json
 from ..report.summary import Failure, Summary, UnsupportedOp
 from ..runtime.record import KEY, model_files, open_model
 from ..sniff import is_onnx
-from .arguments import PathLike, Shapes, checked_path
+from .arguments import checked_path
 from .memory import count_parameters, estimate_memory
 from .outputs import total_bytes
 

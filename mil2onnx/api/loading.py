@@ -5,23 +5,28 @@ import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .. import compiler
 from ..errors import UsageError
 from ..mil.ir import Function, Program
 from ..mil.signature import Signature
-from ..options import IO, NEWEST_OPSET, Batch, ImageIO, Options, Precision, Target, Weights, kept_names
+from ..options import NEWEST_OPSET, Options, Request, Target, Weights
+from ..options.types import IO, Batch, ImageIO, PathLike, Precision, Shapes
 from ..runtime import providers
 from ..runtime.fingerprint import foreign_data
 from ..runtime.providers import Provider
-from ..runtime.record import model_files, open_model
+from ..runtime.record import Record, model_files, open_model
 from ..runtime.session import Session
 from ..sniff import is_onnx
 from ..write.system import in_temporary_folder
-from .arguments import PathLike, Shapes, checked_path
+from .arguments import checked_path
 from .engines import ReferenceEngine, RuntimeEngine
 from .model import Model
-from .sources import Loader, already_converted
+from .sources import load_program
+
+if TYPE_CHECKING:
+    import onnx
 
 
 def load(
@@ -71,38 +76,43 @@ def load(
     Raises:
         Error: The file, the provider or an argument cannot be used.
     """
-    path = checked_path(path)
-    options = Options(
-        weights, precision, io, target, optimize, image_io, batch=batch, opset=opset, keep=kept_names(keep)
-    )
-    runtime = None if provider == "reference" else providers.find(provider, provider_options)
+    return load_model(Request.of(locals()), checked_path(path))
+
+
+def load_model(request: Request, path: Path) -> Model:
+    is_interpreted = request.provider == "reference"
+    provider = None if is_interpreted else providers.find(request.provider, request.provider_options)
     if is_onnx(path):
-        if runtime is None:
+        if provider is None:
             raise UsageError(f"{path} is an ONNX model, and the reference interpreter runs MIL", hint="give the source")
-        proto, record = open_model(path)
-        if options != Options() or shape or function not in (None, record.function):
-            raise already_converted(path)
-        if refusal := foreign_data(path, proto, record.data):
-            raise refusal
-        session = Session(path, runtime, threads=threads, spins=True)
+        proto, record = open_converted(request, path)
+        session = Session(path, provider, threads=request.threads, spins=True)
         return Model(record.signature, RuntimeEngine(session, record), model_files(path, proto))
 
-    program = Loader(weights_file, random_weights).load_only(path)
-    selected = compiler.select(program, function, shape, options)
-    if runtime is None:
+    program = load_program(request, path)
+    selected = compiler.select(program, request.function, request.shape, request.options)
+    if provider is None:
         return Model(Signature.of(selected), ReferenceEngine(selected), program.files)
     with in_temporary_folder():
-        return _convert_and_load(program, selected, options, runtime, threads)
+        return _convert_and_load(request, program, selected, provider)
 
 
-def _convert_and_load(
-    program: Program, function: Function, options: Options, provider: Provider, threads: int | None
-) -> Model:
+def open_converted(request: Request, path: Path) -> tuple["onnx.ModelProto", Record]:
+    """Refuses options that only a source can take, and data that is not the model's own."""
+    proto, record = open_model(path)
+    if request.options != Options() or request.shape or request.function not in (None, record.function):
+        raise UsageError(f"{path} is already converted, so conversion options cannot apply", hint="give the source")
+    if refusal := foreign_data(path, proto, record.data):
+        raise refusal
+    return proto, record
+
+
+def _convert_and_load(request: Request, program: Program, function: Function, provider: Provider) -> Model:
     """The converted files are temporary, and last as long as the model."""
     folder, name = Path(tempfile.mkdtemp(prefix="mil2onnx-")), "model.onnx"
     try:
-        written = compiler.write_models(program, {name: function}, options, folder, f"{name}.data")
-        session = Session(folder / name, provider, threads=threads, spins=True)
+        written = compiler.write_models(request, program, {name: function}, folder, f"{name}.data")
+        session = Session(folder / name, provider, threads=request.threads, spins=True)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise

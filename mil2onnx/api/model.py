@@ -10,7 +10,7 @@ from ..errors import RunError, UsageError
 from ..mil.description import Classifier
 from ..mil.signature import Port, Signature
 from ..mil.types import NUMPY, Array
-from ..options import Fit
+from ..options.types import Fit
 from ..runtime.casting import cast_input
 from ..runtime.feeds import as_input, prepare
 from ..runtime.images import to_picture

@@ -7,11 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import UsageError
-from ..options import Options
+from ..options.types import PathLike
 from ..read.containers import files
 from ..runtime.arrays import is_npz
 from ..sniff import is_onnx
-from .arguments import PathLike
 
 _MOST_STEM_BYTES = 100  # a name has up to 255, for a model's stem, a function's, and the suffixes of its data
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)
@@ -82,11 +81,6 @@ def refuse_replacing_with_program(path: Path) -> None:
     head = _head(path)
     if head and not files.is_program_text(head):
         raise _would_overwrite(path, "MIL text")
-
-
-def refuse_test_data(test_data: PathLike | None, options: Options) -> None:
-    if test_data is not None and options.format == "genai":
-        raise UsageError("there is no test data for a model in genai's format", hint="leave out `test_data`")
 
 
 def _head(path: Path) -> bytes:

@@ -1,48 +1,39 @@
 """`run`: predictions from files, to files."""
 
+from dataclasses import replace
 from typing import Any
 
-from ..compiler import Progress
 from ..errors import Error
 from ..mil.signature import Port, Signature
 from ..mil.types import Array
-from ..options import Fit
+from ..options import Request
+from ..options.types import Fit
 from ..report.running import Prediction, RunReport
 from ..runtime.feeds import as_input, opened
 from ..runtime.images import Frame, in_rgb, is_picture, picture_size, to_picture, upright
 from ..runtime.images.detections import Detection, detections, with_boxes
-from .arguments import Arrays, files_in
+from .arguments import checked_path, files_in
 from .destinations import Destination
 from .examples import Example, examples
-from .loading import load
+from .loading import load_model
 from .model import Model
 
 
-def run(
-    path: str,
-    *,
-    progress: Progress,
-    inputs: Arrays | None = None,
-    outputs: str | None = None,
-    fit: Fit = "stretch",
-    **loading: Any,
-) -> RunReport:
-    """`inputs` may hold states too. `outputs` is as `Destination` takes it. `loading` has the keywords of `load`.
-
-    Of a series of pictures, one that cannot be used does not stop the others.
-    """
-    progress(f"loading {path}")
-    model = load(path, **loading)
-    listed = examples(inputs, model.signature.inputs)
-    destination = Destination(outputs, model, listed)
-    destination.check(model.files + files_in(inputs) + [file for example in listed for file in example.files])
+def run(request: Request, path: str) -> RunReport:
+    """Its inputs may hold states too. Of a series of pictures, one that cannot be used does not stop the others."""
+    request.announce(f"loading {path}")
+    model = load_model(replace(request, progress=None), checked_path(path))
+    listed = examples(request.inputs, model.signature.inputs)
+    destination = Destination(request.outputs, model, listed)
+    destination.check(model.files + files_in(request.inputs) + [file for example in listed for file in example.files])
 
     predictions, failures = [], []
     succeeded: list[Example] = []
     for number, example in enumerate(listed):
-        progress(f"picture {number + 1} of {len(listed)}: {example.picture.name}" if example.picture else "running")
+        step = f"picture {number + 1} of {len(listed)}: {example.picture.name}" if example.picture else "running"
+        request.announce(step)
         try:
-            results, boxes, drawing = _predict(model, example, fit, destination.wants_pictures)
+            results, boxes, drawing = _predict(model, example, request.fit, destination.wants_pictures)
         except Error as error:
             if example.picture is None:
                 raise
@@ -58,7 +49,7 @@ def run(
     states = {port.name for port in model.signature.states}
     feeds = {name: value for name, value in succeeded[0].inputs.items() if name not in states}
     problems = {str(picture): error.message for picture, error in failures}
-    return RunReport(predictions, outputs, model.placement(feeds), problems)
+    return RunReport(predictions, request.outputs, model.placement(feeds), problems)
 
 
 def _predict(

@@ -6,63 +6,48 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..compiler import Progress
 from ..errors import RunError, UsageError
 from ..mil.signature import Signature
 from ..mil.types import NUMPY, Array, is_float
+from ..options import Request
+from ..options.types import Arrays
 from ..report.running import BenchReport, Timing
 from ..runtime import providers
 from ..runtime.feeds import prepare
-from ..runtime.fingerprint import foreign_data
 from ..runtime.providers import Provider
 from ..runtime.record import model_files, open_model
 from ..runtime.session import Session
 from ..sniff import is_onnx
-from .arguments import Arrays, PathLike
-from .conversion import convert
 from .examples import examples
+from .loading import open_converted
 from .outputs import total_bytes
-from .sources import already_converted
+from .planning import convert_all
 
 
-def bench(
-    path: PathLike,
-    *,
-    progress: Progress,
-    provider: Sequence[str] = (),
-    provider_options: Mapping[str, str] | None = None,
-    inputs: Arrays | None = None,
-    runs: int = 5,
-    threads: int | None = None,
-    **conversion: Any,
-) -> BenchReport:
-    """With no `provider`, every installed one is measured. A source is converted first, with `conversion`."""
-    path = Path(path)
-    to_measure = [providers.find(name, provider_options) for name in provider or providers.installed()]
+def bench(request: Request, path: Path, provider_names: Sequence[str]) -> BenchReport:
+    """With no names, every installed provider is measured. A source is converted first."""
+    to_measure = [providers.find(name, request.provider_options) for name in provider_names or providers.installed()]
     with tempfile.TemporaryDirectory(prefix="mil2onnx-") as folder:
-        model = path
-        if not is_onnx(path):
+        if is_onnx(path):
+            model = path
+            proto, record = open_converted(request, model)
+        else:
             model = Path(folder, "model.onnx")
-            convert(path, model, verify=False, progress=progress, **conversion)
-        elif conversion:
-            raise already_converted(path)
-        proto, record = open_model(model)
-        if refusal := foreign_data(model, proto, record.data):
-            raise refusal
-        feeds = _feeds(record.signature, inputs)
+            convert_all(replace(request, verify=False), path, model)
+            proto, record = open_model(model)
+        feeds = _feeds(record.signature, request.inputs)
         timings = []
-        for measured in to_measure:
-            progress(f"measuring on {measured.name}")
-            timings.append(_measure_in_new_process(model, measured, feeds, runs, threads))
+        for provider in to_measure:
+            request.announce(f"measuring on {provider.name}")
+            timings.append(_measure_in_new_process(model, provider, feeds, request.runs, request.threads))
         model_bytes = total_bytes(model_files(model, proto))
     shapes = {name: list(array.shape) for name, array in feeds.items()}
     return BenchReport(str(path), model_bytes, shapes, timings)

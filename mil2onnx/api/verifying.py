@@ -4,23 +4,23 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal
 
 from .. import compiler
-from ..compiler import Progress, silent
 from ..genai import MODEL
 from ..mil.ir import Function, Program
 from ..mil.signature import Port
 from ..mil.types import PortType
+from ..options import Request
+from ..options.types import Against, Arrays, PathLike, Progress, Shapes
 from ..report.conversion import Report
 from ..runtime import providers
 from ..runtime.fingerprint import foreign_data
 from ..runtime.record import Record, model_files, open_model
 from . import outputs
-from .arguments import Arrays, PathLike, Shapes, checked_path, checked_tolerance
-from .checking import Check, Conversion
+from .arguments import checked_path
+from .checking import Conversion, check, files_read
 from .extras import Extras
-from .sources import Loader, source_path
+from .sources import load_program, source_path
 
 _SPLIT_ACTIVATIONS = (
     "Only its outputs were compared, as an earlier release wrote this model with split activations. "
@@ -34,7 +34,7 @@ def verify(
     *,
     inputs: Arrays | None = None,
     expected: Arrays | None = None,
-    against: Literal["coreml"] | None = None,
+    against: Against | None = None,
     seed: int = 0,
     tolerance: float | None = None,
     provider: str = "cpu",
@@ -72,20 +72,19 @@ def verify(
     Raises:
         Error: The source, the model or an argument cannot be used.
     """
-    started = time.perf_counter()
-    source, model, progress = source_path(source), checked_path(model), progress or silent
+    request, started = Request.of(locals()), time.perf_counter()
+    source, model = source_path(source), checked_path(model)
     model = model / MODEL if os.path.isdir(model) else model
-    tolerance = checked_tolerance(tolerance)
-    check = Check(providers.find(provider, provider_options), progress, inputs, expected, against, seed, tolerance)
+    providers.find(provider, provider_options)  # one that is missing is refused before any work
     proto, record = open_model(model)
+    request = replace(request, options=record.options, random_weights=random_weights or record.random_weights)
     foreign = foreign_data(model, proto, record.data)
-    program = Loader(weights_file, random_weights or record.random_weights, progress).load_only(source)
+    program = load_program(request, source)
     conversion = Conversion(source, program, _select_as_recorded(program, record, function, shape), record.options)
 
-    outputs.refuse_test_data(test_data, record.options)
-    files, extras = model_files(model, proto), Extras.of(test_data, reproducer)
-    extras.check(program.files + check.files + files)
-    verdict = check.run(conversion, model, extras.reproducer)
+    files, extras = model_files(model, proto), Extras.of(request)
+    extras.check(program.files + files_read(request) + files)
+    verdict = check(request, conversion, model, extras.reproducer)
     if foreign:  # even if the trials pass: they may not have read the bytes that differ
         summary = f"{model.name} cannot be trusted, as {foreign.message}. To mend it, {foreign.hint}."
         verdict = replace(verdict, verified=False, cause="model", summary=summary)
@@ -94,7 +93,7 @@ def verify(
     report = replace(
         conversion.report(model),
         verdict=verdict,
-        tolerance=tolerance or record.tolerance,
+        tolerance=request.tolerance or record.tolerance,
         files=list(map(str, files)),
         model_bytes=outputs.total_bytes(files),
         nodes=len(proto.graph.node),

@@ -1,22 +1,23 @@
 """Builds models in a hidden folder, verifies them there, and puts them in place only if they pass."""
 
+import functools
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import compiler
-from ..compiler import Progress, Storage
 from ..genai import TOKENIZER_FILES
 from ..mil.ir import Function, Program
-from ..options import Options
+from ..options import Request
 from ..report.conversion import Report
 from ..report.footprint import notes
 from ..runtime.unchanged import unchanged_files
 from ..write.folder import OutputFolder
 from ..write.staging import Staged, staged
 from . import outputs
-from .checking import Check, Conversion
+from .arguments import checked_path
+from .checking import Conversion, check, files_read
 from .extras import Extras
 
 
@@ -37,79 +38,71 @@ class Plan:
         named = self.functions if self.is_named else ()
         return OutputFolder(self.folder, named=named, proven=unchanged_files(self.folder, self.functions))
 
+    def extras(self, request: Request, name: str) -> Extras:
+        extras = Extras.of(request)
+        return extras.of_model(Path(name).stem) if self.has_company else extras
 
-@dataclass(frozen=True)
-class Writer:
-    options: Options
-    storage: Storage
-    check: Check | None
-    extras: Extras
-    progress: Progress
-    tolerance: float | None = None
-    tokenizer: Path | None = None  # given for genai's format
 
-    def write(self, plan: Plan, started: float) -> list[Report]:
-        """A report for each file. The first one's time counts from `started`."""
-        folder, models = plan.folder, list(plan.functions)
-        inputs = plan.program.files + (self.check.files if self.check else [])
-        outputs.refuse_overwriting((folder / name for name in models), inputs)
-        for name in models:
-            outputs.refuse_replacing_with_model(folder / name)
-            self._extras(plan, name).check(inputs)
-        with staged(folder, plan.data_name, self._say_waiting) as stage:
-            target = plan.target()
-            written = self._write_files(plan, stage.folder, stage.free_data_name(target, models))
-            files = Staged(models, written.data, written.side_files, self._obsolete(written))
-            stage.check(target, files)
-            reports = []
-            for name in models:
-                report = self._verified_report(plan, name, stage.folder, written)
-                finished = time.perf_counter()
-                reports.append(replace(report, seconds=finished - started))
-                started = finished
-            if any(report.verified is False for report in reports):
-                return reports
-            self.progress("putting the files in place")
-            stage.commit(plan.target(), files)  # anew, as verification can take minutes
-
-        for name, report in zip(models, reports, strict=True):
-            self._extras(plan, name).write_test_data(report)
-        other_files = [str(folder / name) for name in (*written.data, *written.side_files)]
-        return [replace(report, files=[report.model, *other_files]) for report in reports]
-
-    def _extras(self, plan: Plan, name: str) -> Extras:
-        return self.extras.of_model(Path(name).stem) if plan.has_company else self.extras
-
-    def _obsolete(self, written: compiler.Written) -> list[str]:
-        return [name for name in TOKENIZER_FILES if name not in written.side_files] if self.tokenizer else []
-
-    def _write_files(self, plan: Plan, folder: Path, data_name: str) -> compiler.Written:
-        settings = (self.options, folder, data_name, self.storage, self.progress, self.tolerance)
-        if self.tokenizer is None:
-            return compiler.write_models(plan.program, plan.functions, *settings)
-        from ..genai.writing import write_folder
-
-        (function,) = plan.functions.values()
-        return write_folder(plan.program, function, self.tokenizer, *settings)
-
-    def _say_waiting(self) -> None:
-        self.progress("waiting for another conversion to the same name")
-
-    def _verified_report(self, plan: Plan, name: str, stage_folder: Path, written: compiler.Written) -> Report:
-        conversion = Conversion(plan.source, plan.program, plan.functions[name], self.options)
-        model, verdict = plan.folder / name, None
-        if self.check:
-            verdict = self.check.run(conversion, stage_folder / name, self._extras(plan, name).reproducer)
-        return replace(
-            conversion.report(model),
-            signature=written.records[name].signature,
-            nodes=written.nodes[name],
-            model_bytes=outputs.total_bytes(stage_folder / file for file in (name, *written.data)),
-            memory=written.footprints[name].memory,
-            notes=notes(written.footprints[name], self.options) + _data_notes(plan, written),
-            verdict=verdict,
-            tolerance=self.tolerance,
+def write(request: Request, plan: Plan, started: float) -> list[Report]:
+    """A report for each file. The first one's time counts from `started`."""
+    folder, models = plan.folder, list(plan.functions)
+    inputs = plan.program.files + files_read(request)
+    outputs.refuse_overwriting((folder / name for name in models), inputs)
+    for name in models:
+        outputs.refuse_replacing_with_model(folder / name)
+        plan.extras(request, name).check(inputs)
+    say_waiting = functools.partial(request.announce, "waiting for another conversion to the same name")
+    with staged(folder, plan.data_name, say_waiting) as stage:
+        target = plan.target()
+        written = _write_files(request, plan, stage.folder, stage.free_data_name(target, models))
+        obsolete = (
+            [name for name in TOKENIZER_FILES if name not in written.side_files]
+            if request.tokenizer is not None
+            else []
         )
+        files = Staged(models, written.data, written.side_files, obsolete)
+        stage.check(target, files)
+        reports = []
+        for name in models:
+            report = _verified_report(request, plan, name, stage.folder, written)
+            finished = time.perf_counter()
+            reports.append(replace(report, seconds=finished - started))
+            started = finished
+        if any(report.verified is False for report in reports):
+            return reports
+        request.announce("putting the files in place")
+        stage.commit(plan.target(), files)  # anew, as verification can take minutes
+
+    for name, report in zip(models, reports, strict=True):
+        plan.extras(request, name).write_test_data(report)
+    other_files = [str(folder / name) for name in (*written.data, *written.side_files)]
+    return [replace(report, files=[report.model, *other_files]) for report in reports]
+
+
+def _write_files(request: Request, plan: Plan, folder: Path, data_name: str) -> compiler.Written:
+    if request.tokenizer is None:
+        return compiler.write_models(request, plan.program, plan.functions, folder, data_name)
+    from ..genai.writing import write_folder
+
+    (function,) = plan.functions.values()
+    return write_folder(request, plan.program, function, checked_path(request.tokenizer), folder, data_name)
+
+
+def _verified_report(request: Request, plan: Plan, name: str, stage_folder: Path, written: compiler.Written) -> Report:
+    conversion = Conversion(plan.source, plan.program, plan.functions[name], request.options)
+    verdict = None
+    if request.verify:
+        verdict = check(request, conversion, stage_folder / name, plan.extras(request, name).reproducer)
+    return replace(
+        conversion.report(plan.folder / name),
+        signature=written.records[name].signature,
+        nodes=written.nodes[name],
+        model_bytes=outputs.total_bytes(stage_folder / file for file in (name, *written.data)),
+        memory=written.footprints[name].memory,
+        notes=notes(written.footprints[name], request.options) + _data_notes(plan, written),
+        verdict=verdict,
+        tolerance=request.tolerance,
+    )
 
 
 def _data_notes(plan: Plan, written: compiler.Written) -> list[str]:

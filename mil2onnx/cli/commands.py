@@ -3,14 +3,16 @@
 import contextlib
 import functools
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..api import conversion, inspection, running, verifying
 from ..api.arguments import checked_path
-from ..compiler import Progress
 from ..errors import Error, UsageError
+from ..options import Request
+from ..options.types import Progress
 from ..report.conversion import Report, VerificationError
 from ..report.html import html_report
 from ..report.running import ProvidersReport
@@ -51,15 +53,15 @@ def inspect(progress: Progress, **arguments: Any) -> Outcome:
     return Outcome(summary_text(summary, as_flags), summary.to_json(), Error.exit_code if problem else 0, problem)
 
 
-def run(**arguments: Any) -> Outcome:
-    report = running.run(**arguments)
+def run(path: str, **arguments: Any) -> Outcome:
+    report = running.run(Request.of(arguments), path)
     return Outcome(str(report), report.to_json(), UsageError.exit_code if report.problem else 0, report.problem)
 
 
-def bench(**arguments: Any) -> Outcome:
+def bench(path: str, provider: Sequence[str] = (), **arguments: Any) -> Outcome:
     from ..api import timing
 
-    report = timing.bench(**arguments)
+    report = timing.bench(Request.of(arguments), checked_path(path), provider)
     return Outcome(str(report), report.to_json())
 
 

@@ -1,16 +1,17 @@
-"""Messages name an option as a Python keyword, in backticks. The command line shows the flag in its place."""
+"""An option as the command line spells it. Messages name one as a Python keyword, in backticks."""
 
 import re
 
-# The keywords that have a flag. A test compares them with the parser's.
-FLAGS = {
-    keyword: "--" + keyword.replace("_", "-")
-    for keyword in """against batch expected fit format function image_io inputs io keep opset optimize outputs
-    precision provider random_weights report reproducer runs seed shape single_file split_data target test_data threads
-    tokenizer tolerance verify weights weights_file""".split()
-} | {"provider_options": "--provider-option"}
+from ..options import OPTIONS
+
+FLAGS = {keyword: "--" + (row.flag or keyword.replace("_", "-")) for keyword, row in OPTIONS.items()}
 
 _KEYWORD = re.compile(r"`(?P<keyword>\w+)(?:=(?P<value>[^`]+))?`")
+
+
+def flag_of(keyword: str) -> str:
+    """A switch that is on by default has a flag to turn it off."""
+    return _negated(FLAGS[keyword]) if OPTIONS[keyword].default is True else FLAGS[keyword]
 
 
 def as_flags(text: str) -> str:
@@ -25,6 +26,10 @@ def _as_flag(match: re.Match[str]) -> str:
     if value in (None, "True"):
         return flag
     if value == "False":
-        return "--no-" + flag.removeprefix("--")
+        return _negated(flag)
     unquoted = value.strip('"')
     return f"{flag} {unquoted}"
+
+
+def _negated(flag: str) -> str:
+    return "--no-" + flag.removeprefix("--")

@@ -5,6 +5,8 @@ import os
 import re
 from typing import Any
 
+from ..options.row import Syntax
+
 _SIZE = re.compile(r"(?P<number>[0-9]+(\.[0-9]+)?) *((?P<prefix>[kmg])(?P<binary>i)?)?b?")
 _POWERS = {None: 0, "k": 1, "m": 2, "g": 3}
 
@@ -59,3 +61,18 @@ class Collect(argparse.Action):
         name, value = values
         collected = vars(namespace).setdefault(self.dest, {})
         collected[name] = value
+
+
+# What argparse is told for each syntax.
+READERS: dict[Syntax, dict[str, Any]] = {
+    "text": {},
+    "texts": {"action": "append"},
+    "integer": {"type": int},
+    "count": {"type": positive_integer},
+    "number": {"type": float},
+    "size": {"type": byte_count},
+    "batch": {"type": batch},
+    "shapes": {"type": named_shape, "action": Collect},
+    "pairs": {"type": pair, "action": Collect},
+    "arrays": {"type": arrays, "action": "append"},
+}

@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import compiler
-from ..compiler import Progress, Storage, Written
+from ..compiler import Written
 from ..errors import UsageError
 from ..mil.ir import Function, Program
-from ..options import Options
+from ..options import Options, Request
 from . import MODEL
 from .causality import check_causal
 from .files import FromCheckpoint, write_beside_model
@@ -28,23 +28,13 @@ def genai_options(options: Options) -> Options:
 
 
 def write_folder(
-    program: Program,
-    source: Function,
-    checkpoint: Path,
-    options: Options,
-    folder: Path,
-    data_name: str,
-    storage: Storage,
-    progress: Progress,
-    tolerance: float | None,
+    request: Request, program: Program, source: Function, checkpoint: Path, folder: Path, data_name: str
 ) -> Written:
     decoder = find_decoder(source)
     taken = FromCheckpoint.read(checkpoint, decoder.vocabulary)
-    prepared = compiler.prepare(source, options, progress, tolerance, LEFT_OUT)
+    prepared = compiler.prepare(request, source, LEFT_OUT)
     found = match(decoder, prepared.function)
     check_causal(prepared.function, found)
-    prepared = replace(prepared, function=in_genai_form(prepared.function, found, options))
-    written = compiler.write_prepared(
-        program, {MODEL: prepared}, options, folder, data_name, storage, progress, tolerance
-    )
+    prepared = replace(prepared, function=in_genai_form(prepared.function, found, request.options))
+    written = compiler.write_prepared(request, program, {MODEL: prepared}, folder, data_name)
     return replace(written, side_files=write_beside_model(folder, found, taken))

@@ -81,11 +81,6 @@ class Summary:
         nullable = ("function",) if self.models is None else ()
         return {key: value for key, value in values.items() if value is not None or key in nullable}
 
-    @property
-    def facts(self) -> dict[str, Any]:
-        """The same as `to_json()`."""
-        return self.to_json()
-
     def __str__(self) -> str:
         return summary_text(self)
 

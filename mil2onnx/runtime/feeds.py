@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import UsageError
 from ..mil.signature import Port
 from ..mil.types import NUMPY, Array
-from ..options import Fit
+from ..options.types import Fit
 from .arrays import read_array, reporting_damage
 from .casting import cast_input
 from .images import is_picture, open_picture, pixels

@@ -6,9 +6,9 @@ import json
 import math
 import zlib
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidModelError, UnsupportedError, UsageError
 from ..mil.description import Metadata, Repair
@@ -16,7 +16,7 @@ from ..mil.ir import Origin
 from ..mil.signature import Port, Signature
 from ..mil.sizes import Outline
 from ..mil.types import PortType, dtype_of
-from ..options import Options, kept_names
+from ..options import Options
 from .fingerprint import Fingerprint, extents
 from .providers import CPU
 
@@ -139,8 +139,7 @@ def _from_json(text: str, path: Path) -> Record:
     if data["format"] > FORMAT:
         problem = f"the model's metadata has format {data['format']}, and this version reads up to {FORMAT}"
         raise UnsupportedError(problem, where=str(path), hint="upgrade mil2onnx")
-    signature, options = Signature.from_json(data), Options(**{"clip_images": False, **data["options"]})
-    options = replace(options, keep=kept_names(options.keep))
+    signature, options = Signature.from_json(data), _options_from_json(data["options"])
     transposed = {tensor: Origin(name, tuple(order)) for tensor, (name, order) in data.get("transposed", {}).items()}
     repairs = tuple(Repair(entry["kind"], entry["name"], entry["where"]) for entry in data.get("repairs", ()))
     fingerprint = Fingerprint(data["data"]["layout"], data["data"]["whole"]) if data.get("data") else None
@@ -162,6 +161,14 @@ def _from_json(text: str, path: Path) -> Record:
         format=data["format"],
         checksum=int(data["checksum"], 16) if "checksum" in data else None,
     )
+
+
+def _options_from_json(stored: dict[str, Any]) -> Options:
+    """Format 1 did not clip images. Formats 1 and 2 have "cpu" as another name for the target "ort"."""
+    migrated = {"clip_images": False, **stored}
+    if migrated.get("target") == "cpu":
+        migrated["target"] = "ort"
+    return Options(**migrated)
 
 
 def _from_format_1(tensors: Iterable[str], source_names: Collection[str]) -> dict[str, Origin]:

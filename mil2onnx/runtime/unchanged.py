@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import Error
+from ..sniff import is_onnx
 from .fingerprint import Extent, holds_only, proven_extents
 from .record import is_as_written, open_model
-from ..sniff import is_onnx
 
 
 def unchanged_files(folder: Path, models: Iterable[str]) -> set[str]:

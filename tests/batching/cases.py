@@ -14,7 +14,7 @@ from mil2onnx.errors import RunError
 from mil2onnx.mil.check import check_function
 from mil2onnx.mil.signature import Signature
 from mil2onnx.mil.types import NUMPY
-from mil2onnx.options import Options
+from mil2onnx.options import Request
 
 from ..ops.engines import assert_same
 
@@ -103,7 +103,7 @@ def _fitted(array, port):
 
 def _converted(program, function, folder, feeds):
     path = folder / "batched.onnx"
-    compiler.write_models(program, {path.name: function}, Options(), folder, "data")
+    compiler.write_models(Request(), program, {path.name: function}, folder, "data")
     onnx.checker.check_model(path, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3

@@ -16,6 +16,7 @@ import pytest
 
 import mil2onnx
 from mil2onnx import Model, State, errors
+from mil2onnx.options import OPTIONS
 from tests.support import SAMPLES, write_program
 
 STATEFUL = SAMPLES / "blockwise.mlmodelc"
@@ -33,6 +34,16 @@ def test_a_docstring_explains_every_parameter(function):
     arguments = inspect.getdoc(function).partition("Args:")[2].partition("Raises:")[0]
     explained = re.findall(r"^    (\w+): \S", arguments, flags=re.M)
     assert explained == [name for name in inspect.signature(function).parameters if name != "self"]
+
+
+@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
+def test_keywords_are_the_options_of_the_command_with_their_defaults(function):
+    command = "run" if function is mil2onnx.load else function.__name__
+    elsewhere = {"json", "report", *(("inputs", "outputs", "fit") if command == "run" else ())}
+    declared = {name: row.default for name, row in OPTIONS.items() if command in row.commands and name not in elsewhere}
+    parameters = inspect.signature(function).parameters.values()
+    taken = {one.name: one.default for one in parameters if one.default is not one.empty and one.name != "progress"}
+    assert taken == declared
 
 
 def test_results_and_modes_have_real_types():
@@ -53,7 +64,6 @@ def test_each_key_of_a_summary_is_a_field(tmp_path):
     assert keys == {field.name for field in dataclasses.fields(mil2onnx.Summary)}
     assert (source.options, model.flops, folder.signature) == (None, None, None)
     assert list(folder.to_json()) == ["format", "path", "models", "failed", "unsupported"]
-    assert source.facts == source.to_json()
 
 
 @pytest.mark.parametrize(("provider", "io", "dtype"), [("cpu", "fp32", "fp32"), ("reference", "source", "fp16")])

@@ -32,7 +32,7 @@ _IN_BOTH = {
 }
 MODES = {
     **{f"format{version}/{name}": mode for version in (1, 2) for name, mode in _IN_BOTH.items()},
-    "format1/int8_cpu": ({"weights": "int8", "target": "cpu"}, 2e-2),
+    "format1/int8_cpu": ({"weights": "int8", "target": "ort"}, 2e-2),  # stored as "cpu"
     "format2/int8_ort": ({"weights": "int8", "target": "ort"}, 2e-2),
     "format2/packed": ({"weights": "packed"}, 5e-4),
     "format2/packed_ort": ({"weights": "packed", "target": "ort"}, 5e-4),
@@ -129,7 +129,7 @@ def test_a_stored_repair_reshaped_value_and_tolerance_are_read():
     assert mil2onnx.verify(NETWORK, STORED / "format2" / "tolerance.onnx").verdict.limit == 0.01
 
 
-def test_a_script_written_against_the_first_release_runs_unchanged(tmp_path, monkeypatch):
+def test_a_script_written_against_the_first_release_runs_after_its_upgrade_steps(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     assert printed(sys.executable, STORED / "script.py", cwd=tmp_path) == f"passed with {ROOT / 'mil2onnx'}\n"
 

@@ -43,7 +43,7 @@ def test_the_table_of_flags_is_the_parsers(capsys):
         with pytest.raises(SystemExit, match=r"^0$"):
             main([command, "--help"])
     listed = re.findall(r"^  --(?:no-)?([\w-]+)", capsys.readouterr().out, flags=re.M)
-    assert {f"--{name}" for name in listed} == {*FLAGS.values(), "--json"}
+    assert {f"--{name}" for name in listed} == set(FLAGS.values())
 
 
 @pytest.mark.parametrize(

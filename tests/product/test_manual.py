@@ -9,6 +9,7 @@ import pytest
 
 from mil2onnx.cli import main
 from tests.guides.reader import follow
+from tests.product import flags_table
 from tests.support import ROOT, SAMPLES
 
 README = (ROOT / "README.md").read_text("utf-8")
@@ -46,13 +47,9 @@ def test_commands_page(clone):
     assert keys[0, 0].any(axis=1).tolist() == [True] * 4 + [False] * 12
 
 
-@pytest.mark.parametrize("command", ["convert", "verify", "run", "inspect", "bench"])
-def test_every_flag_is_in_the_manual(capsys, command):
-    with pytest.raises(SystemExit, match=r"^0$"):
-        main([command, "--help"])
-    flags = set(re.findall(r"^  (--[\w-]+)", capsys.readouterr().out, flags=re.M))
-    assert "--json" in flags
-    assert flags <= set(re.findall(r"--[\w-]+", (ROOT / "docs" / "commands.md").read_text("utf-8")))
+def test_the_table_of_flags_is_current():
+    """Run `python -m tests.product.flags_table`."""
+    assert flags_table.PAGE.read_text("utf-8") == flags_table.current()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

@@ -38,7 +38,6 @@ def test_the_page_has_opset_memory_coverage_and_the_fp16_allowance(tmp_path):
 
 @pytest.mark.parametrize("command", ["convert", "verify", "run", "inspect", "bench"])
 def test_help_has_every_flag_under_a_heading(run, command):
-    """A new flag needs its place in cli/groups.py."""
     sections = dict(re.findall(r"^(\S.*):\n((?:  .*\n)+)", run(command, "--help")[1], flags=re.M))
     assert re.findall(r"--[\w-]+", sections["options"]) == ["--help"]
     assert "--function" in sections["reading the source"] and "--json" in sections["results"]

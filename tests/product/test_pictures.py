@@ -255,10 +255,11 @@ def test_a_damaged_picture_does_not_stop_the_others(run, refused, photos):
 
 def test_a_folder_shows_its_progress(photos):
     from mil2onnx.api.running import run
+    from mil2onnx.options import Request
 
     steps = []
     with pytest.warns(UserWarning, match="left out"):
-        run(photos, progress=steps.append, inputs="photos")
+        run(Request(progress=steps.append, inputs="photos"), photos)
     assert steps[1:] == ["picture 1 of 3: a.bmp", "picture 2 of 3: a.png", "picture 3 of 3: b.PNG"]
 
 

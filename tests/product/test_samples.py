@@ -13,7 +13,7 @@ MODES = [
     {"weights": "dense"},
     {"weights": "qdq"},
     {"weights": "int8"},
-    {"weights": "int8", "target": "cpu"},
+    {"weights": "int8", "target": "ort"},
     {"precision": "fp16"},
     {"precision": "fp16", "weights": "qdq"},
     {"precision": "fp16", "weights": "dense", "io": "fp32"},
@@ -35,7 +35,7 @@ def test_sample_converts_in_every_mode(tmp_path, sample, options):
     assert report.verified is True
     onnx.checker.check_model(tmp_path / "out.onnx", full_check=True)
     model = onnx.load(tmp_path / "out.onnx")
-    assert {node.domain for node in model.graph.node} == {""} or options.get("target") == "cpu"
+    assert {node.domain for node in model.graph.node} == {""} or options.get("target") == "ort"
     assert [path.name for path in tmp_path.iterdir()] == ["out.onnx"]
 
 

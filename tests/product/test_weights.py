@@ -64,7 +64,7 @@ def test_compact_is_exact_and_small(tmp_path, scheme):
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize(
-    ("target", "kernel"), [("portable", "DequantizeLinear"), ("cpu", "MatMulNBits"), ("avx2", "MatMulInteger")]
+    ("target", "kernel"), [("portable", "DequantizeLinear"), ("ort", "MatMulNBits"), ("avx2", "MatMulInteger")]
 )
 def test_int8_uses_integers_for_every_scheme(tmp_path, scheme, target, kernel):
     w = Writer(dtype="fp32")
@@ -83,7 +83,7 @@ def test_qdq_keeps_the_sources_integers(tmp_path, scheme):
     assert counts["DequantizeLinear"] == 1
 
 
-@pytest.mark.parametrize("target", ["portable", "cpu", "avx2"])
+@pytest.mark.parametrize("target", ["portable", "ort", "avx2"])
 def test_integer_arithmetic_does_not_saturate(tmp_path, target):
     w = Writer(dtype="fp32")
     y = w.linear(w.input("x", (4, 128)), weight=np.ones((64, 128)))

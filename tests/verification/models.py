@@ -11,8 +11,9 @@ from onnx import numpy_helper
 
 import mil2onnx
 from mil2onnx import compiler
-from mil2onnx.api.sources import Loader
+from mil2onnx.api.sources import load_program
 from mil2onnx.lower.registry import lowerings
+from mil2onnx.options import Request
 
 from ..support import literal, write_program
 
@@ -76,7 +77,7 @@ def cached_attention(folder):
 
 def function_of(source):
     """As both engines run it."""
-    return compiler.select(Loader(None, False, compiler.silent).load_only(source), None)
+    return compiler.select(load_program(Request(), source), None)
 
 
 def converted(source, **options):

@@ -168,7 +168,7 @@ def test_a_tolerance_is_a_number_above_zero(tmp_path, tolerance):
 def test_integer_products_hide_no_small_fault_in_another_op(tmp_path):
     source = residual_network(tmp_path)
     with lowered_as("softplus", lambda g, x: g.Mul(g.Softplus(x), g.like(x, 1.005))):
-        verdict = judged(source, converted(source, weights="int8", target="cpu"))
+        verdict = judged(source, converted(source, weights="int8", target="ort"))
     assert verdict.outputs[0].verdict == "ok" and (verdict.cause, verdict.fault.name) == ("lowering", "act2")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from ...mil.signature import Port
-from ...options import Fit
+from ...options.types import Fit
 from .files import pillow
 
 Size: TypeAlias = tuple[int, int]

@@ -10,7 +10,7 @@ from ...errors import UsageError
 from ...mil.description import Image
 from ...mil.signature import Port
 from ...mil.types import Array
-from ...options import Fit
+from ...options.types import Fit
 from .files import pillow
 from .fitting import Frame, Size, input_size
 

@@ -167,7 +167,7 @@ def convert_in_each_mode():
         {"weights": "dense"},
         {"weights": "qdq"},
         {"weights": "int8"},
-        {"weights": "int8", "target": "cpu"},
+        {"weights": "int8", "target": "ort"},
         {"weights": "int8", "target": "avx2"},
         {"precision": "fp16"},
         {"io": "fp32"},
@@ -282,7 +282,7 @@ def catch_errors():
 
 def use_the_command_line():
     source = ["--function", "main", "--shape", "frames=1,64,1,6", "--weights-file", WEIGHTS, "--random-weights"]
-    conversion = ["--weights", "dense", "--precision", "fp32", "--io", "fp32", "--target", "cpu", "--no-optimize"]
+    conversion = ["--weights", "dense", "--precision", "fp32", "--io", "fp32", "--target", "ort", "--no-optimize"]
     running = ["--inputs", "frames=frames.npy", "--provider", "cpu", "--provider-option", "use_arena=1"]
     checking = ["--expected", HERE / "expected.npz", "--seed", 3, "--report", "page.html", "--test-data", "cli_data"]
 

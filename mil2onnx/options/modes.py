@@ -1,0 +1,60 @@
+"""What each weight mode and target means, and the opsets that can be written."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Weights: TypeAlias = Literal["compact", "packed", "dense", "qdq", "int8"]
+Target: TypeAlias = Literal["portable", "ort", "avx2"]
+
+
+@dataclass(frozen=True)
+class WeightMode:
+    """Code asks for these properties, and never for a mode's name."""
+
+    summary: str
+    # The file stores each weight in the source's encoding, with nodes that expand it.
+    keeps_encoding: bool = True
+    # A weight may become fp32 when the model loads, where no exact kernel is as fast.
+    expands_at_load: bool = True
+    # Integer weights become DequantizeLinear nodes, which providers may fuse into kernels that round activations.
+    uses_qdq: bool = False
+    # Every linear layer multiplies integers, whatever its encoding.
+    multiplies_integers: bool = False
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.uses_qdq or self.multiplies_integers)
+
+
+WEIGHT_MODES: dict[Weights, WeightMode] = {
+    "compact": WeightMode("exact, and as small on disk as the source"),
+    "packed": WeightMode("exact, and as small in memory too, even where that is slower", expands_at_load=False),
+    "dense": WeightMode("exact, with plain fp32 initializers", keeps_encoding=False),
+    "qdq": WeightMode("integer weights as DequantizeLinear, for providers to fuse; lossy", uses_qdq=True),
+    "int8": WeightMode("integer products in every linear layer, for single tokens; lossy", multiplies_integers=True),
+}
+
+
+@dataclass(frozen=True)
+class TargetRuntime:
+    summary: str
+    # How a mode that multiplies integers does it. `lower/weights/products.py` has each kernel.
+    integer_kernel: Literal["dequantize_linear", "blocks", "rows"]
+    # Exact modes may use ONNX Runtime's own kernels.
+    has_block_kernels: bool = True
+    # Otherwise the model is for the CPU, and goes without the workarounds that cost time there.
+    is_for_every_provider: bool = True
+
+
+TARGETS: dict[Target, TargetRuntime] = {
+    "portable": TargetRuntime("standard ONNX ops alone", "dequantize_linear", has_block_kernels=False),
+    "ort": TargetRuntime("also ONNX Runtime's own kernels, which keep more weights compressed in memory", "blocks"),
+    "avx2": TargetRuntime(
+        "as ort, with a coarser int8 kernel for x86 without VNNI", "rows", is_for_every_provider=False
+    ),
+}
+
+# Each opset that can be written, with the IR version of the ONNX release that brought it.
+IR_VERSIONS = {13: 7, 14: 7, 15: 8, 16: 8, 17: 8, 18: 8, 19: 9, 20: 9, 21: 10}
+# The lowest that has 4-bit tensors. ONNX Runtime rejects the newest that onnx would write by default.
+NEWEST_OPSET = max(IR_VERSIONS)
