@@ -14,7 +14,6 @@ from ..errors import Error, UsageError
 from ..options import Request
 from ..options.types import Progress
 from ..report.conversion import Report, VerificationError
-from ..report.html import html_report
 from ..report.running import ProvidersReport
 from ..report.summary import summary_text
 from ..runtime.plugins import devices, plugins
@@ -105,6 +104,8 @@ def _with_flags(report: Report) -> Report:
 
 def _write_pages(reports: list[Report], path: Path) -> None:
     """Each of several has its model's name before the suffix."""
+    from ..report.html import html_report
+
     with contextlib.closing(OutputFolder(path.parent, named=[path.name])) as folder:
         for report in reports:
             name = path.name if len(reports) == 1 else f"{path.stem}.{Path(report.model).stem}.html"

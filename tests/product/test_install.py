@@ -22,5 +22,8 @@ def test_installed_package_converts_a_sample(tmp_path, origin):
     scripts = tmp_path / "env" / ("Scripts" if sys.platform == "win32" else "bin")
     printed(scripts / "python", "-m", "pip", "install", "-q", requirement, cwd=tmp_path)
     shutil.copytree(SAMPLES / "neural_engine.mlmodelc", tmp_path / "sample")
-    report = printed(scripts / "mil2onnx", "convert", "sample", "out.onnx", "--json", cwd=tmp_path)
+    report = printed(
+        scripts / "mil2onnx", "convert", "sample", "out.onnx", "--json", "--report", "out.html", cwd=tmp_path
+    )
     assert json.loads(report)["verified"] is True
+    assert "Verified" in (tmp_path / "out.html").read_text("utf-8")

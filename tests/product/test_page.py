@@ -14,7 +14,7 @@ from tests.support import SAMPLES
 
 def words(report):
     """The page's text, with a bar between cells."""
-    return html.unescape(re.sub(r"(<[^>]+>)+", "|", html_report(report)))
+    return html.unescape(re.sub(r"(\s*<[^>]+>\s*)+", "|", html_report(report)))
 
 
 def test_the_page_has_options_sizes_and_images(tmp_path):

@@ -69,6 +69,7 @@ def test_names_stay_text():
     report = {"source": HOSTILE, "model": HOSTILE, "signature": signature, "compression": {HOSTILE: 1}}
     page = Page(html_report(report | {"verified": True, "verification": verdict.to_json()}))
     assert "script" not in {tag for tag, _ in page.tags} and '<script>alert("x")</script>' in page.text
+    assert "\x1b" not in page.text and "\u202e" not in page.text and "\\x1b[2J" in page.text
 
 
 @pytest.mark.parametrize("io", ["source", "fp32"])
