@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..errors import UnsupportedError
 from ..mil.ir import Block, Op, Origin, Value
+from ..mil.trace import producer, source_of
 from ..mil.traits import Trait
 from ..mil.types import ListType, StateType, TensorType
 from .builder import RowBuilder, Rows, every_axis
@@ -99,9 +100,7 @@ def _written(b: RowBuilder, ls: Value, row: Value, value: Value) -> Value:
 
 def _suppression(value: Value) -> Op | None:
     """The op whose boxes these are, but for their type."""
-    while value.op is not None and value.op.kind in ("cast", "identity"):
-        value = value.op["x"]
-    return value.op if value.op is not None and value.op.kind == "suppress_detections" else None
+    return producer(source_of(value, "cast", "identity"), "suppress_detections")
 
 
 def _refuse_unless_boxes(value: Value) -> None:

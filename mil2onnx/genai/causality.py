@@ -4,7 +4,6 @@ First the dataflow must show that the masks and the positions follow from the si
 tokens are. Then they are computed, for calls that between them set each token against each position.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..batching.analysis import Analysis
 from ..errors import Error
 from ..mil.dataflow import has_effect, remove_dead
 from ..mil.ir import Block, Function, Op, Value
+from ..mil.trace import steps_back
 from ..mil.traits import Role, Trait
 from ..mil.types import NUMPY, Array, TensorType
 from ..passes.caches.filled_part import HIDDEN
@@ -50,7 +50,7 @@ def _check_writes(function: Function, found: Match, from_text: set[Value]) -> No
     """A cache must get what it held and the new keys or values, with their elements moved and never changed."""
     states = {cache.state for cache in _caches(found)}
     writes = [op for op in function.body.walk() if op.kind == "write_state" and op["input"].name in states]
-    seen = {source for cache in _caches(found) for source in _rearranged_from(cache.rows)}
+    seen = {source for cache in _caches(found) for source in steps_back(cache.rows, Trait.RESHAPES, "transpose")}
     pending = [op["data"] for op in writes]
     while pending:
         value = pending.pop()
@@ -66,14 +66,6 @@ def _check_writes(function: Function, found: Match, from_text: set[Value]) -> No
 
 def _only_moves(op: Op) -> bool:
     return op.has(Trait.MOVES) or (op.kind in _WRITES_ROWS and op.settings.get("mode", "update") == "update")
-
-
-def _rearranged_from(value: Value) -> Iterator[Value]:
-    """The value, and those that hold the same elements before it."""
-    yield value
-    while value.op is not None and (value.op.has(Trait.RESHAPES) or value.op.kind == "transpose"):
-        value = value.op["x"]
-        yield value
 
 
 def _check_calls(function: Function, found: Match) -> None:

@@ -5,14 +5,23 @@ from dataclasses import dataclass
 
 from ..errors import UnsupportedError
 from ..mil.ir import Function, Op, Value
+from ..mil.match import Matcher, Name, P
+from ..mil.trace import operand_orders, producer, scalar, source_of
 from ..mil.traits import Trait
 from ..passes.core.axes import perm_of, swapped_order
-from ..passes.core.patterns import integers, operand_orders, producer, scalar
+from ..passes.core.patterns import integers
 from ..verification import Decoder, recognised_decoder
 
 # The passes that would take attention apart in other ways.
 LEFT_OUT = ("reassociate", "masked_cache", "flatten_batch", "reassociate_late", "filled_part")
 _WIDTH_UNIT = 8  # GroupQueryAttention's
+
+_STATE, _ROWS, _POSITIONS, _AXIS = P.read_state().named("read"), Name("rows"), Name("positions"), Name("axis")
+_OLD = (_STATE | P.slice_by_index(_STATE, begin=Name("begin"))).after(Trait.RESHAPES)
+_UPDATED_STATE = (
+    P.put_rows(_OLD, rows=_ROWS, positions=_POSITIONS, axis=_AXIS)
+    | P.scatter_along_axis(_OLD, updates=_ROWS, indices=_POSITIONS, axis=_AXIS)
+).after(Trait.RESHAPES)
 
 
 @dataclass(frozen=True)
@@ -92,9 +101,7 @@ def match(decoder: Decoder, function: Function) -> Match:
 
 
 def _unviewed(value: Value) -> Value:
-    while value.op is not None and value.op.has(Trait.RESHAPES):
-        value = value.op["x"]
-    return value
+    return source_of(value, Trait.RESHAPES)
 
 
 def _layer(product: Op) -> Layer:
@@ -132,22 +139,20 @@ def _cache(product: Op, role: str, *, wants_transpose: bool) -> Cache:
     operand, is_transposed = product["y"], product.settings["transpose_y"]
     if (transpose := producer(operand, "transpose")) and perm_of(transpose) == swapped_order(operand.rank):
         operand, is_transposed = transpose["x"], not is_transposed
-    problem = refusal(f"the {role} of '{product.name}' are not a state's rows, with the new ones put in", product.where)
-    update = _unviewed(operand).op
-    if update is None or update.kind not in ("put_rows", "scatter_along_axis") or is_transposed != wants_transpose:
-        raise problem
-    names = ("x", "rows", "positions") if update.kind == "put_rows" else ("data", "updates", "indices")
-    old, rows, positions = _unviewed(update[names[0]]), update[names[1]], update[names[2]]
-    cut = producer(old, "slice_by_index")
-    read = producer(cut["x"] if cut else old, "read_state")
-    begins = integers(cut["begin"]) if cut else [0]
-    if not read or not begins or any(begins[1:]) or update.settings["axis"] != rows.rank - 2:
-        raise problem
+    problem = f"the {role} of '{product.name}' are not a state's contents, with the new ones put in"
+    matcher = Matcher()
+    found = matcher.first(_UPDATED_STATE, operand)
+    if found is None:
+        raise refusal(f"{problem}: {matcher.miss}", product.where)
+    read, rows = found["read"], found["rows"]
+    begins = integers(found["begin"]) if "begin" in found else [0]
+    if is_transposed != wants_transpose or not begins or any(begins[1:]) or found["axis"] != rows.rank - 2:
+        raise refusal(problem, product.where)
     state = read.output.tensor
     context, one_position = state.dims[-2], math.prod(filter(None, rows.outline))
     if math.prod(filter(None, rows.outline[:-3])) != 1 or state.size not in (
         context * one_position,
         context * one_position * state.dims[0],
     ):
-        raise problem
-    return Cache(read["input"].name, begins[0], context, rows, positions)
+        raise refusal(problem, product.where)
+    return Cache(read["input"].name, begins[0], context, rows, found["positions"])

@@ -5,11 +5,11 @@ from dataclasses import replace
 from ..mil.dataflow import has_effect, remove_dead
 from ..mil.infer.moves import is_by_position
 from ..mil.ir import Function, Op, Value
+from ..mil.trace import producer
 from ..mil.types import TensorType
 from ..options import Options
 from ..passes import cleanup
 from ..passes.core.builder import PassBuilder
-from ..passes.core.patterns import producer
 from ..verification import Part
 from .matching import Layer, Match, refusal
 

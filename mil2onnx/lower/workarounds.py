@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from ..mil.ir import Value
 from ..mil.signature import Port
+from ..mil.trace import producer, source_of
 from .graph import Graph, Node, Tensor
 from .helpers.arithmetic import scaled, shifted
 from .helpers.trigonometry import SPELLED_OUT
@@ -300,9 +301,7 @@ def keep_pad_apart(g: Graph, pool_input: Tensor) -> None:
     test="gather-of_a_range",
 )
 def gathered_indices(g: Graph, indices: Tensor, source: Value) -> Tensor:
-    while source.op is not None and source.op.kind in ("cast", "identity"):
-        source = source.op["x"]
-    is_range = source.op is not None and source.op.kind == "range_1d"
+    is_range = producer(source_of(source, "cast", "identity"), "range_1d")
     return g.cast(indices, "int64") if is_range else indices
 
 

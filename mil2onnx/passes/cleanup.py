@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..mil.ir import Function, Op, Value
+from ..mil.match import Name, P, node
+from ..mil.trace import producer, scalar
 from ..mil.traits import Trait
 from ..mil.types import NUMPY, is_float
 from ..options import Options
@@ -12,7 +14,7 @@ from ..weights.constexpr import recipes
 from .core.axes import is_pinned, perm_of
 from .core.builder import PassBuilder
 from .core.driver import Rewriter, Rules
-from .core.patterns import integers, operand_orders, scalar, slice_bounds
+from .core.patterns import integers, slice_bounds
 
 rules = Rules()
 run = rules.apply
@@ -43,7 +45,7 @@ def drop_cast(b: Rewriter, op: Op) -> Value | None:
 @rules("transpose")
 def join_transposes(b: Rewriter, op: Op) -> Value | None:
     x, perm = op["x"], perm_of(op)
-    joins = x.constant is not None or (x.op is not None and x.op.kind == "transpose")
+    joins = x.constant is not None or producer(x, "transpose")
     return b.transpose(x, perm) if joins or perm == tuple(range(x.rank)) else None
 
 
@@ -53,7 +55,7 @@ def join_reshapes(b: Rewriter, op: Op) -> Value | None:
     if not is_pinned(shape):
         return None
     computed = any(value.constant is None for value in op.operands() if value is not x)
-    joins = (x.constant is not None and op.output.tensor.is_static) or (x.op is not None and x.op.has(Trait.RESHAPES))
+    joins = (x.constant is not None and op.output.tensor.is_static) or producer(x, Trait.RESHAPES)
     return b.reshape(x, shape) if computed or joins or op.output.outline == x.outline else None
 
 
@@ -89,21 +91,14 @@ def spread_bias(b: Rewriter, op: Op) -> Value | None:
     return b.again(op, bias=b.op("tile", x=b.reshape(bias, (1,)), reps=[outputs]))
 
 
-_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "real_div": 1, "pow": 1}
+X = Name("x")
 
 
-@rules(*_NEUTRAL)
-def drop_neutral(b: Rewriter, op: Op) -> Value | None:
-    """x + 0, x * 1  ->  x"""
-    for x, y in operand_orders(op):
-        same_kind = x.dtype == op.output.dtype or (is_float(x.dtype) and is_float(op.output.dtype))
-        if y.rank <= x.rank and same_kind and scalar(y) == _NEUTRAL[op.kind]:
-            return x
-    return None
+@rules.on(node(["add", "sub"], X, 0) | node(["mul", "real_div", "pow"], X, 1))
+def drop_neutral(b: Rewriter, op: Op, x: Value) -> Value | None:
+    return x if x.dtype == op.output.dtype or (is_float(x.dtype) and is_float(op.output.dtype)) else None
 
 
-@rules("pow")
-def square(b: Rewriter, op: Op) -> Value | None:
-    """x ** 2  ->  x * x"""
-    x = op["x"]
-    return b.binary("mul", x, x) if is_float(x.dtype) and op["y"].rank <= x.rank and scalar(op["y"]) == 2 else None
+@rules.on(P.pow(X, 2))
+def square(b: Rewriter, op: Op, x: Value) -> Value | None:
+    return b.binary("mul", x, x) if is_float(x.dtype) else None

@@ -4,15 +4,18 @@ import numpy as np
 
 from ..mil.constants import Constant
 from ..mil.ir import Op, Value
+from ..mil.match import Name, Node, Pattern, node
 from ..mil.types import Array, is_float
 from ..weights import algebra
 from ..weights.recipes import Product, Sparse
 from .core.axes import inverse
 from .core.driver import Rewriter, Rules
-from .core.patterns import along, operand_orders, small
+from .core.patterns import along, small
 
 rules = Rules()
 run = rules.apply
+
+X = Name("x")
 
 # In one merged weight. Each term deepens its recipe, and is held in memory while the model loads.
 _MOST_TERMS = 16
@@ -62,12 +65,18 @@ def _channel_axis(layer: Op) -> int:
     return -1 if layer.kind == "linear" else 1
 
 
-def _layer(b: Rewriter, value: Value) -> Op | None:
-    """A linear or a conv that nothing else uses, with a constant weight and bias."""
-    op = b.sole(value, "linear", "conv")
-    if op is None or not is_float(value.dtype) or op["weight"].constant is None:
-        return None
-    return op if "bias" not in op.inputs or small(op["bias"]) is not None else None
+def _layer(name: str, x: Pattern | None = None) -> Node:
+    return node(["linear", "conv"], *([x] if x else [])).named(name)
+
+
+def _are_constant(*layers: Op) -> bool:
+    """Whether they work on floats, with a constant weight and bias."""
+    return all(
+        is_float(layer.output.dtype)
+        and layer["weight"].constant is not None
+        and ("bias" not in layer.inputs or small(layer["bias"]) is not None)
+        for layer in layers
+    )
 
 
 def _weight(layer: Op) -> Constant:
@@ -98,11 +107,10 @@ def _keeps_integers(b: Rewriter, weight: Constant) -> bool:
     return wants_kernel and algebra.is_quantized(weight)
 
 
-@rules("add")
-def merge_parallel(b: Rewriter, op: Op) -> Value | None:
+@rules.on(_layer("left", X) + _layer("right", X))
+def merge_parallel(b: Rewriter, op: Op, x: Value, left: Op, right: Op) -> Value | None:
     """linear(x, A) + linear(x, B)  ->  linear(x, A + B)"""
-    left, right = _layer(b, op["x"]), _layer(b, op["y"])
-    if not left or not right or left is right or left["x"] is not right["x"] or left.kind != right.kind:
+    if not _are_constant(left, right) or left is right or left.kind != right.kind:
         return None
     if left.settings != right.settings or left["weight"].shape != right["weight"].shape:
         return None
@@ -123,42 +131,34 @@ def _is_cheap_apart(b: Rewriter, base: Op) -> bool:
     return mode.is_exact and mode.keeps_encoding and is_one_row and outputs * inputs >= algebra.LARGE
 
 
-@rules("add")
-def merge_adapter(b: Rewriter, op: Op) -> Value | None:
+@rules.on(_layer("base", X) + _layer("up", _layer("down", X)))
+def merge_adapter(b: Rewriter, op: Op, x: Value, base: Op, up: Op, down: Op) -> Value | None:
     """linear(x, W) + linear(linear(x, A), B)  ->  linear(x, W + B A)"""
-    for first, second in operand_orders(op):
-        base, up = _layer(b, first), _layer(b, second)
-        down = up and _layer(b, up["x"])
-        if not base or not up or not down or down["x"] is not base["x"] or not base.kind == up.kind == down.kind:
-            continue
-        if not all(map(is_pointwise, (base, up, down))) or first.shape != second.shape:
-            continue
-        if _keeps_integers(b, _weight(base)) or _is_cheap_apart(b, base) or algebra.terms(_weight(base)) >= _MOST_TERMS:
-            continue
-        bias = _bias(base) + _bias(up)
-        if _bias(down).any():
-            bias = bias + algebra.numbers(_matrix(up)) @ _bias(down)
-        weight = algebra.add(_matrix(base), Product(_matrix(up), _matrix(down)))
-        return _reweighted(b, base, algebra.reshape(weight, _weight(base).type.dims), bias)
-    return None
+    if not _are_constant(base, up, down) or not base.kind == up.kind == down.kind:
+        return None
+    if not all(map(is_pointwise, (base, up, down))) or base.output.shape != up.output.shape:
+        return None
+    if _keeps_integers(b, _weight(base)) or _is_cheap_apart(b, base) or algebra.terms(_weight(base)) >= _MOST_TERMS:
+        return None
+    bias = _bias(base) + _bias(up)
+    if _bias(down).any():
+        bias = bias + algebra.numbers(_matrix(up)) @ _bias(down)
+    weight = algebra.add(_matrix(base), Product(_matrix(up), _matrix(down)))
+    return _reweighted(b, base, algebra.reshape(weight, _weight(base).type.dims), bias)
 
 
-@rules("add", "sub", "mul", "real_div")
-def fold_into_layer(b: Rewriter, op: Op) -> Value | None:
+@rules.on(node(["add", "sub", "mul", "real_div"], _layer("layer"), Name("other")))
+def fold_into_layer(b: Rewriter, op: Op, layer: Op, other: Value) -> Value | None:
     """linear(x, W, c) * a + d  ->  linear(x, a W, a c + d)"""
-    for x, other in operand_orders(op):
-        layer = _layer(b, x)
-        numbers = None if layer is None else along(other, _channel_axis(layer), x)
-        if layer is None or numbers is None:
-            continue
-        if op.kind in ("add", "sub"):
-            return _reweighted(b, layer, _weight(layer), _bias(layer) + (numbers if op.kind == "add" else -numbers))
-        with np.errstate(all="ignore"):
-            factor = numbers if op.kind == "mul" else 1 / numbers
-        weight = algebra.try_scale(_weight(layer), factor) if np.isfinite(factor).all() else None
-        if weight is not None:
-            return _reweighted(b, layer, weight, _bias(layer) * factor)
-    return None
+    numbers = along(other, _channel_axis(layer), layer.output) if _are_constant(layer) else None
+    if numbers is None:
+        return None
+    if op.kind in ("add", "sub"):
+        return _reweighted(b, layer, _weight(layer), _bias(layer) + (numbers if op.kind == "add" else -numbers))
+    with np.errstate(all="ignore"):
+        factor = numbers if op.kind == "mul" else 1 / numbers
+    weight = algebra.try_scale(_weight(layer), factor) if np.isfinite(factor).all() else None
+    return None if weight is None else _reweighted(b, layer, weight, _bias(layer) * factor)
 
 
 @rules("linear", "conv")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..mil.cost import elements
 from ..mil.ir import Function, Op, Value
+from ..mil.trace import producer, source_of
 from ..mil.traits import Role, Trait
 from ..mil.types import TensorType, is_float
 from . import policy
@@ -47,9 +48,8 @@ def looked_up_table(op: Op) -> Value | None:
 
 
 def _is_stored(value: Value) -> bool:
-    while value.op is not None and value.op.kind == "cast":
-        value = value.op["x"]
-    return value.constant is not None or (value.op is not None and value.op.has(Trait.DECOMPRESSES))
+    source = source_of(value, "cast")
+    return source.constant is not None or producer(source, Trait.DECOMPRESSES) is not None
 
 
 def _vectors(output: Value, table_sizes: set[int | None]) -> Vectors | None:
@@ -65,7 +65,7 @@ def _vectors(output: Value, table_sizes: set[int | None]) -> Vectors | None:
     layers = [_last_real_op(part) for part in last.many("values")] if last.has(Trait.JOINS) else [last]
     sizes = [_layer_size(layer) if layer else None for layer in layers]
     # The parts of a split output layer all read the same vector.
-    if None in sizes or len({_unmoved(layer["x"]) for layer in layers if layer}) > 1:
+    if None in sizes or len({source_of(layer["x"], Trait.RESHAPES) for layer in layers if layer}) > 1:
         return None
     width, depth = sum(size[0] for size in sizes if size), max(size[1] for size in sizes if size)
     if width in table_sizes or (width >= policy.LEAST_VOCABULARY and width > 2 * depth):
@@ -102,12 +102,6 @@ def _last_real_op(value: Value) -> Op | None:
         else:
             return op
     return None
-
-
-def _unmoved(value: Value) -> Value:
-    while value.op is not None and value.op.has(Trait.RESHAPES):
-        value = value.op["x"]
-    return value
 
 
 def _layer_size(op: Op) -> tuple[int, int] | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ...mil.constants import Constant
 from ...mil.cost import elements
 from ...mil.ir import Function, Op, Value
+from ...mil.trace import producer, source_of
 from ...mil.traits import Trait
 from ...mil.types import BITS, is_float
 from ...options import Options
@@ -140,12 +141,11 @@ class Plan:
 
 def _has_all_levels(x: Value) -> bool:
     """Whether activations are quantised, and not just to the 128 levels that follow a relu."""
-    while x.op is not None and x.op.has(Trait.MOVES | Trait.POOLS) and "x" in x.op.inputs:
-        x = x.op["x"]
-    if x.op is None or x.op.kind != "dequantize":
+    x = source_of(x, Trait.MOVES | Trait.POOLS, only=lambda op: "x" in op.inputs)
+    if (dequantize := producer(x, "dequantize")) is None:
         return False
-    quantize = x.op["input"].op
-    if quantize is None or quantize.kind != "quantize" or quantize.output.dtype != "int8":
+    quantize = producer(dequantize["input"], "quantize")
+    if quantize is None or quantize.output.dtype != "int8":
         return True
     zero, source = quantize.get("zero_point"), quantize["input"].op
     is_centred = zero is None or (

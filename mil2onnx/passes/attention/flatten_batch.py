@@ -4,14 +4,17 @@ ONNX Runtime then reads heads straight out of [frames, heads, width], transposes
 """
 
 from ...mil.ir import Op, Value
+from ...mil.match import Name, Number, P, node
 from ...mil.traits import Trait
 from ...mil.types import is_float
 from ..core.axes import is_pinned, perm_of, renumbered
 from ..core.driver import Rewriter, Rules
-from ..core.patterns import operand_orders, scalar
 
 rules = Rules()
 run = rules.apply
+
+_FACTOR = Number("factor")
+_SCALED = Name("x") * _FACTOR
 
 
 def _without(b: Rewriter, value: Value, axes: set[int]) -> Value:
@@ -20,10 +23,8 @@ def _without(b: Rewriter, value: Value, axes: set[int]) -> Value:
         perm = perm_of(transpose)
         kept = [source for axis, source in enumerate(perm) if axis not in axes]
         return b.transpose(_without(b, transpose["x"], {perm[axis] for axis in axes}), renumbered(kept))
-    if (scale := b.sole(value, "mul")) is not None and is_float(value.dtype):
-        for x, factor in operand_orders(scale):
-            if (number := scalar(factor)) is not None and x.shape == value.shape:
-                return b.binary("mul", _without(b, x, axes), float(number))
+    if is_float(value.dtype) and (scaled := b.match(_SCALED, value)):
+        return b.binary("mul", _without(b, scaled["x"], axes), float(scaled["factor"]))
     shape = tuple(size for axis, size in enumerate(value.shape) if axis not in axes)
     return b.reshape(value, shape) if is_pinned(shape) else b.op("squeeze", x=value, axes=sorted(axes))
 
@@ -41,11 +42,9 @@ def one_batch_axis(b: Rewriter, op: Op) -> Value | None:
     return b.expand(product, sorted(ones))
 
 
-@rules("mul", "real_div")
-def scale_next_to_product(b: Rewriter, op: Op) -> Value | None:
-    """reshape(matmul) * c  ->  reshape(matmul * c)"""
-    for x, factor in operand_orders(op):
-        view, number = b.sole(x, Trait.RESHAPES), scalar(factor)
-        if view and b.sole(view["x"], "matmul") and is_float(x.dtype) and number and factor.rank <= x.rank:
-            return b.again(view, op.output.shape, x=b.binary(op.kind, view["x"], float(number)))
-    return None
+@rules.on(node(["mul", "real_div"], node(Trait.RESHAPES, P.matmul()).named("view"), _FACTOR))
+def scale_next_to_product(b: Rewriter, op: Op, view: Op, factor: float) -> Value | None:
+    """->  reshape(matmul * factor)"""
+    if not factor or not is_float(view.output.dtype):
+        return None
+    return b.again(view, op.output.shape, x=b.binary(op.kind, view["x"], float(factor)))

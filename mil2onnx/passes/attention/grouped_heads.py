@@ -7,9 +7,9 @@ import numpy as np
 from ...mil.infer.rules import replaced
 from ...mil.ir import Op, Value
 from ...mil.sizes import Symbol, low
+from ...mil.trace import producer
 from ..core.axes import is_pinned, perm_of, swapped_order
 from ..core.driver import Rewriter, Rules
-from ..core.patterns import producer
 
 rules = Rules()
 run = rules.apply

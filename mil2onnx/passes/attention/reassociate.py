@@ -12,7 +12,9 @@ from dataclasses import dataclass
 
 from ...mil.ir import Op, Value
 from ...mil.limits import MAX_DIMENSION
+from ...mil.match import P
 from ...mil.sizes import Dim
+from ...mil.traits import Trait
 from ..core.axes import is_pinned, perm_of, significant
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import MatrixProduct, product_orders
@@ -23,6 +25,7 @@ run = rules.apply
 # The reassociated products are thin, and so run well below the rate of the square one that they replace.
 _LEAST_GAIN = 3
 _MANY_FRAMES = 1 << 20  # what a flexible number of frames counts as
+_RESHAPED_LAYER = P.linear().named("layer").after(Trait.RESHAPES)
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,10 @@ def _projection(b: Rewriter, value: Value, is_transposed: bool) -> Projection | 
     cut, perm = value, tuple(range(value.rank))
     if (transpose := b.sole(cut, "transpose")) is not None:
         cut, perm = transpose["x"], perm_of(transpose)
-    layer = b.sole(b.unreshaped(cut), "linear")
-    if layer is None or layer["weight"].constant is None or not is_pinned(cut.shape):
+    found = b.match(_RESHAPED_LAYER, cut)
+    if found is None or found["layer"]["weight"].constant is None or not is_pinned(cut.shape):
         return None
+    layer: Op = found["layer"]
     # The cut must be [batch..., frames, heads..., width], and the operand must have the frames and the width last.
     outputs, features = layer["weight"].tensor.dims
     axes = significant(cut.shape, range(cut.rank))

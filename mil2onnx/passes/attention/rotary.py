@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ...mil.ir import Op, Value
+from ...mil.trace import operand_orders, scalar
 from ...mil.traits import Trait
 from ...mil.types import is_float
 from ..core.axes import axes_of, perm_of
 from ..core.driver import Rewriter, Rules
-from ..core.patterns import integers, operand_orders, scalar, slice_mask
+from ..core.patterns import integers, slice_mask
 
 rules = Rules()
 run = rules.apply

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 from ...mil.ir import Function, Op, Value
 from ...mil.sizes import low
+from ...mil.trace import operand_orders, scalar
 from ...options import Options
 from ..core.axes import axes_of
 from ..core.driver import Rewriter, Rules
-from ..core.patterns import MatrixProduct, operand_orders, product_orders, scalar
+from ..core.patterns import MatrixProduct, product_orders
 from .narrowing import Along, Prefix, before_views, narrowed
 
 rules = Rules(revisit=False)

@@ -9,8 +9,11 @@ The masks vary only along the positions, so they can go on the few rows that the
 from dataclasses import dataclass
 
 from ...mil.ir import Op, Value
+from ...mil.match import Matcher, Name
+from ...mil.sizes import Shape
+from ...mil.traits import Trait
 from ..core.driver import Rewriter, Rules
-from ..core.patterns import MatrixProduct, operand_orders, product_orders
+from ..core.patterns import MatrixProduct, product_orders
 
 rules = Rules(revisit=False)
 run = rules.apply
@@ -29,32 +32,28 @@ class _MaskedUpdate:
     write_mask: Value
 
 
-def _masked(b: Rewriter, value: Value, shape: tuple[int, ...], positions: int) -> tuple[Value, Value] | None:
-    """x and the mask, if `value` is an x of this shape times a vector along the positions."""
-    op = b.sole(value, "mul")
-    if op is None:
-        return None
-    for x, mask in operand_orders(op):
-        if x.shape == shape and mask.shape[-1:] == (positions,) and set(mask.shape[:-1]) <= {1}:
-            return x, mask
-    return None
+_MERGED = (Name("cache") * Name("keep_mask") + Name("entry") * Name("write_mask")).named("total").after(Trait.RESHAPES)
 
 
 def _masked_update(b: Rewriter, operand: Value) -> _MaskedUpdate | None:
-    updated = b.unreshaped(operand)
-    total = b.sole(updated, "add")
-    if total is None or not updated.tensor.is_static or updated.shape[-1:] != operand.shape[-1:]:
-        return None
-    *outer, positions = updated.tensor.dims
-    for old, new in operand_orders(total):
-        kept = _masked(b, old, (*outer, positions), positions)
-        written = _masked(b, new, (*outer, 1), positions)
-        if kept and written:
-            (cache, keep_mask), (entry, write_mask) = kept, written
-            keep_mask, write_mask = b.reshape(keep_mask, (positions,)), b.reshape(write_mask, (positions,))
-            cache, entry = b.reshape(cache, operand.shape), b.reshape(entry, (*operand.shape[:-1], 1))
-            return _MaskedUpdate(cache, keep_mask, entry, write_mask)
+    for found in Matcher(b).matches(_MERGED, operand):
+        updated = found.pop("total").output
+        update = _MaskedUpdate(**found)
+        if updated.tensor.is_static and updated.shape[-1:] == operand.shape[-1:] and _fits(update, updated.shape):
+            return _MaskedUpdate(
+                keep_mask=b.reshape(update.keep_mask, operand.shape[-1:]),
+                write_mask=b.reshape(update.write_mask, operand.shape[-1:]),
+                cache=b.reshape(update.cache, operand.shape),
+                entry=b.reshape(update.entry, (*operand.shape[:-1], 1)),
+            )
     return None
+
+
+def _fits(update: _MaskedUpdate, shape: Shape) -> bool:
+    """Whether the entry is one position of the cache, and each mask a vector along the positions."""
+    masks = (update.keep_mask, update.write_mask)
+    are_vectors = all(mask.shape[-1:] == shape[-1:] and set(mask.shape[:-1]) <= {1} for mask in masks)
+    return are_vectors and update.cache.shape == shape and update.entry.shape == (*shape[:-1], 1)
 
 
 @rules("matmul")

@@ -10,6 +10,7 @@ from typing import Any
 
 from ...mil.ir import Op, Value
 from ...mil.sizes import Dim
+from ...mil.trace import source_of
 from ...mil.traits import Trait
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import integers, slice_mask
@@ -93,9 +94,7 @@ def sliced_rows(b: Rewriter, op: Op) -> Value | None:
 
 def _whole_layer(b: Rewriter, cache: Value, layer: int, contents: Value) -> Value | None:
     """cache[layer] = put_rows(cache[layer])  ->  put_rows"""
-    while (view := b.local(contents, Trait.RESHAPES)) is not None:
-        contents = view["x"]
-    put = b.local(contents, "put_rows")
+    put = b.local(source_of(contents, Trait.RESHAPES, only=b.is_local), "put_rows")
     history = _history(b, cache)
     if not put or b.memo.get(("layer", put["x"])) != _Layer(history.start, layer, history.by_layer.get(layer, ())):
         return None
@@ -228,9 +227,7 @@ def _rest_of_slice(b: Rewriter, op: Op, layer: Value) -> Value:
 @rules("slice_by_index")
 def read_up_to_update(b: Rewriter, op: Op) -> Value | None:
     """put_rows(cache, a:b)[:b]  ->  put_rows(cache[:b], a:b)"""
-    source = op["x"]
-    while (view := b.local(source, Trait.RESHAPES)) is not None:
-        source = view["x"]
+    source = source_of(op["x"], Trait.RESHAPES, only=b.is_local)
     put = b.local(source, "put_rows")
     spans = put and spans_of(op)
     partial = [axis for axis, span in enumerate(spans or ()) if span != WHOLE]

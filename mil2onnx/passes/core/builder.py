@@ -9,6 +9,7 @@ from ...mil.build import Builder
 from ...mil.constants import Constant, Immediate
 from ...mil.ir import Block, Op, Value
 from ...mil.sizes import Dim, Shape, outline_of
+from ...mil.trace import producer, source_of
 from ...mil.traits import Trait
 from ...mil.types import IOS18, TensorType, with_new_sizes
 from ...options import Options
@@ -54,9 +55,9 @@ class PassBuilder(Builder):
 
     def transpose(self, x: Value, perm: Sequence[int]) -> Value:
         order = tuple(perm)
-        if x.op is not None and x.op.kind == "transpose":
-            first = perm_of(x.op)
-            x, order = x.op["x"], tuple(first[axis] for axis in order)
+        if earlier := producer(x, "transpose"):
+            first = perm_of(earlier)
+            x, order = earlier["x"], tuple(first[axis] for axis in order)
         if order == tuple(range(x.rank)):
             return x
         if x.constant is not None:
@@ -70,8 +71,7 @@ class PassBuilder(Builder):
     def reshape(self, x: Value, sizes: Sequence[Dim | None]) -> Value:
         """At most one size is unknown, and none is zero."""
         shape = outline_of(sizes)
-        while x.op is not None and x.op.has(Trait.RESHAPES) and shape != x.outline:
-            x = x.op["x"]
+        x = source_of(x, Trait.RESHAPES, only=lambda view: view.output.outline != shape)
         if shape == x.outline:
             return x
         if x.constant is not None and None not in shape:

@@ -7,8 +7,10 @@ from typing import Any, TypeAlias
 from ...mil.dataflow import has_effect, remove_dead
 from ...mil.infer.rules import compatible
 from ...mil.ir import Block, Function, Op, Value
+from ...mil.match import Matcher, Pattern, root_kinds
 from ...mil.ops import SCHEMAS, kinds_with
 from ...mil.sizes import merged
+from ...mil.trace import Kind, producer
 from ...mil.traits import Trait
 from ...mil.types import TensorType
 from ...options import Options
@@ -16,8 +18,8 @@ from .builder import PassBuilder
 
 # A replacement for each of the op's results, or None. A rule that declines may leave ops behind: they are dropped.
 Rule: TypeAlias = Callable[["Rewriter", Op], Value | Sequence[Value] | None]
-# An op's name, or a trait for every op that has it.
-Kind: TypeAlias = str | Trait
+# The same, which also takes its pattern's bindings as keywords.
+PatternRule: TypeAlias = Callable[..., Value | None]
 
 
 class Rules:
@@ -41,12 +43,21 @@ class Rules:
 
         return register
 
+    def on(self, pattern: Pattern) -> Callable[[PatternRule], PatternRule]:
+        """Register a rule for a pattern. It is offered each match in turn, until it takes one."""
+
+        def register(rule: PatternRule) -> PatternRule:
+            def on_matches(b: Rewriter, op: Op) -> Value | None:
+                results = (rule(b, op, **bindings) for bindings in Matcher(b, op).matches(pattern, op.output))
+                return next(filter(None, results), None)
+
+            self(*root_kinds(pattern))(on_matches)
+            return rule
+
+        return register
+
     def apply(self, function: Function, options: Options) -> None:
         Rewriter(self, function, options).run()
-
-
-def is_kind(op: Op, *kinds: Kind) -> bool:
-    return any(op.kind == kind if isinstance(kind, str) else op.has(kind) for kind in kinds)
 
 
 def _identity_of(op: Op) -> Hashable | None:
@@ -82,23 +93,22 @@ class Rewriter(PassBuilder):
         """Whether an op stands earlier in the current block."""
         return op in self._kept
 
+    def is_local(self, op: Op) -> bool:
+        """Whether it stands there, or a rule has just made it."""
+        return op not in self._live or self.is_in_block(op)
+
     def local(self, value: Value, *kinds: Kind) -> Op | None:
         """The op that makes a value, if it is of these kinds and in the current block."""
-        op = value.op
-        if op is None or not is_kind(op, *kinds):
-            return None
-        is_new = op not in self._live
-        return op if is_new or self.is_in_block(op) else None
+        op = producer(value, *kinds)
+        return op if op is not None and self.is_local(op) else None
 
     def sole(self, value: Value, *kinds: Kind) -> Op | None:
         """As `local`, if nothing else uses the value: a rewrite can absorb it without repeating work."""
         return self.local(value, *kinds) if self.uses[value] <= 1 else None
 
-    def unreshaped(self, value: Value) -> Value:
-        """What a value was before the reshapes that nothing else uses."""
-        while (op := self.sole(value, Trait.RESHAPES)) is not None:
-            value = op["x"]
-        return value
+    def match(self, pattern: Pattern, operand: Value) -> dict[str, Any] | None:
+        """The first match of a pattern that makes an operand of the op at hand."""
+        return next(Matcher(self).matches(pattern, operand), None)
 
     def _sweep(self, block: Block) -> None:
         outer = self._seen, self._kept

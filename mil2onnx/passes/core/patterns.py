@@ -7,24 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...mil.ir import Op, Value
-from ...mil.traits import Trait
+from ...mil.trace import producer
 from ...mil.types import Array, is_float
 from ...weights import algebra
 
 # A larger number rounds what it is added to, or overflows a weight. Programs round to whole numbers that way.
 _LARGEST_FOLDED = 1024
-
-
-def producer(value: Value, kind: str) -> Op | None:
-    """The op that makes a value, if it is of this kind."""
-    return value.op if value.op is not None and value.op.kind == kind else None
-
-
-def operand_orders(op: Op) -> Iterator[tuple[Value, Value]]:
-    """The operands of a binary op, and for one that commutes, the same the other way round."""
-    yield op["x"], op["y"]
-    if op.has(Trait.COMMUTES):
-        yield op["y"], op["x"]
 
 
 @dataclass(frozen=True)
@@ -52,11 +40,6 @@ def small(value: Value | None) -> Array | None:
     if value is None or value.constant is None or value.tensor.size > algebra.SMALL:
         return None
     return algebra.numbers(value.constant)
-
-
-def scalar(value: Value) -> float | None:
-    """The number in a constant of one element."""
-    return value.constant.array().item() if value.constant is not None and value.tensor.size == 1 else None
 
 
 def integers(value: Value) -> list[int] | None:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...mil.ir import Op, Value
+from ...mil.trace import operand_orders, producer, scalar
 from ...mil.traits import Trait
 from ...mil.types import TensorType, is_float
 from ..core.builder import PassBuilder
-from ..core.patterns import operand_orders, producer, scalar, start_in_last_axis
+from ..core.patterns import start_in_last_axis
 
 _DEEPEST = 8  # ops in the sum that feeds a gate
 _STATES = ("initial_h", "initial_c")

@@ -7,10 +7,11 @@ import numpy as np
 
 from ...mil.dataflow import has_effect
 from ...mil.ir import Op, Value
+from ...mil.trace import operand_orders, producer, scalar, source_of
 from ...mil.traits import Trait
 from ...mil.types import ListType
 from ..core.driver import Rewriter, Rules
-from ..core.patterns import integers, operand_orders, producer, scalar
+from ..core.patterns import integers
 from . import cells
 from .cells import Cell
 
@@ -53,12 +54,12 @@ def _is_next(value: Value, counter: Value) -> bool:
 
 def _unviewed(value: Value) -> Value:
     """Through reshapes that only add or drop leading axes of size 1."""
-    while value.op is not None and value.op.has(Trait.RESHAPES):
-        inner = value.op["x"]
-        if inner.outline[-2:] != value.outline[-2:] or not {*inner.shape[:-2], *value.shape[:-2]} <= {1}:
-            break
-        value = inner
-    return value
+    return source_of(value, Trait.RESHAPES, only=_keeps_matrix)
+
+
+def _keeps_matrix(view: Op) -> bool:
+    x, result = view["x"], view.output
+    return x.outline[-2:] == result.outline[-2:] and {*x.shape[:-2], *result.shape[:-2]} <= {1}
 
 
 def _read_at(value: Value, counter: Value) -> Value | None:

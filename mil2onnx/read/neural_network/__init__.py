@@ -8,6 +8,7 @@ from ...errors import Error, UnsupportedError
 from ...mil import limits
 from ...mil.dataflow import remove_dead
 from ...mil.ir import Block, Function, Program, Value
+from ...mil.trace import source_of
 from ..context import Context
 from ..metadata import described_program
 from ..metadata.description import FunctionDescription, ModelDescription
@@ -101,9 +102,7 @@ def _translated(message: Any, description: ModelDescription, context: Context, i
 
 def _passed_through(scope: Scope, function: Function, name: str) -> Value:
     """The input that is also the output of this name. ONNX has one value for a name."""
-    value = scope.blob(name).value
-    while value.op is not None and value.op.kind in ("cast", "identity"):
-        value = value.op["x"]
+    value = source_of(scope.blob(name).value, "cast", "identity")
     if value not in function.body.inputs or value.name != name:
         problem = f"'{name}' is an input, and also an output with other values; in ONNX they need different names"
         raise UnsupportedError(problem, hint="export the network again with another name for the output")

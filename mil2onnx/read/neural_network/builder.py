@@ -14,6 +14,7 @@ from ...mil import limits
 from ...mil.build import Builder
 from ...mil.ir import Value
 from ...mil.sizes import Outline
+from ...mil.trace import producer, source_of
 from ...mil.traits import Role, Trait
 from ...mil.types import IOS16, is_float
 from ..declared_types import checked_tensor_type
@@ -60,9 +61,8 @@ class LayerBuilder(Builder):
     @staticmethod
     def comparison_of(x: Value) -> Value | None:
         """The booleans that a blob is a copy of, if any."""
-        while x.op is not None and x.op.kind == "identity":
-            x = x.op["x"]
-        return x.op["x"] if x.op is not None and x.op.kind == "cast" and x.op["x"].dtype == "bool" else None
+        cast = producer(source_of(x, "identity"), "cast")
+        return cast["x"] if cast and cast["x"].dtype == "bool" else None
 
     def integers(self, x: Value) -> Value:
         elements = self.known.fully(x)

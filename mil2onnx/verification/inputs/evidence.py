@@ -9,7 +9,8 @@ import numpy as np
 from ... import reference
 from ...mil.constants import Constant
 from ...mil.ir import Function, Op, Value
-from ...mil.traits import Role, Trait
+from ...mil.trace import source_of
+from ...mil.traits import Trait
 from ...mil.types import Array, is_float
 from ..compare.measure import holds_floats, holds_nan, is_all_nan
 from ..result import NoEvidence, OutputStatus
@@ -97,9 +98,7 @@ def _is_softmax_of_one(op: Op) -> bool:
 
 def _before_moves(value: Value) -> Value:
     """What a value was before it was reshaped, cast or given its class labels."""
-    while value.op is not None and (value.op.has(Trait.RESHAPES) or value.op.kind in ("cast", "classify", "identity")):
-        value = value.op.operands(Role.DATA)[0]
-    return value
+    return source_of(value, Trait.RESHAPES, "cast", "classify", "identity")
 
 
 def _stores_nan(constant: Constant | None) -> bool:

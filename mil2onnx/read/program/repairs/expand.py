@@ -5,6 +5,7 @@ import numpy as np
 from ....mil.build import Builder
 from ....mil.constants import Immediate
 from ....mil.ir import Function, Op, Value
+from ....mil.trace import producer, source_of
 
 
 def keep_expanded_axes(function: Function) -> list[Op]:
@@ -48,6 +49,4 @@ def _lists_sizes(sizes: Value, x: Value) -> bool:
 
 def _producer(value: Value, kind: str) -> Op | None:
     """The op that makes a value before any casts, if it is of this kind."""
-    while value.op is not None and value.op.kind == "cast":
-        value = value.op["x"]
-    return value.op if value.op is not None and value.op.kind == kind else None
+    return producer(source_of(value, "cast"), kind)
