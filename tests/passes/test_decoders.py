@@ -110,6 +110,27 @@ def test_a_write_in_place_waits_for_those_who_read_the_old_rows(w, tmp_path):
     assert rows == [0, 1, 2]
 
 
+@pytest.mark.parametrize(("layers", "in_place"), [((0, 2, 1), ("cache",)), ((0, 1, 0), ())])
+def test_layers_that_write_at_different_positions_are_written_in_place_unless_one_repeats(
+    w, tmp_path, layers, in_place
+):
+    state, at = w.input("cache", (3, 4, 2), state=True), w.input("at", (1,), "int32")
+    new, cache = w.input("new", (1, 1, 2)), w.read_state(input=state)
+    expected = np.zeros((3, 4, 2))
+    for step, layer in enumerate(layers):
+        begin = w.concat(values=[[layer], w.add(at, step), [0]], axis=0)
+        end = w.concat(values=[[layer + 1], w.add(at, step + 1), [2]], axis=0)
+        cache = w.slice_update(cache, update=w.add(new, float(step)), begin=begin, end=end)
+        expected[layer, 1 + step] = [5 + step, 7 + step]
+    w.write_state(input=state, data=cache, results=0)
+    mil2onnx.convert(w.save(tmp_path / "cache", w.relu(new)), tmp_path / "cache.onnx", verify=False)
+    assert open_model(tmp_path / "cache.onnx")[1].in_place == in_place
+    model = mil2onnx.load(tmp_path / "cache.onnx")
+    held = model.make_state()
+    model.predict({"new": [[[5, 7]]], "at": [1]}, held)
+    np.testing.assert_array_equal(held.read_state("cache"), expected)
+
+
 def test_a_state_that_is_read_whole_is_not_written_in_place(w, tmp_path):
     state, row = w.input("ring", (4, 8), state=True), w.input("row", (1, 8))
     old = w.read_state(input=state)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...mil.infer.moves import is_by_position
-from ...mil.ir import Op
+from ...mil.ir import Block, Op, Value
+from ...mil.trace import producer
 from ..graph import Graph, Tensor
 from ..helpers.rounding import rounded
 from ..helpers.sizes import size_of, vector
@@ -31,7 +32,33 @@ def embedding(g: Graph, x: Tensor, indices: Tensor) -> Tensor:
 
 
 @lowers("put_rows")
-def put_rows(g: Graph, x: Tensor, rows: Tensor, positions: Tensor, axis: int, layers: tuple[int, ...]) -> Tensor:
+def put_rows(
+    g: Graph, op: Op, x: Tensor, rows: Tensor, positions: Tensor, axis: int, layers: tuple[int, ...]
+) -> Tensor:
+    """Updates of different layers become one node, even at different positions. A state is then written in place."""
+    updates = [(_cache_indices(g, x, positions, axis, layers), rows)]
+    cache, written = op["x"], set(layers)
+    while layers and (earlier := _update_of_other_layers(cache, axis, written)):
+        cache = earlier["x"]
+        x, rows, positions = g.block(Block([], [], [cache, earlier["rows"], earlier["positions"]]))
+        updates.append((_cache_indices(g, x, positions, axis, earlier.settings["layers"]), rows))
+        written.update(earlier.settings["layers"])
+    if len(updates) == 1:
+        return g.ScatterND(x, *updates[0])
+    indices = [g.Reshape(places, [-1, axis + 1]) for places, _ in updates]
+    entries = [g.Reshape(new, [-1, *op.output.tensor.dims[axis + 1 :]]) for _, new in updates]
+    return g.ScatterND(x, g.Concat(*indices, axis=0), g.Concat(*entries, axis=0))
+
+
+def _update_of_other_layers(cache: Value, axis: int, written: set[int]) -> Op | None:
+    op = producer(cache, "put_rows")
+    is_apart = (
+        op and op.settings["axis"] == axis and op.settings["layers"] and written.isdisjoint(op.settings["layers"])
+    )
+    return op if is_apart else None
+
+
+def _cache_indices(g: Graph, x: Tensor, positions: Tensor, axis: int, layers: tuple[int, ...]) -> Tensor:
     places = [tuple(range(size or 0)) for size in x.sizes[:axis]]
     if layers:
         places[0] = layers
@@ -40,7 +67,7 @@ def put_rows(g: Graph, x: Tensor, rows: Tensor, positions: Tensor, axis: int, la
         starts = np.stack(np.meshgrid(*places, [0], indexing="ij"), axis=-1).astype(np.int64)
         return g.Add(starts, g.Mul(g.Unsqueeze(g.cast(positions, "int64"), [1]), [0] * axis + [1]))
 
-    return g.ScatterND(x, g.once((g, positions.name, *places), indices), rows)
+    return g.once((g, positions.name, *places), indices)
 
 
 @lowers("rotary")
