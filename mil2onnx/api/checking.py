@@ -60,14 +60,14 @@ def files_read(request: Request) -> list[Path]:
 
 def check(request: Request, conversion: Conversion, model: Path, reproducer: ReproducerFiles | None) -> Verdict:
     from ..report.wording import verdict_of
-    from ..verification import CoreMLSource, policy, verify
+    from ..verification import CoreMLSource, budgets, verify
     from ..verification.result import OpFailure
 
     provider = providers.find(request.provider, request.provider_options)
     if conversion.options.format == "genai":
         return _check_genai(request, provider, conversion, model)
     signature = Signature.of(conversion.function)
-    first, *others = _thinned(examples(request.inputs, signature.inputs), policy.MOST_OF_A_SERIES)
+    first, *others = _thinned(examples(request.inputs, signature.inputs), budgets.MOST_OF_A_SERIES)
     if others and request.expected is not None:
         raise UsageError("the expected outputs cannot be those of several pictures", hint="name one with `inputs`")
     coreml = CoreMLSource(conversion.source, is_multifunction=len(conversion.program.functions) > 1)
@@ -91,15 +91,15 @@ def check(request: Request, conversion: Conversion, model: Path, reproducer: Rep
 
 
 def _check_genai(request: Request, provider: Provider, conversion: Conversion, model: Path) -> Verdict:
-    from ..genai.checking import compare
     from ..report.genai import genai_verdict
-    from ..verification import policy
+    from ..verification import limits
+    from ..verification.genai import compare
 
     if request.inputs is not None or request.expected is not None or request.against:
         problem = "a model for genai has other inputs than its source, and is verified on a text of its own"
         raise UsageError(problem, hint="leave out `inputs`, `expected` and `against`")
     _, record = open_model(model)
-    tolerance = policy.tolerance(conversion.options, provider, request.tolerance or record.tolerance)
+    tolerance = limits.tolerance(conversion.options, provider, request.tolerance or record.tolerance)
     comparison = compare(conversion.function, model, record, provider, request.seed, request.announce)
     return genai_verdict(comparison, tolerance, provider.name)
 

@@ -13,10 +13,10 @@ from ..runtime.feeds import as_input, opened
 from ..runtime.images import Frame, in_rgb, is_picture, picture_size, to_picture, upright
 from ..runtime.images.detections import Detection, detections, with_boxes
 from .arguments import checked_path, files_in
-from .destinations import Destination
 from .examples import Example, examples
 from .loading import load_model
 from .model import Model
+from .results import Destination
 
 
 def run(request: Request, path: str) -> RunReport:

@@ -7,12 +7,12 @@ layers is measured once, and its share is divided among them by the error that e
 
 import numpy as np
 
+from ..inputs.typical import recognised_decoder, typical_inputs
 from ..lower.weights.plan import Plan
 from ..mil.constants import Constant
 from ..mil.ir import Function
 from ..options import Options
-from ..verification import recognised_decoder, typical_inputs
-from ..verification.policy import INTEGER
+from ..options.modes import INTEGER_LIMIT
 from .simulator import Simulator
 
 _SHARE_OF_LIMIT = 0.7  # the rest is for inputs that are harder than these
@@ -24,7 +24,7 @@ _AIM = 0.9  # of the budget, since the shares are estimates
 
 
 def sensitive_weights(source: Function, function: Function, options: Options, limit: float | None) -> set[Constant]:
-    """The weights of `function`, which is `source` optimised, to leave exact for verification's limit or another."""
+    """The weights of `function`, which is `source` optimised, to leave exact for the mode's limit or another."""
     plan = Plan(function, options)
     layers = {
         op: weight
@@ -35,7 +35,7 @@ def sensitive_weights(source: Function, function: Function, options: Options, li
     if not input_sets:
         return set()
     simulator = Simulator(function, plan, layers, input_sets, recognised_decoder(source))
-    weights, budget = list(dict.fromkeys(layers.values())), _SHARE_OF_LIMIT * (limit or INTEGER.limit)
+    weights, budget = list(dict.fromkeys(layers.values())), _SHARE_OF_LIMIT * (limit or INTEGER_LIMIT)
     error = simulator.errors(weights).max()
     if error <= budget:
         return set()

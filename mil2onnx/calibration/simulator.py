@@ -6,11 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from .. import reference
+from ..analysis.decoder import Decoder
 from ..lower.weights.plan import Form, Plan
 from ..mil.constants import Constant
 from ..mil.ir import Function, Op
 from ..mil.types import Array
-from ..verification import Decoder
 from ..weights import blocks, integers
 
 _SAMPLED_ROWS = 64

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from .. import reference
+from ..analysis.decoder import Part
 from ..batching.analysis import Analysis
 from ..errors import Error
 from ..mil.dataflow import has_effect, remove_dead
@@ -18,7 +19,6 @@ from ..mil.traits import Role, Trait
 from ..mil.types import NUMPY, Array, TensorType
 from ..passes.caches.filled_part import HIDDEN
 from ..passes.shapes import propagated
-from ..verification import Part
 from .matching import Cache, Match, refusal
 
 _MOST_MASK_ELEMENTS = 1 << 24  # in one call

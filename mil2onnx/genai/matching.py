@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass
 
+from ..analysis.decoder import Decoder
 from ..errors import UnsupportedError
+from ..inputs.typical import recognised_decoder
 from ..mil.ir import Function, Op, Value
 from ..mil.match import Matcher, Name, P
 from ..mil.trace import operand_orders, producer, scalar, source_of
 from ..mil.traits import Trait
 from ..passes.core.axes import perm_of, swapped_order
 from ..passes.core.patterns import integers
-from ..verification import Decoder, recognised_decoder
 
 # The passes that would take attention apart in other ways.
 LEFT_OUT = ("reassociate", "masked_cache", "flatten_batch", "reassociate_late", "filled_part")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ..analysis.decoder import Part
 from ..mil.dataflow import has_effect, remove_dead
 from ..mil.infer.moves import is_by_position
 from ..mil.ir import Function, Op, Value
@@ -10,7 +11,6 @@ from ..mil.types import TensorType
 from ..options import Options
 from ..passes import cleanup
 from ..passes.core.builder import PassBuilder
-from ..verification import Part
 from .matching import Layer, Match, refusal
 
 TOKENS, MASK, LOGITS = "input_ids", "attention_mask", "logits"

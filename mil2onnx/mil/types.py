@@ -167,3 +167,11 @@ def with_new_sizes(type: Type) -> Type:
     """For another value that is declared alike, whose unknown sizes need not be this one's."""
     tensor = type if isinstance(type, TensorType) else type.element
     return type if tensor.is_static else with_shape(type, with_symbols(tensor.outline))
+
+
+def holds_floats(array: Array) -> bool:
+    return array.dtype.kind == "f"
+
+
+def holds_nan(array: Array) -> bool:
+    return holds_floats(array) and bool(np.isnan(array).any())

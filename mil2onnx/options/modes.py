@@ -26,6 +26,9 @@ class WeightMode:
         return not (self.uses_qdq or self.multiplies_integers)
 
 
+# The relative error that a mode with integer products may leave in an output. It is calibrated and verified to this.
+INTEGER_LIMIT = 3e-2
+
 WEIGHT_MODES: dict[Weights, WeightMode] = {
     "compact": WeightMode("exact, and as small on disk as the source"),
     "packed": WeightMode("exact, and as small in memory too, even where that is slower", expands_at_load=False),

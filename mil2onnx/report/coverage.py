@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..mil.ir import Op
-from ..verification import policy
+from ..verification import limits
 from ..verification.result import Allowance, Cause, Coverage, NearZero, Reach, Result, Sensitivity
 from .formatting import limit_text
 from .verdict import Row
@@ -84,7 +84,7 @@ def coverage_notes(coverage: Coverage, result: Result) -> list[str]:
         notes.append(f"{result.provider} would not give inner values, so only outputs were compared.")
     if coverage.rarely_drawn:
         notes.append(f"'{coverage.rarely_drawn[0]}' was drawn too rarely to judge its distribution.")
-    if coverage.sensitivity and coverage.sensitivity.error > policy.FP16_SENSITIVITY:
+    if coverage.sensitivity and coverage.sensitivity.error > limits.FP16_SENSITIVITY:
         notes.append(_sensitivity_note(coverage.sensitivity))
     if coverage.has_untried_sizes:
         notes.append("The model is flexible, but only one size was tried. Give others with `inputs`.")
@@ -125,7 +125,7 @@ def coverage_json(coverage: Coverage) -> dict[str, Any]:
 def sensitivity_json(sensitivity: Sensitivity) -> dict[str, Any]:
     op = sensitivity.first_op
     return {
-        "matters": sensitivity.error > policy.FP16_SENSITIVITY,
+        "matters": sensitivity.error > limits.FP16_SENSITIVITY,
         "error": sensitivity.error,
         "output": sensitivity.output,
         "trial": sensitivity.trial,

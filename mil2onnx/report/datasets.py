@@ -11,16 +11,16 @@ import numpy as np
 
 from ..errors import UsageError
 from ..mil.signature import Port
-from ..mil.types import NUMPY, Array
+from ..mil.types import NUMPY, Array, holds_floats
 from ..runtime.record import open_model
-from ..verification import policy
-from ..verification.compare.measure import holds_floats, norm
+from ..verification import budgets
+from ..verification.compare.measure import norm
 from ..verification.result import Case
 from ..write.folder import OutputFolder
 from .verdict import Verdict
 
 # The first trials have the most ordinary values, and are a whole sequence of a stateful model.
-_MOST_SETS = policy.STATE_STEPS
+_MOST_SETS = budgets.STATE_STEPS
 _LIMITS, _CONFIG = "data.json", "config.txt"
 
 

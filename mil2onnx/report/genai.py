@@ -1,8 +1,8 @@
 """Puts the comparison of a model in genai's form into words."""
 
-from ..genai.checking import Comparison
 from ..genai.rewriting import LOGITS
-from ..verification.policy import Tolerance
+from ..verification.genai import Comparison
+from ..verification.limits import Tolerance
 from .formatting import limit_text
 from .verdict import Row, TaskScore, Verdict
 from .wording import symptom_text

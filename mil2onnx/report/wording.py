@@ -6,6 +6,7 @@ from typing import assert_never
 
 import numpy as np
 
+from ..analysis.tasks import Task
 from ..verification.compare.measure import Crash, Symptom, WrongDistribution, WrongElement, WrongShape
 from ..verification.result import (
     AllRandom,
@@ -28,7 +29,6 @@ from ..verification.result import (
     SignatureFailure,
     TaskResult,
 )
-from ..verification.tasks import Task
 from .coverage import coverage_json, coverage_notes, op_text, sensitivity_json, success_summary
 from .formatting import limit_text
 from .verdict import Against, Depth, Fault, Row, RowVerdict, TaskKind, TaskScore, Verdict

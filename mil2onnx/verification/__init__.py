@@ -1,11 +1,12 @@
 """Compares a converted model with the reference interpreter, and finds the cause when they differ.
 
-1. `inputs/` makes trials: inputs that the source accepts, and the values that the reference computes from them.
-2. `compare/` runs the model on them, and measures how far its values are from those.
-3. `diagnose/` decides what each difference means, finds the op at fault, and says whose fault it is.
+1. `probe/` makes trials, runs the reference on them, and finds the same values in the model.
+2. `compare/` runs the model, and measures how far its values are from those.
+3. `judge/` holds each difference to `limits.py` and to `allowances.py`, and alone says pass or fail.
+4. `diagnose/` says whose fault a failure is.
 
-`examination.py` takes batches of trials through these steps, and `conclusion.py` adds up their outcomes. Every limit
-and budget is in `policy.py`. The `Result` holds facts, which `report/` puts into words.
+`examination.py` takes batches of trials through the first three, within `budgets.py`. The `Result` holds facts, which
+`report/` puts into words.
 """
 
 from collections.abc import Callable, Mapping
@@ -17,41 +18,20 @@ from ..mil.ir import Function
 from ..mil.signature import Signature
 from ..runtime.providers import Provider
 from .compare.coreml import CoreML, CoreMLSource
-from .compare.measure import Difference, unmasked_difference
 from .compare.recorded import check_recording, with_recording
-from .compare.scores import Score, combined, score
 from .compare.signatures import signature_mismatch
-from .conclusion import conclude, find_failure
 from .diagnose.blame import Converter
 from .examination import examine
-from .inputs.decoder import Decoder, Part
-from .inputs.evidence import Evidence
-from .inputs.trials import TrialMaker
-from .inputs.typical import recognised_decoder, typical_inputs
+from .judge.conclusion import conclude, find_failure
+from .judge.evidence import Evidence
+from .judge.examples import examine_other_rows, signature_for_trials, with_rows_checked
+from .probe.subject import Subject
+from .probe.trials import TrialMaker
 from .result import Baseline, Result
-from .rows import examine_other_rows, signature_for_trials, with_rows_checked
 from .series import examine_series
 from .stand_ins import examine_stand_ins
-from .subject import Subject
-from .tasks import Task, Vectors
 
-__all__ = [
-    "Converter",
-    "CoreMLSource",
-    "Decoder",
-    "Difference",
-    "Part",
-    "Result",
-    "Score",
-    "Task",
-    "Vectors",
-    "combined",
-    "recognised_decoder",
-    "score",
-    "typical_inputs",
-    "unmasked_difference",
-    "verify",
-]
+__all__ = ["Converter", "CoreMLSource", "Result", "verify"]
 
 
 def verify(

@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ..inputs.work import CHEAP_WORK
 from ..runtime.providers import CPU
 from ..runtime.session import Placement
-from . import policy
+from . import budgets
 from .compare.draws import DrawCheck, check_draws
 from .compare.runs import Run, compare, run_model
-from .diagnose.crashes import diagnose_crash
-from .diagnose.locate import Finding
-from .diagnose.triage import Outcome, triage
-from .inputs.batches import next_batch
-from .inputs.evidence import Evidence
-from .inputs.trials import TrialMaker
+from .judge.crashes import diagnose_crash
+from .judge.evidence import Evidence
+from .judge.locate import Finding
+from .judge.triage import Outcome, triage
+from .probe.batches import next_batch
+from .probe.subject import Subject
+from .probe.trial import Trial
+from .probe.trials import TrialMaker
 from .result import Cause
-from .subject import Subject
-from .trial import Trial
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def examine(subject: Subject, trials: TrialMaker, evidence: Evidence) -> Examina
     """A further batch follows only when trials were set aside, and those that remain prove nothing."""
     sequences = iter(trials)
     examination = Examination()
-    for _ in range(policy.MOST_BATCHES):
+    for _ in range(budgets.MOST_BATCHES):
         batch = next_batch(sequences, evidence, trials.wanted_sequences, trials.least_sequences)
         if not batch:
             break
@@ -66,7 +67,7 @@ def examine(subject: Subject, trials: TrialMaker, evidence: Evidence) -> Examina
         if any(outcome.fails for outcome in outcomes) or all(outcome.passes for outcome in outcomes):
             break
         work = sum(outcome.trial.work for outcome in outcomes)
-        if evidence.is_promising(examination.passed_trials) or work > policy.MOST_WORK:
+        if evidence.is_promising(examination.passed_trials) or work > budgets.MOST_WORK:
             break
     return examination
 
@@ -104,6 +105,6 @@ def examine_batch(subject: Subject, batch: Sequence[Trial], examination: Examina
         outcome = crashes.get(run) or triage(subject, comparisons.pop(run), has_searched)
         examination = examination.adding([outcome])
         # A later trial may show which op is wrong, but only a cheap one is worth a search for that alone.
-        if outcome.cause is Cause.MODEL or (outcome.fails and outcome.trial.work > policy.CHEAP_WORK):
+        if outcome.cause is Cause.MODEL or (outcome.fails and outcome.trial.work > CHEAP_WORK):
             break
     return examination

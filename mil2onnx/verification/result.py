@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from ..analysis.tasks import Task
 from ..mil.ir import Function, Op
 from ..mil.sizes import Outline
 from ..mil.types import Array, PortType
 from ..runtime.session import Placement
 from .compare.measure import Difference
 from .compare.scores import Score
-from .policy import Tolerance
-from .tasks import Task
+from .limits import Tolerance
 
 CauseCode: TypeAlias = Literal[
     "lowering", "pass", "provider", "model", "draws", "run", "rounding", "mismatch", "expected", "unproved"

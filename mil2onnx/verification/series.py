@@ -6,12 +6,12 @@ from typing import Any
 
 from ..errors import RunError
 from ..mil.signature import Signature
-from . import policy
+from . import budgets
 from .examination import Examination, examine_batch
-from .inputs.trials import TrialMaker
-from .rows import signature_for_trials
-from .subject import Subject
-from .trial import Trial
+from .judge.examples import signature_for_trials
+from .probe.subject import Subject
+from .probe.trial import Trial
+from .probe.trials import TrialMaker
 
 
 def examine_series(
@@ -19,11 +19,11 @@ def examine_series(
 ) -> Examination:
     """`series` has the inputs by a label for each. It stops at the first failure, and keeps no inner values."""
     labels = list(series)
-    for start in range(0, len(labels), policy.SERIES_BATCH):
+    for start in range(0, len(labels), budgets.SERIES_BATCH):
         if any(outcome.fails for outcome in examination.outcomes):
             break
         batch: list[Trial] = []
-        for label in labels[start : start + policy.SERIES_BATCH]:
+        for label in labels[start : start + budgets.SERIES_BATCH]:
             rows = signature_for_trials(signature, series[label])
             sequence = next(iter(TrialMaker(subject, rows, series[label], seed)), None)
             if sequence is None:

@@ -14,15 +14,15 @@ from .. import reference
 from ..errors import RunError
 from ..mil.ir import Value
 from ..mil.types import Array, is_float
-from . import policy
+from . import budgets
 from .compare.runs import Run, compare_run
-from .diagnose.triage import Outcome, triage
 from .examination import Examination
-from .inputs.evidence import Evidence
+from .judge.evidence import Evidence
+from .judge.triage import Outcome, triage
+from .probe.subgraphs import Subgraph
+from .probe.subject import Subject
+from .probe.trial import Trial
 from .result import Cause, OutputStatus
-from .subgraphs import Subgraph
-from .subject import Subject
-from .trial import Trial
 
 
 def examine_stand_ins(subject: Subject, evidence: Evidence, examination: Examination) -> Examination:
@@ -44,7 +44,7 @@ def examine_stand_ins(subject: Subject, evidence: Evidence, examination: Examina
     made: list[Trial] = []
     for trial in _trials(ending, base, own):
         made.append(trial)
-        if len(made) >= policy.LEAST_STAND_INS and evidence.uninformative(trials + made).keys().isdisjoint(names):
+        if len(made) >= budgets.LEAST_STAND_INS and evidence.uninformative(trials + made).keys().isdisjoint(names):
             break
     outcomes = list(_outcomes(ending, made)) if made else []
     examination = examination.adding([outcome for outcome in outcomes if not outcome.passes])
@@ -77,7 +77,7 @@ def _trials(ending: Subject, base: Trial, own: Mapping[Value, Array]) -> Iterato
     random = np.random.default_rng(base.seed)
     label = f"stand-ins for {' and '.join(repr(value.source_name) for value in own)}"
     part = ending.flow.cut_all(ending.model.outputs, own.keys() | base.draws.keys())
-    for low, high in policy.STAND_IN_RANGES:
+    for low, high in budgets.STAND_IN_RANGES:
         drawn = {value: random.uniform(low, high, array.shape).astype(array.dtype) for value, array in own.items()}
         given = base.draws | drawn
         with contextlib.suppress(RunError):

@@ -9,7 +9,7 @@ import pytest
 import mil2onnx
 from mil2onnx.batching import rules  # noqa: F401 - fills the table
 from mil2onnx.batching.registry import RULES
-from mil2onnx.verification import policy
+from mil2onnx.verification import budgets
 
 from ..support import write_program
 from ..verification.models import converted, edited, weight
@@ -61,7 +61,7 @@ def test_a_file_that_mixes_rows_is_caught_at_its_op(tmp_path):
 
 
 def test_one_row_proves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(policy, "OTHER_ROWS", ())  # as if the source refused the inputs that are made up
+    monkeypatch.setattr(budgets, "OTHER_ROWS", ())  # as if the source refused the inputs that are made up
     source = write_program(tmp_path, "tensor<fp32, [1, 8]> x", _BODY, "shares")
     with pytest.raises(mil2onnx.Error, match="Nothing could be proved of a batch, as no trial had rows that differ"):
         mil2onnx.convert(source, tmp_path / "m.onnx", batch="any", inputs={"x": np.arange(8)[None]})

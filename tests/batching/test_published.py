@@ -9,9 +9,9 @@ import pytest
 
 import mil2onnx
 from mil2onnx import compiler, read
+from mil2onnx.inputs.maker import InputMaker
+from mil2onnx.inputs.styles import STYLES
 from mil2onnx.mil.signature import Signature
-from mil2onnx.verification.inputs.maker import InputMaker
-from mil2onnx.verification.inputs.styles import STYLES
 
 from ..llama import Llama
 from ..support import SAMPLES, SHARED, relative_error

@@ -6,7 +6,7 @@ from ..verification.decoders import stateful_decoder
 
 
 def encoder(folder, windows=64, length=128, width=512, heads=8, layers=6):
-    """A transformer whose one trial is beyond `policy.LARGE_WORK`."""
+    """A transformer whose one trial is beyond `budgets.LARGE_WORK`."""
     w = Writer(dtype="fp32")
 
     def layer(x, outputs):
@@ -30,5 +30,5 @@ def encoder(folder, windows=64, length=128, width=512, heads=8, layers=6):
 
 
 def decoder(folder):
-    """A language model beyond `policy.CHEAP_WORK`, whose caches are beyond `policy.MOST_UNPATTERNED`."""
+    """A language model beyond `work.CHEAP_WORK`, whose caches are beyond `bounds.MOST_UNPATTERNED`."""
     return stateful_decoder(folder, context=1024, vocabulary=4096, width=768, layers=10)

@@ -10,7 +10,7 @@ import mil2onnx
 from mil2onnx import passes
 from mil2onnx.runtime.record import open_model
 from mil2onnx.runtime.session import Session
-from mil2onnx.verification import policy
+from mil2onnx.verification import budgets
 from samples.writer import Writer
 
 from ..support import write_program
@@ -71,9 +71,9 @@ def test_a_changed_weight_is_located(tmp_path):
     assert (verdict.fault.cause, verdict.fault.name, verdict.fault.where) == ("model", "up1", "model.mil:10")
 
 
-@pytest.mark.parametrize("budget", [policy.TRIAL_BYTES, 4000], ids=["every value", "one in six"])
+@pytest.mark.parametrize("budget", [budgets.TRIAL_BYTES, 4000], ids=["every value", "one in six"])
 def test_a_small_deep_fault_fails_though_the_outputs_hide_it(tmp_path, monkeypatch, budget):
-    monkeypatch.setattr(policy, "TRIAL_BYTES", budget)
+    monkeypatch.setattr(budgets, "TRIAL_BYTES", budget)
     source = residual_network(tmp_path, layers=12, branch=0.05)
     model = converted(source, optimize=False)
     with edited(model) as graph:

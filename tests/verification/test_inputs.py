@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mil2onnx
-from mil2onnx.verification import policy
+from mil2onnx.verification import budgets
 
 from ..read import build
 from ..read.models import classifier
@@ -210,7 +210,7 @@ def test_a_real_model_with_nan_scales_says_so(tmp_path):
 
 
 def test_a_large_fixed_tensor_does_not_keep_other_sizes_from_being_tried(tmp_path, monkeypatch):
-    monkeypatch.setattr(policy, "SHAPE_WORK", 10_000)
+    monkeypatch.setattr(budgets, "SHAPE_WORK", 10_000)
     body = """
         tensor<fp32, [900000]> spread = tile(x = seed, reps = tensor<int32, [1]>([300000]));
         fp32 total = reduce_mean(x = spread);

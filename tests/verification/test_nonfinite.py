@@ -5,8 +5,8 @@ import onnx
 import onnxruntime
 import pytest
 
-from mil2onnx.verification import policy
-from mil2onnx.verification.diagnose.unexplained import moves_as_with_noise, unexplained_share
+from mil2onnx.verification import limits
+from mil2onnx.verification.judge.unexplained import moves_as_with_noise, unexplained_share
 
 from ..support import literal, write_program
 from .models import converted, ints, judged, lowered_as
@@ -122,8 +122,8 @@ def _without(*rows):
 )
 def test_noise_that_drops_a_box_explains_only_that_box(got, is_explained):
     noisy = [_without(4, 9) * np.float32(1 + 1e-6), _without(20)]
-    share = unexplained_share(got, BOXES, noisy, policy.EXACT_ON_CPU)
-    assert (share <= policy.MOST_UNEXPLAINED) == is_explained
+    share = unexplained_share(got, BOXES, noisy, limits.EXACT_ON_CPU)
+    assert (share <= limits.MOST_UNEXPLAINED) == is_explained
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_noise_that_drops_a_box_explains_only_that_box(got, is_explained):
     ids=["as many others", "more", "negated", "scaled"],
 )
 def test_an_output_may_lose_as_many_boxes_as_with_noise_and_no_more(got, is_excused):
-    assert moves_as_with_noise(got, BOXES, [_without(4, 9), _without(20)], policy.EXACT_ON_CPU) == is_excused
+    assert moves_as_with_noise(got, BOXES, [_without(4, 9), _without(20)], limits.EXACT_ON_CPU) == is_excused
 
 
 def test_a_tie_in_a_lists_length_excuses_no_wrong_list(tmp_path):

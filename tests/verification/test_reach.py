@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import mil2onnx
+from mil2onnx.inputs import bounds
 from mil2onnx.lower.onnx_passes import half_precision
-from mil2onnx.verification import policy
+from mil2onnx.verification import budgets
 
 from ..support import literal, write_program
 from .models import cached_attention, converted, ints, judged, lowered_as, ranges, weight
@@ -18,7 +19,7 @@ def covered(verdict, name):
     return next(entry for entry in verdict.coverage["inputs"] if entry["name"] == name)
 
 
-@pytest.mark.parametrize(("bound", "reached"), [(3000, 3000), (-1, policy.FAR_SIZE)])
+@pytest.mark.parametrize(("bound", "reached"), [(3000, 3000), (-1, budgets.FAR_SIZE)])
 def test_a_fault_that_only_long_inputs_show_fails(tmp_path, bound, reached):
     t, flexible = "tensor<fp32, [1, ?]>", ranges(x=([1, 4], [[1, 1], [1, bound]]))
     source = write_program(tmp_path, f"{t} x", f"{t} y = softplus(x = x);", "y", attributes=flexible)
@@ -90,19 +91,19 @@ def _loop(test, step):
     ids=["needs a positive input", "needs a negative one"],
 )
 def test_inputs_on_which_a_loop_does_not_end_are_passed_over(tmp_path, monkeypatch, loop):
-    monkeypatch.setattr(policy, "MOST_TRIPS", 200)
+    monkeypatch.setattr(bounds, "MOST_TRIPS", 200)
     assert judged(write_program(tmp_path, f"{ONE} x", loop, "y")).verified
 
 
 def test_a_loop_that_never_ends_proves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(policy, "MOST_TRIPS", 200)
+    monkeypatch.setattr(bounds, "MOST_TRIPS", 200)
     source = write_program(tmp_path, f"{ONE} x", _loop("less(x = a, y = fp32(1e6))", "sub(x = b, y = fp32(1))"), "y")
     verdict = judged(source)
     assert verdict.cause == "unproved" and "while_loop 'y': has not ended after 201 trips" in verdict.summary
 
 
 def test_a_long_loop_that_the_inputs_do_not_steer_is_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(policy, "MOST_TRIPS", 10)
+    monkeypatch.setattr(bounds, "MOST_TRIPS", 10)
     body = f"""
         int32 n, {ONE} y = while_loop(loop_vars = (int32(0), x)) (int32 i, {ONE} a) {{
             bool go = less(x = i, y = int32(40));

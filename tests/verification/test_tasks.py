@@ -9,11 +9,12 @@ import pytest
 from onnx import helper, numpy_helper
 
 import mil2onnx
+from mil2onnx.analysis.tasks import Task, Vectors, find_tasks
+from mil2onnx.inputs import bounds
 from mil2onnx.report.html import html_report
 from mil2onnx.runtime.session import Session
-from mil2onnx.verification import policy
+from mil2onnx.verification import budgets
 from mil2onnx.verification.compare.scores import score
-from mil2onnx.verification.tasks import Task, Vectors, find_tasks
 from samples.writer import Writer
 
 from ..support import SAMPLES, write_program
@@ -70,7 +71,7 @@ def test_a_lossy_language_model_reports_its_top_tokens_on_its_own_text(tmp_path)
 
 
 def test_the_text_is_what_the_source_predicts_and_the_context_is_filled(tmp_path, monkeypatch):
-    monkeypatch.setattr(policy, "MOST_UNPATTERNED", 0)
+    monkeypatch.setattr(bounds, "MOST_UNPATTERNED", 0)
     verdict = judged(stateful_decoder(tmp_path, layers=1))
     (prompt, predicted), (step, _) = verdict.cases[:2]
     rows = predicted["c"][0]
@@ -86,8 +87,8 @@ def test_the_text_is_what_the_source_predicts_and_the_context_is_filled(tmp_path
     [
         (fixed_decoder, 12),
         (lambda folder: fixed_decoder(folder, is_causal=False), 0),
-        (lambda folder: stateful_decoder(folder, context=99, layers=1, one_token=True), policy.TEXT_STEPS),
-        (lambda folder: SAMPLES / "blockwise.mlmodelc", policy.TEXT_STEPS),
+        (lambda folder: stateful_decoder(folder, context=99, layers=1, one_token=True), budgets.TEXT_STEPS),
+        (lambda folder: SAMPLES / "blockwise.mlmodelc", budgets.TEXT_STEPS),
     ],
     ids=["no cache", "not causal", "one token", "a position as input"],
 )
@@ -116,7 +117,7 @@ def test_positions_that_stop_short_of_the_context_fail(tmp_path, options):
 
 @pytest.mark.parametrize("row", [0, 170, 299])
 def test_a_large_cache_is_compared_everywhere_though_only_its_changes_are_kept(tmp_path, monkeypatch, row):
-    monkeypatch.setattr(policy, "MOST_UNPATTERNED", 0)
+    monkeypatch.setattr(bounds, "MOST_UNPATTERNED", 0)
     source, run = stateful_decoder(tmp_path, context=300, layers=1), Session.run
     model = converted(source)
 

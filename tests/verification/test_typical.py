@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mil2onnx import reference
-from mil2onnx.verification import typical_inputs
+from mil2onnx.inputs.typical import typical_inputs
 
 from ..support import SAMPLES, write_program
 from .decoders import fixed_decoder, stateful_decoder

@@ -11,10 +11,9 @@ import numpy as np
 from ...errors import RunError, UsageError
 from ...mil.ir import Function
 from ...mil.signature import Port, Signature
-from ...mil.types import Array
+from ...mil.types import Array, holds_floats
 from ...runtime.images import to_picture
-from ..trial import Trial
-from .measure import holds_floats
+from ..probe.trial import Trial
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ... import reference
+from ...analysis.slices import computing_op
+from ...inputs.work import Meter
 from ...mil.ir import Function, Value
 from ...mil.traits import Trait
-from ...mil.types import Array
-from .. import policy
-from ..cost import Meter
-from ..slices import computing_op
-from ..subgraphs import Subgraph
-from ..subject import Subject
-from ..trial import Trial
-from .measure import Difference, WrongDistribution, holds_floats
+from ...mil.types import Array, holds_floats
+from .. import budgets, limits
+from ..probe.subgraphs import Subgraph
+from ..probe.subject import Subject
+from ..probe.trial import Trial
+from .measure import Difference, WrongDistribution
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def check_draws(subject: Subject, trial: Trial) -> DrawCheck:
         difference, samples = _compare_distributions(subject, trial, value)
         if difference is not None:
             return DrawCheck((value, difference), ())
-        if samples < policy.LEAST_DRAW_SAMPLES:
+        if samples < limits.LEAST_DRAW_SAMPLES:
             rarely_drawn.append(value)
     return DrawCheck(None, tuple(rarely_drawn))
 
@@ -74,9 +74,9 @@ def _reference_draws(part: Function, inputs: dict[str, Array], seed: int, is_ind
 
     meter = Meter()
     first = draw(0, meter)
-    runs = min(policy.MOST_DRAW_RUNS, int(policy.MOST_DRAW_WORK / meter.work))
+    runs = min(budgets.MOST_DRAW_RUNS, int(budgets.MOST_DRAW_WORK / meter.work))
     if is_independent:
-        runs = min(runs, math.ceil(policy.DRAW_SAMPLES / max(first.size, 1)))
+        runs = min(runs, math.ceil(budgets.DRAW_SAMPLES / max(first.size, 1)))
     return [first] + [draw(number) for number in range(1, runs)]
 
 
@@ -115,7 +115,7 @@ def _distance(got: Array, want: Array, slack: float) -> float:
         return 0.0 if got.size == want.size else math.inf
     got, want = np.sort(got), np.sort(want)
     statistic = max(_lead(got, want, slack), _lead(want, got, slack))
-    return statistic / math.sqrt(-math.log(policy.FALSE_ALARM_RATE / 2) / 2 * (1 / got.size + 1 / want.size))
+    return statistic / math.sqrt(-math.log(limits.FALSE_ALARM_RATE / 2) / 2 * (1 / got.size + 1 / want.size))
 
 
 def _lead(first: Array, second: Array, slack: float) -> float:

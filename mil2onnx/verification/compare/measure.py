@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...mil.types import Array
-from .. import policy
-from ..patterns import Patched, as_array
+from ...inputs.patterns import Patched, as_array
+from ...mil.types import Array, holds_floats
+from .. import limits
 
 FP16_MAX = 65504
 FP16_SMALLEST_NORMAL = 2.0**-14
@@ -58,14 +58,6 @@ class Difference:
 
     def within(self, limit: float) -> bool:
         return self.error <= self.allowed(limit)
-
-
-def holds_floats(array: Array) -> bool:
-    return array.dtype.kind == "f"
-
-
-def holds_nan(array: Array) -> bool:
-    return holds_floats(array) and bool(np.isnan(array).any())
 
 
 def is_all_nan(array: Array) -> bool:
@@ -139,7 +131,7 @@ def masked_places(values: Array) -> Array | None:
     """Where a mask has put huge numbers: those that a wide gap parts from all the others. None if there are none."""
     if not holds_floats(values) or not values.size:
         return None
-    if not (np.fmin.reduce(values, None) <= -policy.LEAST_MASK or np.fmax.reduce(values, None) >= policy.SURE_MASK):
+    if not (np.fmin.reduce(values, None) <= -limits.LEAST_MASK or np.fmax.reduce(values, None) >= limits.SURE_MASK):
         return None
     sizes = np.abs(values)
     # An element of exponent e is below 2 ** e, and at least half of that.
@@ -147,8 +139,8 @@ def masked_places(values: Array) -> Array | None:
     largest = float(values.max(initial=0, where=np.isfinite(values)))
     for lower, upper in itertools.pairwise(exponents):
         border = 2.0 ** (upper - 1)
-        least = policy.LEAST_MASK if largest < border else policy.SURE_MASK
-        if 2 * border > least and border >= policy.MASK_GAP * 2.0**lower:
+        least = limits.LEAST_MASK if largest < border else limits.SURE_MASK
+        if 2 * border > least and border >= limits.MASK_GAP * 2.0**lower:
             return np.asarray(sizes >= border)
     return None
 
@@ -161,14 +153,14 @@ def unmasked_difference(got: Array, want: Array, slack: float = 0.0) -> Differen
         return whole
     rest = np.where(masked, 0, want).astype(want.dtype)
     beside = difference(np.where(masked, 0, got).astype(got.dtype), rest, slack)
-    least_norm = policy.LEAST_UNMASKED * math.sqrt(masked.size - np.count_nonzero(masked))
+    least_norm = limits.LEAST_UNMASKED * math.sqrt(masked.size - np.count_nonzero(masked))
     error = beside.error * min(1.0, norm(rest) / least_norm)
     return replace(beside, error=error) if error > whole.error else whole
 
 
 def inner_difference(got: Array, want: Array) -> Difference:
     """For a value inside a model, where subnormal numbers are at home."""
-    return unmasked_difference(got, want, policy.SUBNORMAL)
+    return unmasked_difference(got, want, limits.SUBNORMAL)
 
 
 def stored_difference(got: Array | Patched, want: Array | Patched, slack: float = 0.0) -> Difference:

@@ -11,11 +11,11 @@ from ...errors import UsageError
 from ...mil.description import Image
 from ...mil.ir import Function
 from ...mil.signature import Signature
-from ...mil.types import Array
+from ...mil.types import Array, holds_floats
 from ...runtime.images import in_layout_of, is_picture
-from .. import policy
+from .. import limits
 from ..result import Baseline, OutputResult, OutputStatus, RecordingFailure, Result
-from .measure import holds_floats, is_all_nan, unmasked_difference
+from .measure import is_all_nan, unmasked_difference
 
 
 def _model_names(signature: Signature) -> dict[str, str]:
@@ -45,7 +45,7 @@ def with_recording(
     limit = result.tolerance.limit
     holds_fp16 = any(value.dtype == "fp16" for op in source.body.walk() for value in op.outputs)
     if holds_fp16 and not result.tolerance.is_users:
-        limit = max(limit, policy.FP16_RECORDING_LIMIT)
+        limit = max(limit, limits.FP16_RECORDING_LIMIT)
 
     entries = []
     for name, recorded in recording.items():

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...errors import RunError
+from ...inputs.patterns import NamedArrays
 from ...mil.ir import Value
 from ...mil.types import Array
 from ...runtime.session import Placement, Session
-from ..patterns import NamedArrays
-from ..subgraphs import Subgraph
-from ..subject import Subject
-from ..trial import Trial
+from ..probe.subgraphs import Subgraph
+from ..probe.subject import Subject
+from ..probe.trial import Trial
 from .measure import Difference, inner_difference, stored_difference
 from .scores import Score, score
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...analysis.tasks import Task, Vectors
 from ...mil.types import Array
-from ..tasks import Task, Vectors
 
 _CHUNK = 1 << 18  # about this many elements are widened to float64 at a time
 

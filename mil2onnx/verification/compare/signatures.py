@@ -2,7 +2,7 @@
 
 from ...mil.signature import Signature
 from ...mil.types import NUMPY, PortType
-from ..probes import ProbedModel
+from ..probe.model import ProbedModel
 from ..result import SignatureFailure
 
 

@@ -1,1 +1,1 @@
-"""Step 3: decides what a difference means, finds the op at fault, and says whose fault it is."""
+"""Step 4: says whose fault a failure is. It cannot undo one."""

@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import Protocol
 
 from ... import reference
+from ...analysis.slices import Flow, with_output_ops
 from ...errors import Error
+from ...inputs.patterns import NamedArrays
 from ...mil.ir import Function
 from ...mil.traits import Trait
 from ...mil.types import Array
 from ...runtime.providers import CPU
-from .. import policy
+from .. import limits
 from ..compare.measure import inner_difference
-from ..patterns import NamedArrays
-from ..probes import ProbedModel
+from ..judge.locate import Finding, find_wrong_op, leaves_fp16_range, magnitudes, slice_error
+from ..probe.model import ProbedModel
+from ..probe.subject import Subject
+from ..probe.trial import Trial
 from ..result import Cause
-from ..slices import Flow, with_output_ops
-from ..subject import Subject
-from ..trial import Trial
 from .kernels import evaluated_outputs
-from .locate import Finding, find_wrong_op, leaves_fp16_range, magnitudes, slice_error
 
 _REPEATABLE = (Cause.LOWERING, Cause.LOWERING_AFTER_PASSES, Cause.LOWERING_OR_KERNEL, Cause.KERNEL, Cause.PASS)
 
@@ -70,7 +70,7 @@ def blame(subject: Subject, trial: Trial, finding: Finding, converter: Converter
 def _may_overflow(finding: Finding) -> bool:
     """Whether it takes statistics of values whose squares fp32 cannot hold. The reference adds them up in fp64."""
     takes_squares = finding.op.has(Trait.NORMALIZES) or finding.op.kind in ("reduce_l2_norm", "l2_pool")
-    return takes_squares and max(magnitudes(finding), default=0) > policy.LARGEST_SQUARED
+    return takes_squares and max(magnitudes(finding), default=0) > limits.LARGEST_SQUARED
 
 
 def _is_right_on_cpu(subject: Subject, trial: Trial, finding: Finding, *, optimize: bool) -> bool:

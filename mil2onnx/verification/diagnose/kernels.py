@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...mil.types import Array
-from .. import policy
-from ..probes import ProbedModel
+from .. import budgets
+from ..probe.model import ProbedModel
 
 
 def evaluated_outputs(model: ProbedModel, inputs: Mapping[str, Array]) -> dict[str, Array] | None:
@@ -14,7 +14,7 @@ def evaluated_outputs(model: ProbedModel, inputs: Mapping[str, Array]) -> dict[s
     from onnx.reference import ReferenceEvaluator
 
     has_loops = any(node.op_type == "Loop" for node in model.proto.graph.node)
-    if has_loops or sum(array.size for array in inputs.values()) > policy.MOST_EVALUATED_ELEMENTS:
+    if has_loops or sum(array.size for array in inputs.values()) > budgets.MOST_EVALUATED_ELEMENTS:
         return None
     try:
         with np.errstate(all="ignore"):

@@ -1,0 +1,103 @@
+"""Lets a language model write a text, with either engine."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from ..analysis.decoder import Decoder
+from ..errors import RunError
+from ..mil.types import NUMPY, Array
+from . import bounds
+from .work import OP_WORK, TERMS_PER_ELEMENT
+
+# From the inputs and states to the outputs, among which each state is under its `result` name.
+Predict: TypeAlias = Callable[[Mapping[str, Array]], Mapping[str, Array]]
+
+
+@dataclass(frozen=True)
+class Text:
+    tokens: Array
+    # How many follow from all before them. The rest are a draft. 0 if all are random, as the model stopped or does not
+    # predict from the left alone.
+    written: int
+
+
+class Writer:
+    """Samples each token with noise that is fixed beforehand, so that a text depends on the seed alone."""
+
+    def __init__(self, decoder: Decoder, predict: Predict, seed: int) -> None:
+        self._decoder, self._predict, self._seed = decoder, predict, seed % 2**64
+        self.last_inputs: dict[str, Array] = {}  # of the latest call, with its states
+
+    def by_steps(self, length: int) -> Text:
+        """One call for each token, with the state carried along."""
+        decoder, tokens = self._decoder, self._random_tokens(length)
+        states = self.empty_states()
+        with contextlib.suppress(RunError):
+            for position in range(length - 1):
+                self.last_inputs = decoder.inputs(tokens[position : position + 1], position) | states
+                outputs = self._predict(self.last_inputs)
+                tokens[position + 1] = self._sample(decoder.rows(outputs)[-1], position)
+                states = {port.name: outputs[port.result] for port in decoder.signature.states}
+            return Text(tokens, length)
+        return Text(tokens, 0)
+
+    def by_passes(self, length: int, most_passes: int) -> Text:
+        """Each call takes a whole draft, and every token is sampled anew from those before it.
+
+        A pass settles at least one more token as `by_steps` would have it. The rest follow from an earlier draft.
+        """
+        decoder, tokens = self._decoder, self._random_tokens(length)
+        first_row, written = None, 0
+        for _ in range(most_passes):
+            try:
+                rows = decoder.rows(self._predict(decoder.inputs(tokens) | self.empty_states()))
+            except RunError:
+                return Text(tokens, 0)
+            first_row = rows[0] if first_row is None else first_row
+            if len(rows) != length or _has_moved(rows[0], first_row):
+                return Text(self._random_tokens(length), 0)
+            sampled = [self._sample(row, position) for position, row in enumerate(rows[:-1])]
+            changed = np.flatnonzero(tokens[1:] != sampled)
+            tokens[1:], written = sampled, int(changed[0]) + 2 if changed.size else length
+            if written == length:
+                break
+        return Text(tokens, written)
+
+    def _random_tokens(self, length: int) -> Array:
+        return np.random.default_rng([self._seed, 0]).integers(self._decoder.vocabulary, size=length)
+
+    def empty_states(self) -> dict[str, Array]:
+        states = self._decoder.signature.states
+        return {port.name: np.zeros(port.default_shape, NUMPY[port.type.dtype]) for port in states}
+
+    def _sample(self, logits: Array, position: int) -> int:
+        """The largest logit after Gumbel noise is a draw from their softmax."""
+        noise = np.random.default_rng([self._seed, 1, position]).gumbel(size=logits.size)
+        return int(np.argmax(logits / bounds.TEXT_TEMPERATURE + noise))
+
+
+def prompt_length(decoder: Decoder, wanted: int) -> int | None:
+    """The most tokens, up to `wanted`, that a first call takes. Failing that its default, unless that is one token."""
+    lengths = (*range(wanted, 1, -1), decoder.default_width)
+    return next((length for length in lengths if length > 1 and decoder.takes(length)), None)
+
+
+def step_count(decoder: Decoder, wanted: int) -> int:
+    """How many calls of one token it takes in a row, up to `wanted`."""
+    return next((position for position in range(wanted) if not decoder.takes(1, position)), wanted)
+
+
+def affordable_calls(decoder: Decoder, length: int) -> int:
+    """On `length` tokens each."""
+    work = decoder.weights * (1 + length / TERMS_PER_ELEMENT) + decoder.ops * OP_WORK
+    return max(bounds.LEAST_TEXT_CALLS, int(bounds.TEXT_WORK / work))
+
+
+def _has_moved(logits: Array, before: Array) -> bool:
+    is_finite = np.isfinite(before)
+    now, then = (array[is_finite].astype(np.float64) for array in (logits, before))
+    return not np.linalg.norm(now - then) <= bounds.MOST_LOOKAHEAD * np.linalg.norm(then)

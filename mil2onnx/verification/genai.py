@@ -1,0 +1,136 @@
+"""Compares a model in genai's form with its source, on the calls that genai makes: a prompt, more text, and steps."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .. import reference
+from ..analysis.decoder import Decoder
+from ..analysis.tasks import Task, Vectors
+from ..genai.files import context_length
+from ..genai.matching import find_decoder
+from ..genai.rewriting import LOGITS, MASK, PAST, PRESENT, TOKENS
+from ..inputs import bounds
+from ..mil.ir import Function
+from ..mil.signature import Signature
+from ..mil.traits import Trait
+from ..mil.types import Array
+from ..runtime.providers import Provider
+from ..runtime.record import Record
+from ..runtime.session import Session
+from .compare.measure import Difference, unmasked_difference
+from .compare.scores import Score, combined, score
+
+_CALLS_AFTER_PROMPT = (3, 1, 1)  # tokens in each
+_MOST_MARKED_TOKENS = 8
+
+
+@dataclass(frozen=True)
+class Comparison:
+    differences: dict[str, Difference]  # of the logits, by the label of the call
+    score: Score | None  # on the model's own text
+    own_tokens: int
+    context: int
+    takes_padded_mask: bool
+
+
+class _Model:
+    """Its caches are updated in place, as genai has them."""
+
+    def __init__(self, path: Path, provider: Provider, signature: Signature, context: int) -> None:
+        self._session = Session(path, provider)
+        pasts = [port for port in signature.inputs if port.name not in (TOKENS, MASK)]
+        names = [(role, number) for number in range(len(pasts) // len(PAST)) for role in PAST]
+        self._in_place = {PAST[role] % number: PRESENT[role] % number for role, number in names}
+        self.caches: dict[str, Array] = {
+            port.name: np.zeros([size or context for size in port.type.shape], np.float32) for port in pasts
+        }
+
+    def logits(self, tokens: Array, start: int, mask_width: int = 0) -> Array:
+        """The mask is padded with zeros to `mask_width`."""
+        total = start + len(tokens)
+        mask = np.arange(max(total, mask_width)) < total
+        feeds = {TOKENS: tokens[None].astype(np.int64), MASK: mask[None].astype(np.int64)}
+        outputs = self._session.step(feeds | self.caches, list(self._in_place.values()), self._in_place)
+        return np.asarray(outputs[LOGITS][0])
+
+
+class _Source:
+    """Its states are not rounded between calls, since genai's cache is fp32."""
+
+    def __init__(self, function: Function, decoder: Decoder) -> None:
+        self._function, self._decoder = function, decoder
+        self.states: dict[str, Array] = {
+            port.name: np.zeros(port.default_shape, np.float32) for port in decoder.signature.states
+        }
+
+    def logits(self, tokens: Array, start: int) -> Array:
+        inputs = self._decoder.inputs(tokens, start) | self.states
+        outputs, self.states = reference.run(self._function, inputs, rounded=False)
+        return self._decoder.rows(outputs)
+
+
+def compare(
+    function: Function, path: Path, record: Record, provider: Provider, seed: int, progress: Callable[[str], None]
+) -> Comparison:
+    """`function` is the source, and `record` the model's."""
+    decoder, context = find_decoder(function), context_length(path.parent)
+    model, source = _Model(path, provider, record.signature, context), _Source(function, decoder)
+    progress("letting the model write a text")
+    length = min(bounds.TEXT_TOKENS, context)
+    text = _written(model, decoder.vocabulary, length, np.random.default_rng(seed % 2**64))
+    stops = list(itertools.accumulate(_CALLS_AFTER_PROMPT, initial=length - sum(_CALLS_AFTER_PROMPT)))
+    differences, scores = {}, []
+    if not record.options.mode.multiplies_integers:  # the limit for that is one for natural text
+        label, marked = "the tokens that the source singles out", _marked_text(function, decoder.vocabulary)[:length]
+        progress(f"comparing on {label}")
+        differences[label] = unmasked_difference(model.logits(marked, 0), source.logits(marked, 0))
+    mask_widths = itertools.cycle([0, context if record.takes_padded_mask else 0])
+    for start, stop in itertools.pairwise([0, *(stop for stop in stops if stop > 0)]):
+        label = f"its own text, tokens {start + 1} to {stop}"
+        progress(f"comparing on {label}")
+        got = model.logits(text[start:stop], start, next(mask_widths))
+        want = source.logits(text[start:stop], start)
+        differences[label] = unmasked_difference(got, want)
+        scores.append(score(got, want, Vectors(Task.LOGITS, -1)))
+    if context > length:
+        label = "the end of the context"
+        progress(f"comparing at {label}")
+        for caches in (model.caches, source.states):
+            for name, cache in caches.items():
+                caches[name] = _filled(cache, length)
+        calls = [(text[1:3], context - 3), (text[3:4], context - 1)]  # the second reads what the first has written
+        got, want = (np.concatenate([engine.logits(*call) for call in calls]) for engine in (model, source))
+        differences[label] = unmasked_difference(got, want)
+    return Comparison(differences, combined(list(filter(None, scores))), length, context, record.takes_padded_mask)
+
+
+def _marked_text(function: Function, vocabulary: int) -> Array:
+    """Each number that the source compares something with, twice over and between its neighbours.
+
+    A model may treat such a token apart, as when the tokens of a picture see each other. Its own text rarely has one.
+    """
+    comparisons = (op for op in function.body.walk() if op.has(Trait.COMPARES))
+    constants = (value.constant for op in comparisons for value in op.operands() if value.constant is not None)
+    few = (constant.array() for constant in constants if constant.type.size <= _MOST_MARKED_TOKENS)
+    numbers = [int(number) for array in few for number in array.ravel().tolist() if 0 <= number < vocabulary]
+    marked = list(dict.fromkeys([*numbers, 0, vocabulary - 1]))[:_MOST_MARKED_TOKENS]
+    return np.add.outer(marked, [-1, 0, 0, 1, 1]).ravel() % vocabulary
+
+
+def _written(model: _Model, vocabulary: int, length: int, random: np.random.Generator) -> Array:
+    """The largest logit after Gumbel noise is a draw from their softmax."""
+    text = random.integers(vocabulary, size=length)
+    for position in range(length - 1):
+        logits = model.logits(text[position : position + 1], position)[-1]
+        text[position + 1] = np.argmax(logits / bounds.TEXT_TEMPERATURE + random.gumbel(size=logits.size))
+    return text
+
+
+def _filled(cache: Array, written: int) -> Array:
+    """With its rows repeated to its end. The first stays alone: attention treats it apart."""
+    rows = np.concatenate([[0], 1 + np.arange(cache.shape[-2] - 1) % (written - 1)])
+    return cache.take(rows, axis=-2)

@@ -1,1 +1,0 @@
-"""Step 1: makes inputs that the source accepts, and runs the reference on them."""
