@@ -97,7 +97,7 @@ def _fixed(function: Function, shapes: list[tuple[Port, tuple[int, ...]]]) -> Fu
 
 def with_default_shapes(function: Function) -> Function:
     """With the sizes that follow when each flexible input has its default shape."""
-    from .passes.shapes import propagated
+    from .passes.canonical.shapes import propagated
 
     signature = Signature.of(function)
     flexible = [port for port in (*signature.inputs, *signature.states) if not port.type.is_static]

@@ -15,7 +15,6 @@ from ..report.conversion import Report
 from ..report.verdict import Verdict
 from ..runtime import providers
 from ..runtime.providers import Provider
-from ..runtime.record import open_model
 from .arguments import by_name, files_in
 from .examples import Example, examples
 from .reproducers import ReproducerFiles, with_reproducer
@@ -91,17 +90,15 @@ def check(request: Request, conversion: Conversion, model: Path, reproducer: Rep
 
 
 def _check_genai(request: Request, provider: Provider, conversion: Conversion, model: Path) -> Verdict:
-    from ..report.genai import genai_verdict
-    from ..verification import limits
-    from ..verification.genai import compare
+    from ..report.wording import verdict_of
+    from ..verification.genai import verify_folder
 
     if request.inputs is not None or request.expected is not None or request.against:
         problem = "a model for genai has other inputs than its source, and is verified on a text of its own"
         raise UsageError(problem, hint="leave out `inputs`, `expected` and `against`")
-    _, record = open_model(model)
-    tolerance = limits.tolerance(conversion.options, provider, request.tolerance or record.tolerance)
-    comparison = compare(conversion.function, model, record, provider, request.seed, request.announce)
-    return genai_verdict(comparison, tolerance, provider.name)
+    return verdict_of(
+        verify_folder(conversion.function, model, provider, request.announce, request.seed, request.tolerance)
+    )
 
 
 def _thinned(series: list[Example], most: int) -> list[Example]:

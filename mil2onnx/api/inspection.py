@@ -79,7 +79,7 @@ def _inspect_source(
     unsupported_ops = _unsupported_ops(function)
     sized = function
     if shapes and not unsupported_ops:
-        from ..passes.shapes import propagated
+        from ..passes.canonical.shapes import propagated
 
         sized = propagated(compiler.select(program, function_name, shapes))
     bytes_by_scheme = compression(function)

@@ -26,6 +26,7 @@ _SPLIT_ACTIVATIONS = (
     "Only its outputs were compared, as an earlier release wrote this model with split activations. "
     "Those are inexact on Arm and on WebGPU: convert it again."
 )
+_PADDED_MASK = "An earlier release wrote this model, which is wrong with a padded mask: convert it again."
 
 
 def verify(
@@ -90,6 +91,8 @@ def verify(
         verdict = replace(verdict, verified=False, cause="model", summary=summary)
     if record.splits_activations:
         verdict = replace(verdict, notes=[*verdict.notes, _SPLIT_ACTIVATIONS])
+    if record.options.format == "genai" and not record.takes_padded_mask:
+        verdict = replace(verdict, notes=[*verdict.notes, _PADDED_MASK])
     report = replace(
         conversion.report(model),
         verdict=verdict,

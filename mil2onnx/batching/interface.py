@@ -12,9 +12,9 @@ from ..mil.signature import Port, Signature
 from ..mil.sizes import unknown
 from ..mil.types import StateType, TensorType
 from ..options import Options
-from ..passes import forward_states
 from ..passes.caches import kv_cache
-from ..passes.shapes import propagated
+from ..passes.canonical import forward_states
+from ..passes.canonical.shapes import propagated
 from .analysis import Analysis
 from .builder import RowBuilder, Rows, outer_axes
 from .driver import Batcher

@@ -6,7 +6,7 @@ from ..mil.infer import infer
 from ..mil.ir import Block, Function, Op, Value
 from ..mil.sizes import Outline, merged, outline_of
 from ..mil.types import ListType, with_shape
-from ..passes.shapes import propagated
+from ..passes.canonical.shapes import propagated
 from .lists import is_list, list_versions
 
 

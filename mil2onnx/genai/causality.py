@@ -18,13 +18,13 @@ from ..mil.trace import steps_back
 from ..mil.traits import Role, Trait
 from ..mil.types import NUMPY, Array, TensorType
 from ..passes.caches.filled_part import HIDDEN
-from ..passes.shapes import propagated
+from ..passes.canonical.shapes import propagated
 from .matching import Cache, Match, refusal
 
 _MOST_MASK_ELEMENTS = 1 << 24  # in one call
 _MOST_WIDE_CALLS = 32
 _GROWTH = 4  # from each further count or position that is tried to the next
-_WRITES_ROWS = ("put_rows", "scatter_along_axis")
+_WRITES_ENTRIES = ("update_cache", "scatter_along_axis")
 
 
 def check_causal(function: Function, found: Match) -> None:
@@ -50,7 +50,7 @@ def _check_writes(function: Function, found: Match, from_text: set[Value]) -> No
     """A cache must get what it held and the new keys or values, with their elements moved and never changed."""
     states = {cache.state for cache in _caches(found)}
     writes = [op for op in function.body.walk() if op.kind == "write_state" and op["input"].name in states]
-    seen = {source for cache in _caches(found) for source in steps_back(cache.rows, Trait.RESHAPES, "transpose")}
+    seen = {source for cache in _caches(found) for source in steps_back(cache.entries, Trait.RESHAPES, "transpose")}
     pending = [op["data"] for op in writes]
     while pending:
         value = pending.pop()
@@ -65,7 +65,7 @@ def _check_writes(function: Function, found: Match, from_text: set[Value]) -> No
 
 
 def _only_moves(op: Op) -> bool:
-    return op.has(Trait.MOVES) or (op.kind in _WRITES_ROWS and op.settings.get("mode", "update") == "update")
+    return op.has(Trait.MOVES) or (op.kind in _WRITES_ENTRIES and op.settings.get("mode", "update") == "update")
 
 
 def _check_calls(function: Function, found: Match) -> None:

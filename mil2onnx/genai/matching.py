@@ -17,11 +17,11 @@ from ..passes.core.patterns import integers
 LEFT_OUT = ("reassociate", "masked_cache", "flatten_batch", "reassociate_late", "filled_part")
 _WIDTH_UNIT = 8  # GroupQueryAttention's
 
-_STATE, _ROWS, _POSITIONS, _AXIS = P.read_state().named("read"), Name("rows"), Name("positions"), Name("axis")
+_STATE, _ENTRIES, _POSITIONS, _AXIS = P.read_state().named("read"), Name("entries"), Name("positions"), Name("axis")
 _OLD = (_STATE | P.slice_by_index(_STATE, begin=Name("begin"))).after(Trait.RESHAPES)
 _UPDATED_STATE = (
-    P.put_rows(_OLD, rows=_ROWS, positions=_POSITIONS, axis=_AXIS)
-    | P.scatter_along_axis(_OLD, updates=_ROWS, indices=_POSITIONS, axis=_AXIS)
+    P.update_cache(_OLD, entries=_ENTRIES, positions=_POSITIONS, axis=_AXIS)
+    | P.scatter_along_axis(_OLD, updates=_ENTRIES, indices=_POSITIONS, axis=_AXIS)
 ).after(Trait.RESHAPES)
 
 
@@ -32,7 +32,7 @@ class Cache:
     state: str
     layer: int  # along the first axis of a stacked state, and otherwise 0
     context: int
-    rows: Value  # [..., groups, tokens, width]
+    entries: Value  # [..., groups, tokens, width]
     positions: Value
 
 
@@ -86,7 +86,7 @@ def match(decoder: Decoder, function: Function) -> Match:
     if not layers:
         raise refusal("it has no softmax between a product with keys and one with values")
     sizes = {
-        (layer.heads, (1, *cache.rows.shape)[-3] or 0, cache.rows.shape[-1] or 0, cache.context)
+        (layer.heads, (1, *cache.entries.shape)[-3] or 0, cache.entries.shape[-1] or 0, cache.context)
         for layer in layers
         for cache in (layer.keys, layer.values)
     }
@@ -145,15 +145,15 @@ def _cache(product: Op, role: str, *, wants_transpose: bool) -> Cache:
     found = matcher.first(_UPDATED_STATE, operand)
     if found is None:
         raise refusal(f"{problem}: {matcher.miss}", product.where)
-    read, rows = found["read"], found["rows"]
+    read, entries = found["read"], found["entries"]
     begins = integers(found["begin"]) if "begin" in found else [0]
-    if is_transposed != wants_transpose or not begins or any(begins[1:]) or found["axis"] != rows.rank - 2:
+    if is_transposed != wants_transpose or not begins or any(begins[1:]) or found["axis"] != entries.rank - 2:
         raise refusal(problem, product.where)
     state = read.output.tensor
-    context, one_position = state.dims[-2], math.prod(filter(None, rows.outline))
-    if math.prod(filter(None, rows.outline[:-3])) != 1 or state.size not in (
+    context, one_position = state.dims[-2], math.prod(filter(None, entries.outline))
+    if math.prod(filter(None, entries.outline[:-3])) != 1 or state.size not in (
         context * one_position,
         context * one_position * state.dims[0],
     ):
         raise refusal(problem, product.where)
-    return Cache(read["input"].name, begins[0], context, rows, found["positions"])
+    return Cache(read["input"].name, begins[0], context, entries, found["positions"])

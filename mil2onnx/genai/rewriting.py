@@ -9,7 +9,7 @@ from ..mil.ir import Function, Op, Value
 from ..mil.trace import producer
 from ..mil.types import TensorType
 from ..options import Options
-from ..passes import cleanup
+from ..passes.canonical import cleanup
 from ..passes.core.builder import PassBuilder
 from .matching import Layer, Match, refusal
 
@@ -88,8 +88,8 @@ class _Rewriter:
         pasts = [Value(name % number, TensorType.of("fp32", shape)) for name in PAST.values()]
         presents = [Value(name % number, TensorType.of("fp32", shape)) for name in PRESENT.values()]
         query = b.reshape(layer.query, (1, found.heads, None, found.width))
-        query, key, turning = self._unturned(query, b.reshape(layer.keys.rows, shape))
-        parts = [self._by_token(x) for x in (query, key, b.reshape(layer.values.rows, shape))]
+        query, key, turning = self._unturned(query, b.reshape(layer.keys.entries, shape))
+        parts = [self._by_token(x) for x in (query, key, b.reshape(layer.values.entries, shape))]
         mixed = b.value(TensorType("fp32", parts[0].shape), "attention")
         split = producer(parts[0], "split")
         if split is not None and split.outputs == parts and split.settings["axis"] in (-1, 2):

@@ -18,7 +18,7 @@ MOST_INPUT_GROWTH = 4
 # A loop whose end depends on made-up values is given up after this many trips, plus the length of the longest input.
 MOST_TRIPS = 2000
 
-# --- Language models, and what outputs are for
+# --- Language models, and typical inputs
 
 # The length of a text, and of a short one, such as the slower reference writes a token at a time.
 TEXT_TOKENS = 64

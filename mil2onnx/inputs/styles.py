@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from ..verification.limits import Tolerance
-
 
 @dataclass(frozen=True)
 class Style:
@@ -30,11 +28,11 @@ STYLES = (
 )
 
 
-def styles_in_order(tolerance: Tolerance) -> list[Style]:
+def styles_in_order(is_lossy: bool) -> list[Style]:
     """A batch of styles, and two more for when those prove nothing.
 
     A lossy mode is held to its limit on ordinary values, so its first batch has no extreme ones.
     """
-    preferred = [style for style in STYLES if not (tolerance.is_lossy and style.is_extreme)]
+    preferred = [style for style in STYLES if not (is_lossy and style.is_extreme)]
     first_batch = [preferred[number % len(preferred)] for number in range(len(STYLES))]
     return [*first_batch, *STYLES, *STYLES]

@@ -1,4 +1,4 @@
-"""What a run costs. Work counts the elements that the reference touches: unlike a clock, it is alike on every machine."""
+"""What a run costs. Work counts the elements that the reference touches: unlike time, it is alike everywhere."""
 
 import math
 

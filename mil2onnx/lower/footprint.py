@@ -8,20 +8,20 @@ from ..mil.constants import Constant
 from ..mil.ir import Function
 from ..options import Options
 from .memory import peak_memory, stored_bytes
-from .weights.plan import MANY_ROWS, Form, Plan
+from .weights.plan import MANY_TOKENS, Form, Plan
 
 _LEAST_WORTH_CUTTING = 256 << 20
 _SEVERAL = 2  # times the weights' own size
 _WORTHWHILE_SHARE = 0.75  # of the memory, that other options may take and still be worth a mention
 _LEAST_NOTICED = 1 << 22  # weights in a slow kernel
-_FEW_ROWS = 6  # up to which the integer kernels beat fp32 on any processor
+_FEW_TOKENS = 6  # up to which the integer kernels beat fp32 on any processor
 
 
 class Slowdown(enum.Enum):
     """A kernel that the options call for, and that is slower than fp32."""
 
-    EXPANDED_FOR_FEW_ROWS = enum.auto()
-    INTEGERS_FOR_MANY_ROWS = enum.auto()
+    EXPANDED_FOR_FEW_TOKENS = enum.auto()
+    INTEGERS_FOR_MANY_TOKENS = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ def _slowdowns(plan: Plan) -> tuple[Slowdown, ...]:
 
 
 def _slowdown(weight: Constant, plan: Plan) -> Slowdown | None:
-    rows = plan.uses[weight].rows
-    may_be_many = any(count is None or count > _FEW_ROWS for count in rows)
+    rows = plan.uses[weight].tokens
+    may_be_many = any(count is None or count > _FEW_TOKENS for count in rows)
     match plan.form(weight):
-        case Form.ON_EACH_RUN if any(count is None or count < MANY_ROWS for count in rows):
-            return Slowdown.EXPANDED_FOR_FEW_ROWS
+        case Form.ON_EACH_RUN if any(count is None or count < MANY_TOKENS for count in rows):
+            return Slowdown.EXPANDED_FOR_FEW_TOKENS
         case Form.ROUNDED_BLOCKS | Form.COLUMNS if may_be_many and plan.options.mode.multiplies_integers:
-            return Slowdown.INTEGERS_FOR_MANY_ROWS
+            return Slowdown.INTEGERS_FOR_MANY_TOKENS
     return None

@@ -128,7 +128,7 @@ def _live_bytes(block: Block) -> int:
         if op.has(Trait.DECOMPRESSES | Trait.STATEFUL):
             continue
         tensors = [value for value in op.outputs if isinstance(value.type, TensorType)]
-        is_of_a_state = op.kind == "put_rows" and op["x"] not in sizes
+        is_of_a_state = op.kind == "update_cache" and op["x"] not in sizes
         sizes.update({value: 0 if is_of_a_state else elements(value.shape) * _FP32 for value in tensors})
         live += sum(sizes[value] for value in tensors)
         finished = {value for value in op.reads() if last_readers[value] is op and value not in block.outputs}

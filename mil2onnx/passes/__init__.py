@@ -7,17 +7,17 @@ from ..mil.dataflow import remove_dead
 from ..mil.ir import Function, Value
 from ..mil.types import TensorType
 from ..options import Options
-from . import activations, cleanup, embeddings, forward_states, layout, linear, norms, shapes, stack_layers
-from .attention import batch_heads, flatten_batch, grouped_heads, reassociate, reassociate_late, rotary
-from .caches import filled_part, kv_cache, masked_cache, row_updates
+from .attention import batch_heads, flatten_batch, grouped_heads, reassociate, reassociate_late, rope
+from .caches import cache_updates, filled_part, kv_cache, masked_cache
+from .canonical import activations, cleanup, embeddings, forward_states, layout, linear, norms, shapes, stack_layers
 from .recurrent import fuse_loops, fuse_steps
 
 _ORDER = (
     shapes,
     cleanup,
-    rotary,
+    rope,
     forward_states,
-    row_updates,
+    cache_updates,
     kv_cache,
     shapes,  # again, for the bounds that those two compute
     activations,

@@ -5,26 +5,19 @@ from typing import Any
 
 from ..mil.ir import Op
 from ..verification import limits
-from ..verification.result import Allowance, Cause, Coverage, NearZero, Reach, Result, Sensitivity
+from ..verification.result import Coverage, Reach, Result, Sensitivity
 from .formatting import limit_text
-from .verdict import Row
+from .verdict import ComparedOutput
 
 _MOST_TRIAL_NOTES = 4
 _MOST_INPUTS_NAMED = 3
-_SET_ASIDE = {
-    Cause.UNSTEADY: "the source itself amplifies rounding past the limit",
-    Cause.EXTREME: "no op is wrong, but rounding passes the limit",
-    Cause.NAN: "the source makes a NaN",
-    Cause.OVERFLOW: "a sum of the source overflows fp32",
-    Cause.TOO_SMALL: "the model stops with an error, as the input is too small for one of its ops",
-}
 
 
 def op_text(op: Op) -> str:
     return f"{op!r} ({op.where})"
 
 
-def success_summary(result: Result, rows: list[Row]) -> str:
+def success_summary(result: Result, rows: list[ComparedOutput]) -> str:
     coverage = result.coverage
     assert coverage is not None
     scope = "1 trial" if coverage.passed_trials == 1 else f"{coverage.passed_trials} trials"
@@ -43,6 +36,8 @@ def _reach_sentence(coverage: Coverage) -> str:
     values = [_value_text(reach) for reach in coverage.reaches if reach.largest_value is not None]
     parts = [f"{coverage.own_tokens} tokens of its own text"] if coverage.own_tokens else []
     parts += [f"{what} up to {_listed(texts)}" for what, texts in (("sizes", sizes), ("integers", values)) if texts]
+    if coverage.genai_context:
+        parts.append(f"the end of its {coverage.genai_context:,} positions")
     if coverage.rows and coverage.rows.compared:
         parts.append(f"{coverage.rows.compared} rows, each against the source on that row alone")
     return f" Covered: {'; '.join(parts)}." if parts else ""
@@ -68,9 +63,8 @@ def _out_of(reached: int, allowed: int | None, name: str) -> str:
 
 
 def coverage_notes(coverage: Coverage, result: Result) -> list[str]:
-    notes = [_allowance_note(allowance, result) for allowance in coverage.allowances[:1]]
-    notes += [f"Set aside {trial}: {_SET_ASIDE[cause]}." for trial, cause in coverage.set_aside]
-    del notes[_MOST_TRIAL_NOTES:]
+    notes = [allowance.line.format(ops=_ops_text(ops)) for allowance, ops in coverage.allowed.items()]
+    notes += [f"Set aside {trial}: {why.line}." for trial, why in coverage.set_aside[:_MOST_TRIAL_NOTES]]
     if coverage.stood_in_for:
         names = _listed([f"'{name}'" for name in coverage.stood_in_for])
         notes.append(f"No input made {names} vary, so the last ops were compared on made-up inner values.")
@@ -80,6 +74,8 @@ def coverage_notes(coverage: Coverage, result: Result) -> list[str]:
         notes.append("A near tie went the other way in a batch than in one row, which is not counted as an error.")
     if coverage.rows and coverage.rows.random_outputs:
         notes.append(f"'{coverage.rows.random_outputs[0]}' is random, so its rows were not compared with single calls.")
+    if coverage.genai_context:
+        notes.append("Only the logits were compared: genai's attention kernel has no inner values to show.")
     if coverage.hides_inner_values:
         notes.append(f"{result.provider} would not give inner values, so only outputs were compared.")
     if coverage.rarely_drawn:
@@ -91,14 +87,10 @@ def coverage_notes(coverage: Coverage, result: Result) -> list[str]:
     return notes
 
 
-def _allowance_note(allowance: Allowance, result: Result) -> str:
-    if isinstance(allowance, NearZero):
-        return f"An output that is nearly zero was allowed an absolute error of {result.tolerance.near_zero:g}."
-    flipped = allowance.flipped
-    subject = op_text(flipped[0]) if flipped else "A discontinuous op"
-    if len(flipped) > 1:
-        subject += f" and {len(flipped) - 1:,} more"
-    return f"{subject} went the other way on a near tie, which is not counted as an error."
+def _ops_text(ops: tuple[Op, ...]) -> str:
+    if not ops:
+        return "A discontinuous op"
+    return op_text(ops[0]) + (f" and {len(ops) - 1:,} more" if len(ops) > 1 else "")
 
 
 def _sensitivity_note(sensitivity: Sensitivity) -> str:
@@ -113,7 +105,8 @@ def _sensitivity_note(sensitivity: Sensitivity) -> str:
 def coverage_json(coverage: Coverage) -> dict[str, Any]:
     return {
         "passed_trials": coverage.passed_trials,
-        "set_aside": [{"trial": trial, "reason": _SET_ASIDE[cause]} for trial, cause in coverage.set_aside],
+        "set_aside": [{"trial": trial, "reason": why.line} for trial, why in coverage.set_aside],
+        "allowances": [allowance.name for allowance in coverage.allowed],
         "stood_in_for": list(coverage.stood_in_for),
         "inner_values": coverage.inner_values,
         "own_text_tokens": coverage.own_tokens,

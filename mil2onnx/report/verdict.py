@@ -13,7 +13,7 @@ from .formatting import finite, left_to_cpu, limit_text, printable, table
 if TYPE_CHECKING:
     from ..verification.result import Case, CauseCode
 
-RowVerdict: TypeAlias = Literal["ok", "FAILED", "random", "all NaN", "constant", "empty"]
+OutputVerdict: TypeAlias = Literal["ok", "FAILED", "random", "all NaN", "constant", "empty"]
 Against: TypeAlias = Literal["reference", "expected", "Core ML"]
 TaskKind: TypeAlias = Literal["logits", "probabilities", "embedding", "head"]
 
@@ -69,7 +69,7 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Row:
+class ComparedOutput:
     """One output, at its worst over the trials."""
 
     name: str
@@ -78,7 +78,7 @@ class Row:
     """The element that differs most."""
     limit: float
     """0 for an output that must be exact."""
-    verdict: RowVerdict
+    verdict: OutputVerdict
     against: Against = "reference"
 
 
@@ -135,7 +135,7 @@ class Verdict:
     summary: str = ""
     cause: CauseCode | None = None
     """Of a failure."""
-    outputs: list[Row] = field(default_factory=list)
+    outputs: list[ComparedOutput] = field(default_factory=list)
     trials: list[str] = field(default_factory=list)
     depth: list[Depth] = field(default_factory=list)
     fault: Fault | None = None
@@ -160,7 +160,7 @@ class Verdict:
             "cause": self.cause,
             "provider": self.provider,
             "limit": self.limit,
-            "outputs": [finite(asdict(row)) for row in self.outputs],
+            "outputs": [finite(asdict(output)) for output in self.outputs],
             "trials": self.trials,
             "fault": finite(asdict(self.fault)) if self.fault else None,
             "notes": self.notes,
@@ -183,18 +183,18 @@ class Verdict:
         return "\n".join(_output_lines(self.outputs) + [printable(sentence) for sentence in sentences])
 
 
-def _output_lines(rows: list[Row]) -> list[str]:
-    if not rows:
+def _output_lines(outputs: list[ComparedOutput]) -> list[str]:
+    if not outputs:
         return []
-    worst = sorted(rows, key=lambda row: (row.verdict == "ok", -row.error))[:_SHOWN_OUTPUTS]
-    shown = [row for row in rows if row in worst]
+    worst = sorted(outputs, key=lambda output: (output.verdict == "ok", -output.error))[:_SHOWN_OUTPUTS]
+    shown = [output for output in outputs if output in worst]
     lines = [table([("output", "error", "limit", "verdict", "worst element"), *map(_cells, shown)])]
-    if len(shown) < len(rows):
-        lines.append(f"and {len(rows) - len(shown)} more, with smaller errors")
+    if len(shown) < len(outputs):
+        lines.append(f"and {len(outputs) - len(shown)} more, with smaller errors")
     return lines
 
 
-def _cells(row: Row) -> tuple[str, ...]:
-    name = row.name if row.against == "reference" else f"{row.name} ({row.against})"
-    error = "none" if math.isnan(row.error) else f"{row.error:.1e}"
-    return printable(name), error, limit_text(row.limit), row.verdict, printable(row.worst)
+def _cells(output: ComparedOutput) -> tuple[str, ...]:
+    name = output.name if output.against == "reference" else f"{output.name} ({output.against})"
+    error = "none" if math.isnan(output.error) else f"{output.error:.1e}"
+    return printable(name), error, limit_text(output.limit), output.verdict, printable(output.worst)

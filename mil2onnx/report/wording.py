@@ -31,12 +31,12 @@ from ..verification.result import (
 )
 from .coverage import coverage_json, coverage_notes, op_text, sensitivity_json, success_summary
 from .formatting import limit_text
-from .verdict import Against, Depth, Fault, Row, RowVerdict, TaskKind, TaskScore, Verdict
+from .verdict import Against, ComparedOutput, Depth, Fault, OutputVerdict, TaskKind, TaskScore, Verdict
 
 _MOST_OUTPUTS_NAMED = 4
 _MOST_CONSTANTS_NAMED = 3
 
-_STATUSES: dict[OutputStatus, RowVerdict] = {
+_STATUSES: dict[OutputStatus, OutputVerdict] = {
     OutputStatus.OK: "ok",
     OutputStatus.FAILED: "FAILED",
     OutputStatus.RANDOM: "random",
@@ -105,14 +105,16 @@ def _moments_text(moments: tuple[float, float]) -> str:
     return f"mean {mean:.4g} and deviation {deviation:.4g}"
 
 
-def _row(output: OutputResult) -> Row:
+def _row(output: OutputResult) -> ComparedOutput:
     if output.difference is not None:
         error, worst = output.difference.error, symptom_text(output.difference.symptom)
     elif output.status is OutputStatus.RANDOM:
         error, worst = 0.0, ""
     else:
         error, worst = math.nan, ""
-    return Row(output.name, error, worst, output.limit, _STATUSES[output.status], _BASELINES[output.baseline])
+    return ComparedOutput(
+        output.name, error, worst, output.limit, _STATUSES[output.status], _BASELINES[output.baseline]
+    )
 
 
 def _task_score(task: TaskResult) -> TaskScore:
@@ -234,6 +236,10 @@ def _output_reason(failure: OutputFailure, result: Result) -> str:
                 f"It is right on the CPU without graph optimisations, so {result.provider} is at fault. "
                 "Try `optimize=False`, or another provider or version."
             )
+        case Cause.GENAI if result.tolerance.is_lossy:
+            return 'Use `weights="compact"`, or accept it with `tolerance`.'
+        case Cause.GENAI:
+            return 'Convert it again. If that fails too, do so without `format="genai"`, which locates the op at fault.'
         case Cause.FOREIGN:
             return "It has no record from mil2onnx, or has split activations, so the op at fault cannot be located."
     raise AssertionError(f"{failure.cause} is not a cause of wrong outputs")
@@ -248,7 +254,7 @@ def _signature_problem(failure: SignatureFailure) -> str:
     return f"its {role} '{name}' is {failure.in_model[name]}, not {failure.in_source}"
 
 
-def _recording_summary(row: Row) -> str:
+def _recording_summary(row: ComparedOutput) -> str:
     problem = "is all NaN there" if row.verdict == "all NaN" else f"has an error of {row.error:.1e}"
     return (
         f"The model agrees with the source, but not with the {row.against} outputs: '{row.name}' {problem}. "

@@ -53,7 +53,7 @@ FAR_BYTES = 128 << 20
 # Of the long shapes that are affordable.
 MOST_FAR_ATTEMPTS = 2
 
-# --- Language models, and what outputs are for
+# --- Language models
 
 # A model that takes one token at a time is compared on this many.
 TEXT_STEPS = 8

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,22 +19,16 @@ from ..mil.signature import Signature
 from ..mil.traits import Trait
 from ..mil.types import Array
 from ..runtime.providers import Provider
-from ..runtime.record import Record
+from ..runtime.record import open_model
 from ..runtime.session import Session
-from .compare.measure import Difference, unmasked_difference
-from .compare.scores import Score, combined, score
+from . import limits
+from .compare.measure import unmasked_difference
+from .compare.scores import combined, score
+from .judge.conclusion import judge_outputs
+from .result import Coverage, Result, TaskResult
 
 _CALLS_AFTER_PROMPT = (3, 1, 1)  # tokens in each
 _MOST_MARKED_TOKENS = 8
-
-
-@dataclass(frozen=True)
-class Comparison:
-    differences: dict[str, Difference]  # of the logits, by the label of the call
-    score: Score | None  # on the model's own text
-    own_tokens: int
-    context: int
-    takes_padded_mask: bool
 
 
 class _Model:
@@ -73,10 +67,12 @@ class _Source:
         return self._decoder.rows(outputs)
 
 
-def compare(
-    function: Function, path: Path, record: Record, provider: Provider, seed: int, progress: Callable[[str], None]
-) -> Comparison:
-    """`function` is the source, and `record` the model's."""
+def verify_folder(
+    function: Function, path: Path, provider: Provider, progress: Callable[[str], None], seed: int, limit: float | None
+) -> Result:
+    """`function` is the source, and `path` the folder's model. `limit` is the user's own for an output."""
+    _, record = open_model(path)
+    tolerance = limits.tolerance(record.options, provider, limit or record.tolerance)
     decoder, context = find_decoder(function), context_length(path.parent)
     model, source = _Model(path, provider, record.signature, context), _Source(function, decoder)
     progress("letting the model write a text")
@@ -105,7 +101,10 @@ def compare(
         calls = [(text[1:3], context - 3), (text[3:4], context - 1)]  # the second reads what the first has written
         got, want = (np.concatenate([engine.logits(*call) for call in calls]) for engine in (model, source))
         differences[label] = unmasked_difference(got, want)
-    return Comparison(differences, combined(list(filter(None, scores))), length, context, record.takes_padded_mask)
+    total = combined(list(filter(None, scores)))
+    tasks = (TaskResult(LOGITS, Task.LOGITS, total, is_on_own_text=True),) if total else ()
+    coverage = Coverage(len(differences), own_tokens=length, genai_context=context)
+    return replace(judge_outputs(LOGITS, differences, provider, tolerance, coverage), tasks=tasks)
 
 
 def _marked_text(function: Function, vocabulary: int) -> Array:

@@ -1,8 +1,8 @@
-"""What verification finds. These are facts: `report/` has the words for them."""
+"""What verification finds. These are facts, which `report/` puts into words."""
 
 import enum
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from ..analysis.tasks import Task
@@ -53,6 +53,7 @@ class Cause(enum.Enum):
     FUSION = "provider", "the outputs are right on the CPU with ONNX Runtime's optimiser off"
     UNLOCATED = "mismatch", "far beyond rounding, from an error too small to show where it is made"
     FOREIGN = "mismatch", "the model is from another tool or has split activations, and cannot be looked into"
+    GENAI = "model", "a folder for genai is past the limit, and its attention kernel cannot be looked into"
 
     # No one trial is at fault.
     SIGNATURE = "mismatch", "the model has other inputs or outputs than the source"
@@ -237,22 +238,18 @@ Failure: TypeAlias = (
 )
 
 
-# --- Allowances: why a trial passes although its outputs, as first measured, are past the limit.
-
-
 @dataclass(frozen=True)
-class NearZero:
-    """The outputs are within `Tolerance.near_zero` of being right."""
+class Allowance:
+    """A way for a difference past a limit to pass. `judge/allowances.py` has them all."""
+
+    name: str
+    bound: str
+    line: str  # of the report
+    must_catch: str  # the test of a fault that it must not excuse
 
 
-@dataclass(frozen=True)
-class NearTie:
-    """The outputs are right, once the reference decides near ties as the model did."""
-
-    flipped: tuple[Op, ...]
-
-
-Allowance: TypeAlias = NearZero | NearTie
+# Those that were used, each with the ops that it was used for, where its line names them.
+Allowed: TypeAlias = dict[Allowance, tuple[Op, ...]]
 # The inputs of a trial, and the reference's outputs.
 Case: TypeAlias = tuple[dict[str, Array], dict[str, Array]]
 
@@ -306,18 +303,19 @@ class Coverage:
     """What the agreement with the reference rests on, and what it leaves out."""
 
     passed_trials: int
-    inner_values: int
-    allowances: tuple[Allowance, ...]
-    set_aside: tuple[tuple[str, Cause], ...]  # by the label of the trial
-    stood_in_for: tuple[str, ...]  # the outputs that varied only when inner values had stand-ins
-    has_random_ops: bool
-    rarely_drawn: tuple[str, ...]  # random values whose distribution is not tested
-    hides_inner_values: bool  # the provider would not give them
-    has_untried_sizes: bool  # the model is flexible, and passed at one size only
-    reaches: tuple[Reach, ...]
-    own_tokens: int  # of the text that the model wrote and passed on
-    sensitivity: Sensitivity | None
-    cases: tuple[Case, ...]  # that any device can be held to
+    inner_values: int = 0
+    allowed: Allowed = field(default_factory=dict)
+    set_aside: tuple[tuple[str, Allowance], ...] = ()  # by the label of the trial
+    stood_in_for: tuple[str, ...] = ()  # the outputs that varied only when inner values had stand-ins
+    has_random_ops: bool = False
+    rarely_drawn: tuple[str, ...] = ()  # random values whose distribution is not tested
+    hides_inner_values: bool = False  # the provider would not give them
+    has_untried_sizes: bool = False  # the model is flexible, and passed at one size only
+    reaches: tuple[Reach, ...] = ()
+    own_tokens: int = 0  # of the text that the model wrote and passed on
+    sensitivity: Sensitivity | None = None
+    cases: tuple[Case, ...] = ()  # that any device can be held to
+    genai_context: int | None = None  # of a folder for genai, whose last positions were tried
     rows: RowCoverage | None = None
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import mil2onnx
 from mil2onnx import read
-from mil2onnx.passes.shapes import propagated
+from mil2onnx.passes.canonical.shapes import propagated
 from tests.support import node_counts
 from tests.verification.models import ranges
 

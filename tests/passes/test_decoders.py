@@ -150,7 +150,7 @@ def test_a_position_that_is_scattered_twice_gets_the_later_row(w, optimised):
         mode="update",
     )
     w.write_state(input=state, data=new, results=0)
-    assert optimised(w.relu(new), at=[5, -1, 5])["put_rows"] == 1
+    assert optimised(w.relu(new), at=[5, -1, 5])["update_cache"] == 1
 
 
 @pytest.mark.parametrize("target", ["portable", "ort"])

@@ -30,12 +30,12 @@ def stacked_cache(w, squeeze=True, places=(0, 0, 0), layers=range(LAYERS), read_
 @pytest.mark.parametrize("at", [0, 5])
 def test_the_whole_cache_is_updated_once(w, optimised, squeeze, at):
     counts = optimised(stacked_cache(w, squeeze), at=[at])
-    assert (counts["put_rows"], counts["read_state"], counts["write_state"]) == (1, 1, 1)
+    assert (counts["update_cache"], counts["read_state"], counts["write_state"]) == (1, 1, 1)
 
 
 @pytest.mark.parametrize("difference", [{"places": (0, 1, 0)}, {"layers": (0, 2, 0)}, {"read_shift": 1}])
 def test_updates_that_differ_keep_their_meaning(w, optimised, difference):
-    assert optimised(stacked_cache(w, **difference), at=[2])["put_rows"] > 1
+    assert optimised(stacked_cache(w, **difference), at=[2])["update_cache"] > 1
 
 
 def test_layers_that_are_replaced_whole_are_written_together(w, optimised):
@@ -94,14 +94,14 @@ def test_the_last_position_of_a_layer_is_read_to_the_end(w, optimised, layers):
     updated = written_at(w, w.input("cache", (layers, 8, 4), state=True), w.input("x", (1, 2, 4)), axis=1, layer=0)
     masks = {"end_mask": [False, True, True], "squeeze_mask": [True, False, False]}
     last = w.slice_by_index(updated, begin=[0, 7, 0], end=[1, 0, 0], **masks)
-    assert optimised(last, begin=[6], end=[8])["put_rows"]
+    assert optimised(last, begin=[6], end=[8])["update_cache"]
 
 
 def test_a_block_that_is_partial_on_two_axes_is_no_row(w, optimised):
     state, at = w.input("cache", (8, 4), state=True), w.input("at", (2,), "int32")
     updated = w.slice_update(w.read_state(input=state), update=w.input("x", (2, 2)), begin=at, end=w.add(at, 2))
     w.write_state(input=state, data=updated, results=0)
-    assert "put_rows" not in optimised(w.relu(updated), at=[3, 1])
+    assert "update_cache" not in optimised(w.relu(updated), at=[3, 1])
 
 
 @pytest.mark.parametrize(("mode", "count", "puts"), [("update", 0, 1), ("update", 2, 1), ("add", 2, 0)])
@@ -109,7 +109,7 @@ def test_a_scatter_of_any_number_of_rows(w, optimised, mode, count, puts):
     state, at, rows = w.input("cache", (8, 4), state=True), w.input("at", (None,), "int32"), w.input("x", (None, 4))
     updated = w.scatter(data=w.read_state(input=state), indices=at, updates=rows, mode=mode)
     w.write_state(input=state, data=updated, results=0)
-    assert optimised(w.relu(updated), at=np.arange(count), x=np.ones((count, 4)))["put_rows"] == puts
+    assert optimised(w.relu(updated), at=np.arange(count), x=np.ones((count, 4)))["update_cache"] == puts
 
 
 def test_elements_that_go_to_different_positions_are_no_rows(w, optimised):
@@ -118,7 +118,7 @@ def test_elements_that_go_to_different_positions_are_no_rows(w, optimised):
         data=w.read_state(input=state), indices=at, updates=w.input("x", (1, 2)), mode="update"
     )
     w.write_state(input=state, data=updated, results=0)
-    assert "put_rows" not in optimised(w.relu(updated), at=[[3, 5]])
+    assert "update_cache" not in optimised(w.relu(updated), at=[[3, 5]])
 
 
 def test_a_layer_that_is_counted_from_the_end_is_not_taken_for_another(w, optimised):

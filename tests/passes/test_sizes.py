@@ -8,7 +8,7 @@ import pytest
 from mil2onnx import read
 from mil2onnx.mil.signature import Signature
 from mil2onnx.mil.sizes import broadcast_size, high, low, maximum, minimum, product, remaining_factor, unknown, wrapped
-from mil2onnx.passes.shapes import propagated
+from mil2onnx.passes.canonical.shapes import propagated
 from tests.support import check_sizes, write_program
 
 INT32 = (-(2**31), 2**31 - 1)

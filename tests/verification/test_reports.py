@@ -15,7 +15,7 @@ from onnx import numpy_helper
 
 import mil2onnx
 from mil2onnx.report.html import html_report
-from mil2onnx.report.verdict import Depth, Fault, Row, Verdict
+from mil2onnx.report.verdict import ComparedOutput, Depth, Fault, Verdict
 from mil2onnx.verification.compare import coreml
 from mil2onnx.verification.result import Cause, CauseCode
 
@@ -61,7 +61,7 @@ def test_the_page_can_be_made_without_verification(tmp_path):
 
 def test_names_stay_text():
     fault = Fault("model", HOSTILE, "add", HOSTILE, 1.0, HOSTILE)
-    rows, depth = [Row(HOSTILE, 1.0, HOSTILE, 2e-3, "ok")], [Depth(0, HOSTILE, "add", 1.0)]
+    rows, depth = [ComparedOutput(HOSTILE, 1.0, HOSTILE, 2e-3, "ok")], [Depth(0, HOSTILE, "add", 1.0)]
     verdict = Verdict("CPU", 2e-3, True, str(fault), None, rows, [HOSTILE], depth, fault, [HOSTILE])
     assert "\x1b" not in str(verdict) and "\u202e" not in str(verdict) and "\\x1b[2J" in str(verdict)
     port = {"name": HOSTILE, "dtype": "fp32", "shape": [1], "description": HOSTILE}

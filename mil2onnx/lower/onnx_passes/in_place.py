@@ -1,4 +1,4 @@
-"""Lets a caller give a state's input and output one buffer, so that a step writes only its new rows.
+"""Lets a caller give a state's input and output one buffer, so that a step writes only its new positions.
 
 ONNX Runtime's ScatterND copies nothing when its result is its operand's buffer. That is safe once nothing is left to
 read the old state, so each such write is made to wait for everything else.

@@ -31,27 +31,27 @@ def embedding(g: Graph, x: Tensor, indices: Tensor) -> Tensor:
     return picked_rows(g, x, indices)
 
 
-@lowers("put_rows")
-def put_rows(
-    g: Graph, op: Op, x: Tensor, rows: Tensor, positions: Tensor, axis: int, layers: tuple[int, ...]
+@lowers("update_cache")
+def update_cache(
+    g: Graph, op: Op, x: Tensor, entries: Tensor, positions: Tensor, axis: int, layers: tuple[int, ...]
 ) -> Tensor:
     """Updates of different layers become one node, even at different positions. A state is then written in place."""
-    updates = [(_cache_indices(g, x, positions, axis, layers), rows)]
+    updates = [(_cache_indices(g, x, positions, axis, layers), entries)]
     cache, written = op["x"], set(layers)
     while layers and (earlier := _update_of_other_layers(cache, axis, written)):
         cache = earlier["x"]
-        x, rows, positions = g.block(Block([], [], [cache, earlier["rows"], earlier["positions"]]))
-        updates.append((_cache_indices(g, x, positions, axis, earlier.settings["layers"]), rows))
+        x, entries, positions = g.block(Block([], [], [cache, earlier["entries"], earlier["positions"]]))
+        updates.append((_cache_indices(g, x, positions, axis, earlier.settings["layers"]), entries))
         written.update(earlier.settings["layers"])
     if len(updates) == 1:
         return g.ScatterND(x, *updates[0])
     indices = [g.Reshape(places, [-1, axis + 1]) for places, _ in updates]
-    entries = [g.Reshape(new, [-1, *op.output.tensor.dims[axis + 1 :]]) for _, new in updates]
-    return g.ScatterND(x, g.Concat(*indices, axis=0), g.Concat(*entries, axis=0))
+    flat = [g.Reshape(new, [-1, *op.output.tensor.dims[axis + 1 :]]) for _, new in updates]
+    return g.ScatterND(x, g.Concat(*indices, axis=0), g.Concat(*flat, axis=0))
 
 
 def _update_of_other_layers(cache: Value, axis: int, written: set[int]) -> Op | None:
-    op = producer(cache, "put_rows")
+    op = producer(cache, "update_cache")
     is_apart = (
         op and op.settings["axis"] == axis and op.settings["layers"] and written.isdisjoint(op.settings["layers"])
     )

@@ -1,4 +1,4 @@
-"""Chooses the form of each weight, from its encoding, the rows that it multiplies and the options."""
+"""Chooses the form of each weight, from its encoding, the tokens that it multiplies and the options."""
 
 import collections
 import enum
@@ -18,7 +18,7 @@ from ...weights.recipes import Affine
 from ...weights.shared_indices import share_indices
 
 # The limits below were measured on two cores with AVX2. docs/weights.md describes the forms.
-MANY_ROWS = 512  # from which expanding a weight on each run adds less than a sixth to its product
+MANY_TOKENS = 512  # from which expanding a weight on each run adds less than a sixth to its product
 # A larger weight is expanded a part at a time, since that takes up to three times its size in fp32.
 MOST_EXPANDED_AT_ONCE = 1 << 23
 _LEAST_KEPT = 1 << 12  # elements. A smaller weight costs less than the nodes that would keep it compressed
@@ -39,18 +39,18 @@ _ROUNDED_FORMS = {"dequantize_linear": Form.COLUMNS, "blocks": Form.ROUNDED_BLOC
 
 @dataclass(frozen=True)
 class Uses:
-    rows: tuple[int | None, ...]  # for each linear layer that multiplies by the weight; None is flexible
+    tokens: tuple[int | None, ...]  # for each linear layer that multiplies by the weight; None is flexible
     is_looked_up: bool  # by an embedding
     has_others: bool
 
 
-def row_count(x_shape: Iterable[int | None]) -> int | None:
+def token_count(x_shape: Iterable[int | None]) -> int | None:
     leading = tuple(x_shape)[:-1]
     return None if None in leading else elements(leading)
 
 
 class Plan:
-    """With `shares_data`, other functions must find the same bytes for a weight, so rows decide nothing about them.
+    """With `shares_data`, other functions must find the same bytes for a weight, so tokens decide nothing about them.
 
     A mode that multiplies integers treats the weights in `exact` as the default mode would.
     """
@@ -86,7 +86,7 @@ class Plan:
 
     def is_used_whole(self, weight: Constant) -> bool:
         """Whether some op needs the whole weight, and not just rows of it."""
-        return weight in self.uses and (bool(self.uses[weight].rows) or self.uses[weight].has_others)
+        return weight in self.uses and (bool(self.uses[weight].tokens) or self.uses[weight].has_others)
 
     def _may_saturate(self, function: Function) -> list[Affine]:
         """The int8 weights that a fused kernel would multiply by activations above 127.
@@ -113,30 +113,24 @@ class Plan:
         return {constant: _uses(listed) for constant, listed in readers.items() if constant.type.size >= _LEAST_KEPT}
 
     def _choose(self, weight: Constant, uses: Uses) -> Form:
-        mode = self.options.mode
-        is_layer = bool(uses.rows) and is_float(weight.type.dtype)
-        if is_layer and mode.multiplies_integers and weight not in self.exact:
-            form = _ROUNDED_FORMS[self.options.runtime.integer_kernel]
-            if form is Form.ROUNDED_ROWS or blocks.block_size(weight.type.dims[1]):
-                return form
-        if is_layer and mode.uses_qdq and blocks.has_zero_points(weight):
-            return Form.COLUMNS
-        if is_layer and not uses.has_others and mode.keeps_encoding and not mode.uses_qdq:
-            return self._exact_layer(weight, uses.rows)
-        return self._otherwise
-
-    @property
-    def _otherwise(self) -> Form:
-        return Form.AT_LOAD if self.options.mode.expands_at_load else Form.ON_EACH_RUN
-
-    def _exact_layer(self, weight: Constant, rows: tuple[int | None, ...]) -> Form:
-        if not self.options.runtime.has_block_kernels:
-            return self._otherwise
-        # With 8 bits and fp32 activations the kernel is slower than expanding, and ONNX Runtime 1.19 lacks it.
-        if blocks.exact_block_size(weight) and (_bits(weight) == 4 or self.options.precision == "fp16"):
-            return Form.BLOCKS
-        has_many = all(count is not None and count >= MANY_ROWS for count in rows)
-        return Form.ON_EACH_RUN if has_many and not self._shares_data else self._otherwise
+        """The first form whose condition holds."""
+        mode, runtime = self.options.mode, self.options.runtime
+        is_layer = bool(uses.tokens) and is_float(weight.type.dtype)
+        rounds = is_layer and mode.multiplies_integers and weight not in self.exact
+        kernel = _ROUNDED_FORMS[runtime.integer_kernel]
+        is_free = is_layer and not uses.has_others and mode.keeps_encoding and not mode.uses_qdq
+        may_use_kernels = is_free and runtime.has_block_kernels
+        has_kernel = may_use_kernels and blocks.exact_block_size(weight)
+        has_many_tokens = all(count is not None and count >= MANY_TOKENS for count in uses.tokens)
+        conditions = (
+            (kernel, rounds and (kernel is Form.ROUNDED_ROWS or blocks.block_size(weight.type.dims[1]))),
+            (Form.COLUMNS, is_layer and mode.uses_qdq and blocks.has_zero_points(weight)),
+            # With 8 bits and fp32 activations the kernel is slower than expanding, and ONNX Runtime 1.19 lacks it.
+            (Form.BLOCKS, has_kernel and (_bits(weight) == 4 or self.options.precision == "fp16")),
+            (Form.ON_EACH_RUN, may_use_kernels and has_many_tokens and not self._shares_data),
+            (Form.ON_EACH_RUN, not mode.expands_at_load),
+        )
+        return next((form for form, holds in conditions if holds), Form.AT_LOAD)
 
 
 def _has_all_levels(x: Value) -> bool:
@@ -161,5 +155,5 @@ def _bits(weight: Constant) -> int:
 def _uses(readers: list[tuple[Op | None, str]]) -> Uses:
     layers = [op for op, name in readers if op and (op.kind, name) == ("linear", "weight") and is_float(op["x"].dtype)]
     lookups = [op for op, name in readers if op and (op.kind, name) == ("embedding", "x")]
-    rows = tuple(row_count(op["x"].outline) for op in layers)
-    return Uses(rows, bool(lookups), len(layers) + len(lookups) < len(readers))
+    tokens = tuple(token_count(op["x"].outline) for op in layers)
+    return Uses(tokens, bool(lookups), len(layers) + len(lookups) < len(readers))

@@ -12,7 +12,7 @@ from ..helpers.sizes import sizes_of
 from ..helpers.views import reshaped
 from .encodings import column_runs, expand
 from .kernels import block_operands, column_operands
-from .plan import MOST_EXPANDED_AT_ONCE, Form, row_count
+from .plan import MOST_EXPANDED_AT_ONCE, Form, token_count
 
 _SMALLEST_SCALE = 1e-20
 # ONNX Runtime holds a weight twice while it packs it at load.
@@ -39,7 +39,7 @@ def _gemm(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return g.Gemm(x, weight, bias, transB=1)
     outputs, inputs = weight.sizes
     assert outputs is not None and inputs is not None
-    result = g.Gemm(g.Reshape(x, [-1, inputs]), weight, bias, transB=1).shaped((row_count(x.sizes), outputs))
+    result = g.Gemm(g.Reshape(x, [-1, inputs]), weight, bias, transB=1).shaped((token_count(x.sizes), outputs))
     leading = x.sizes[:-1]
     if leading.count(None) <= 1 and 0 not in leading:
         return g.Reshape(result, [-1 if size is None else size for size in leading] + [outputs])
@@ -81,7 +81,7 @@ def _expanded(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Ten
         result = g.Mul(result, g.weight(algebra.reshape(weight.scale, scales.shape)))
     if early_bias is None:
         result = _biased(g, result, bias)
-    result = result.shaped((row_count(x.sizes), weight.type.dims[0]))
+    result = result.shaped((token_count(x.sizes), weight.type.dims[0]))
     return result if x.rank == 2 else reshaped(g, result, [*sizes_of(g, x, range(x.rank - 1)), weight.type.dims[0]])
 
 
@@ -153,7 +153,7 @@ def _rounded_rows(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) ->
     def quantize() -> tuple[Tensor | None, list[Tensor]]:
         # DynamicQuantizeLinear has one scale for the whole tensor, so the rows are first brought to one size.
         size, evened = None, x
-        if row_count(x.sizes) != 1:
+        if token_count(x.sizes) != 1:
             size = g.Max(g.ReduceMax(g.Abs(x), [-1], keepdims=1), g.like(x, _SMALLEST_SCALE))
             evened = g.Div(x, size)
         return size, g.node("DynamicQuantizeLinear", [evened], ["uint8", "fp32", "uint8"])

@@ -40,7 +40,7 @@ from .rules import (
 )
 
 
-@infers("identity", "reverse_sequence", "put_rows")
+@infers("identity", "reverse_sequence", "update_cache")
 def unchanged(op: Op) -> Shape:
     return op["x"].shape
 

@@ -12,16 +12,16 @@ op("rms_norm", ["x", optional("gamma"), integer("axis"), number("epsilon")], NOR
 op("embedding", ["x", operand("indices", Role.INDEX)], MOVES, EXACT)
 # The nearest value of a narrow float type, where rounding decides a result.
 op("round_to", ["x", choice("dtype", " ".join(NARROW_FLOATS))], ELEMENTWISE | JUMPS, EXACT)
-# x with `rows` at these positions along an axis, which are not negative. Where one repeats, so does its row. With
-# `layers`, only those entries of the first axis change.
+# A KV cache x, with `entries` at these positions along an axis, which are not negative. Where one repeats,
+# so does its entry. With `layers`, only those entries of the first axis change.
 op(
-    "put_rows",
-    ["x", "rows", operand("positions", Role.INDEX), integer("axis"), integers("layers")],
+    "update_cache",
+    ["x", "entries", operand("positions", Role.INDEX), integer("axis"), integers("layers")],
     NONE,
     EXACT,
 )
-# Turns the last axis's elements in pairs, by angles of which `cos` and `sin` have one for each pair. A pair is two
-# neighbours if `interleaved`, and otherwise one element from each half.
+# RoPE: turns the last axis's elements in pairs, by angles of which `cos` and `sin` have one for each pair. A pair is
+# two neighbours if `interleaved`, and otherwise one element from each half.
 op("rotary", ["x", operand("cos"), operand("sin"), flag("interleaved")], NONE, ROUNDED)
 # Causal attention, with a cache of [1, groups, positions, width] for its keys and one for its values. `parts` are the
 # query, key and value of the new tokens, each [1, tokens, heads or groups * width], or the three joined. `total` counts

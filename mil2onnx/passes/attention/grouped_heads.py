@@ -1,4 +1,4 @@
-"""Spells attention out as two products, and keeps heads that share keys and values from repeating them."""
+"""Spells SDPA out as two products, and keeps GQA from repeating its keys and values."""
 
 import math
 

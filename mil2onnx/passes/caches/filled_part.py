@@ -51,7 +51,7 @@ class _Scores:
 def _cache(b: Rewriter, operand: Along) -> _Cache | None:
     value, axis = before_views(b, operand)
     updates = []
-    while (put := b.local(value, "put_rows")) is not None and put.settings["axis"] == axis:
+    while (put := b.local(value, "update_cache")) is not None and put.settings["axis"] == axis:
         updates.append(put)
         value = put["x"]
     return _Cache(Along(value, axis), tuple(updates)) if updates else None
@@ -156,7 +156,7 @@ def _proven_count(b: Rewriter, candidate: _Candidate, scores: _Scores, values: _
     longest_query = b.op("reduce_max", x=b.op("reduce_l2_norm", x=queries, axes=[width]))
     keys = b.op("reduce_l2_norm", x=narrowed(b, *scores.keys.old, candidate.measured))
     for put in scores.keys.updates:
-        keys = b.binary("add", keys, b.op("reduce_l2_norm", x=put["rows"]))
+        keys = b.binary("add", keys, b.op("reduce_l2_norm", x=put["entries"]))
     # No score is larger than the product of the norms. The 1 makes up for squares that underflow.
     largest = b.binary("mul", b.binary("add", longest_query, 1.0), b.binary("add", keys, 1.0))
     spread = b.binary("mul", largest, 2 * (1 + _ROUNDING) * scores.scale)

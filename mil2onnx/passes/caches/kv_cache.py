@@ -1,7 +1,7 @@
-"""Updates a stacked cache once, and reads each layer's part from the old one.
+"""Updates a stacked KV cache once, and reads each layer's part from the old one.
 
-Written naively, each layer's update copies the cache of every layer. This takes the updates that `row_updates` leaves:
-those of a whole layer, or of a fixed place in it.
+Written naively, each layer's update copies the cache of every layer. This takes the updates that `cache_updates`
+leaves: those of a whole layer, or of a fixed place in it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,6 +13,7 @@ from ...mil.ir import Op, Value
 from ...mil.types import NUMPY
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import slice_mask
+from .history import history_of
 from .spans import MASKS, Span, spans_of
 
 rules = Rules()
@@ -36,26 +37,9 @@ def _layer_update(b: Rewriter, cache: Value) -> _LayerUpdate | None:
     return _LayerUpdate(op, spans[0].index, spans[1:])
 
 
-@dataclass(frozen=True)
-class _History:
-    """A cache as a chain of updates: what it started as, and each layer's updates in order."""
-
-    start: Value
-    by_layer: dict[int, tuple[Op, ...]]
-
-
-def _history(b: Rewriter, cache: Value) -> _History:
-    """Each is remembered, so that the next layer's read need not walk the whole chain again."""
-    updates, earlier = [], cache
-    while earlier not in b.memo and (update := _layer_update(b, earlier)) is not None:
-        updates.append(update)
-        earlier = update.op["x"]
-    known = b.memo.get(earlier) or _History(earlier, {})
-    by_layer = dict(known.by_layer)
-    for update in reversed(updates):
-        by_layer[update.layer] = (*by_layer.get(update.layer, ()), update.op)
-    b.memo[cache] = history = _History(known.start, by_layer)
-    return history
+def _layer_of(b: Rewriter, cache: Value) -> int | None:
+    update = _layer_update(b, cache)
+    return update.layer if update else None
 
 
 def _on_layers(b: Rewriter, op: Op, layers: range) -> dict[str, object]:
@@ -69,7 +53,7 @@ def _on_layers(b: Rewriter, op: Op, layers: range) -> dict[str, object]:
     return arguments
 
 
-def _new_rows(b: Rewriter, update: Op) -> Value:
+def _new_entries(b: Rewriter, update: Op) -> Value:
     """What an update writes, with the axis of layers that it may have left out."""
     return b.expand(update["update"], [0]) if slice_mask(update, "squeeze_mask")[0] else update["update"]
 
@@ -80,14 +64,14 @@ def read_one_layer(b: Rewriter, op: Op) -> Value | None:
     spans, cache = spans_of(op), op["x"]
     if not spans or spans[0].index is None or cache.rank < 2 or not _layer_update(b, cache):
         return None
-    layer, history = spans[0].index, _history(b, cache)
+    layer, history = spans[0].index, history_of(b, cache, _layer_of)
     cache = history.start
     if layer >= (cache.shape[0] or 0):
         return None
     others = cache.rank - 1
     part = b.op("slice_by_size", x=cache, begin=[layer] + [0] * others, size=[1] + [-1] * others)
     for own in history.by_layer.get(layer, ()):
-        part = b.again(own, part.shape, x=part, update=_new_rows(b, own), **_on_layers(b, own, range(1)))
+        part = b.again(own, part.shape, x=part, update=_new_entries(b, own), **_on_layers(b, own, range(1)))
     arguments = _on_layers(b, op, range(1)) | {"squeeze_mask": op.settings["squeeze_mask"]}
     return b.again(op, x=part, **arguments)
 
@@ -115,6 +99,6 @@ def write_layers_together(b: Rewriter, op: Op) -> Sequence[Value] | None:
         return None
     for layers in runs:
         first = updates[layers.start]
-        joined = b.op("concat", values=[_new_rows(b, updates[layer]) for layer in layers], axis=0)
+        joined = b.op("concat", values=[_new_entries(b, updates[layer]) for layer in layers], axis=0)
         cache = b.again(first, cache.shape, x=cache, update=joined, **_on_layers(b, first, layers))
     return b.again_all(op, [], data=cache)

@@ -113,7 +113,7 @@ class _Narrower:
                 name = "xy"[axis - value.rank]
                 own_axis = axis - value.rank if not op.settings[f"transpose_{name}"] else value.rank - axis - 3
                 return b.again(op, shape, **{name: self.narrowed(op[name], own_axis % op[name].rank)})
-            case "put_rows" if self._covers(op, axis):
+            case "update_cache" if self._covers(op, axis):
                 return self._scattered(op, self.narrowed(op["x"], axis))
         return None
 
@@ -122,11 +122,11 @@ class _Narrower:
 
     def _scattered(self, op: Op, x: Value) -> Value:
         """By elements, which ONNX Runtime does in the copy that it has just made of `x`."""
-        b, axis, rows = self._b, op.settings["axis"], op["rows"]
-        counts = [1 if other == axis else size for other, size in enumerate(rows.shape)]
-        column = b.reshape(op["positions"], [size if other == axis else 1 for other, size in enumerate(rows.shape)])
-        indices = b.op("tile", x=column, reps=np.array(counts, np.int32), result_shape=rows.shape)
-        return b.op("scatter_along_axis", data=x, indices=indices, updates=rows, axis=axis, mode="update")
+        b, axis, new = self._b, op.settings["axis"], op["entries"]
+        counts = [1 if other == axis else size for other, size in enumerate(new.shape)]
+        column = b.reshape(op["positions"], [size if other == axis else 1 for other, size in enumerate(new.shape)])
+        indices = b.op("tile", x=column, reps=np.array(counts, np.int32), result_shape=new.shape)
+        return b.op("scatter_along_axis", data=x, indices=indices, updates=new, axis=axis, mode="update")
 
     def _reshaped(self, op: Op, axis: int) -> Value | None:
         b, x, shape = self._b, op["x"], self._cut(op.output.shape, axis)

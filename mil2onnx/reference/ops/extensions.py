@@ -23,13 +23,13 @@ def embedding(x: Array, indices: Array) -> Array:
     return np.take(x, indices, axis=0)
 
 
-@evaluates("put_rows")
-def put_rows(x: Array, rows: Array, positions: Array, axis: int, layers: tuple[int, ...]) -> Array:
+@evaluates("update_cache")
+def update_cache(x: Array, entries: Array, positions: Array, axis: int, layers: tuple[int, ...]) -> Array:
     places = [np.arange(size) for size in x.shape[:axis]]
     if layers:
         places[0] = np.array(layers)
     result = x.copy()
-    result[np.ix_(*places, positions)] = rows
+    result[np.ix_(*places, positions)] = entries
     return result
 
 

@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 
 from ...inputs.maker import InputMaker
 from ...mil.ir import Value
+from ...runtime.providers import Provider
 from .. import budgets
+from ..compare.measure import Difference
 from ..compare.scores import combined
 from ..diagnose.blame import Blame, Converter, blame
 from ..diagnose.reproducer import reproducer_of
 from ..diagnose.sensitivity import measure_sensitivity
 from ..examination import Examination
+from ..limits import Tolerance
 from ..probe.reach import reaches
 from ..probe.subject import Subject
 from ..probe.trial import Trial
@@ -21,7 +24,6 @@ from ..result import (
     Coverage,
     CrashFailure,
     Failure,
-    NearTie,
     OpFailure,
     OutputFailure,
     OutputResult,
@@ -30,6 +32,7 @@ from ..result import (
     TaskResult,
     ValueResult,
 )
+from .allowances import NEAR_TIE, SET_ASIDE
 from .evidence import Evidence
 from .triage import Outcome
 
@@ -101,6 +104,17 @@ def conclude(
     )
 
 
+def judge_outputs(
+    name: str, by_trial: Mapping[str, Difference], provider: Provider, tolerance: Tolerance, coverage: Coverage
+) -> Result:
+    """For a folder for genai, which shows one output and no inner value. No allowance applies."""
+    failed = [label for label, difference in by_trial.items() if not difference.within(tolerance.limit)]
+    label = failed[0] if failed else max(by_trial, key=lambda label: by_trial[label].error)
+    failure = OutputFailure(Cause.GENAI, label, False, name, by_trial[label].error, None) if failed else None
+    output = OutputResult(name, OutputStatus.FAILED if failed else OutputStatus.OK, by_trial[label], tolerance.limit)
+    return Result(provider.name, tolerance, failure, None if failed else coverage, tuple(by_trial), (output,))
+
+
 def _task_results(subject: Subject, outcomes: Sequence[Outcome]) -> tuple[TaskResult, ...]:
     """On the model's own text if there is one, and otherwise on all ordinary inputs, whether they pass or not."""
     on_text = [outcome for outcome in outcomes if outcome.trial.own_tokens]
@@ -148,14 +162,16 @@ def _coverage(subject: Subject, examination: Examination, evidence: Evidence, ma
     sizes = {tuple(outcome.trial.inputs.shapes.values()) for outcome in passed}
     is_flexible = not all(value.tensor.is_static for value in subject.flow.function.body.inputs)
     # Another device would draw other numbers, and may decide a near tie the other way.
-    repeatable = [outcome.trial for outcome in passed if not isinstance(outcome.allowance, NearTie)]
+    repeatable = [outcome.trial for outcome in passed if NEAR_TIE not in outcome.allowed]
     never_varied = evidence.uninformative(examination.evidence)
     stood_in_for = [name for name in evidence.uninformative(examination.passed_trials) if name not in never_varied]
     return Coverage(
         passed_trials=len(passed),
         inner_values=len(compared & subject.model.inner.keys()),
-        allowances=tuple(outcome.allowance for outcome in (*passed, *examination.stand_ins) if outcome.allowance),
-        set_aside=tuple((outcome.trial.label, outcome.cause) for outcome in examination.outcomes if outcome.cause),
+        allowed={row: ops for outcome in (*passed, *examination.stand_ins) for row, ops in outcome.allowed.items()},
+        set_aside=tuple(
+            (outcome.trial.label, SET_ASIDE[outcome.cause]) for outcome in examination.outcomes if outcome.cause
+        ),
         stood_in_for=tuple(stood_in_for),
         has_random_ops=bool(subject.random_values),
         rarely_drawn=tuple(value.source_name for value in _rarely_drawn(examination)),

@@ -23,7 +23,8 @@ from ..examination import Examination, examine_batch
 from ..probe.subject import Subject, draws
 from ..probe.trial import Trial
 from ..probe.trials import TrialMaker
-from ..result import Cause, NearTie, OneRowOnly, OutputFailure, Result, RowCoverage, RowFailure
+from ..result import Cause, OneRowOnly, OutputFailure, Result, RowCoverage, RowFailure
+from .allowances import NEAR_TIE
 from .triage import Outcome
 
 
@@ -136,7 +137,7 @@ class _RowCheck:
                 return RowFailure(trial.label, row, name, measured)
             if not measured.within(tolerance.limit):
                 follows_batch = unmasked_difference(model[row], trial.outputs[name][row], tolerance.near_zero)
-                if isinstance(self._outcome.allowance, NearTie) or (is_tied and follows_batch.within(tolerance.limit)):
+                if NEAR_TIE in self._outcome.allowed or (is_tied and follows_batch.within(tolerance.limit)):
                     self.has_ties = True
                     return None
                 cause = Cause.ROUNDING if tolerance.is_lossy else Cause.UNLOCATED

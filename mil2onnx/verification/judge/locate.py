@@ -6,7 +6,7 @@ compared with what the source makes of the very operands that the model used.
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,18 +15,16 @@ from ...analysis.slices import computing_op
 from ...errors import RunError
 from ...mil.ir import Function, Op, Value
 from ...mil.traits import Trait
-from ...mil.types import NUMPY, Array, holds_floats, holds_nan
-from .. import budgets, limits
-from ..compare import measure
-from ..compare.measure import FP16_MAX, FP16_SMALLEST_NORMAL, Difference, inner_difference, masked_places
+from ...mil.types import NUMPY, Array, holds_floats
+from .. import budgets
+from ..compare.measure import FP16_MAX, FP16_SMALLEST_NORMAL, Difference, inner_difference
 from ..probe.decisions import may_differ
 from ..probe.sample import Sample
 from ..probe.subject import Subject
 from ..probe.trial import Trial
-from .noise import noise_pairs
-from .nonfinite import without_nans_reach, without_overflow
-from .undefined import without_undefined
-from .unexplained import unexplained_share
+from ..result import Allowed
+from .allowances import FOR_AN_OP
+from .op_result import OpResult
 
 
 @dataclass(frozen=True)
@@ -68,20 +66,22 @@ def find_wrong_op(
     subject: Subject, trial: Trial, observed: Mapping[Value, Array], most_suspects: int | None = None
 ) -> Finding | None:
     """The first wrong op. `observed` has values from one run of the model. `most_suspects` keeps to the worst ones."""
-    return next(wrong_ops(subject, trial, observed, most_suspects), None)
+    return next(wrong_ops(subject, trial, observed, most_suspects, {}), None)
 
 
 def wrong_ops(
-    subject: Subject, trial: Trial, observed: Mapping[Value, Array], most_suspects: int | None
+    subject: Subject, trial: Trial, observed: Mapping[Value, Array], most_suspects: int | None, allowed: Allowed
 ) -> Iterator[Finding]:
-    return _Search(subject, trial).find(subject.flow.function, observed, {**trial.draws, **observed}, most_suspects)
+    """`allowed` gains the allowances that the search uses."""
+    search = _Search(subject, trial, allowed)
+    return search.find(subject.flow.function, observed, {**trial.draws, **observed}, most_suspects)
 
 
 class _Search:
     """Narrows a slice to the part before a suspect value, reads more values inside that part, and so on."""
 
-    def __init__(self, subject: Subject, trial: Trial) -> None:
-        self._subject, self._trial = subject, trial
+    def __init__(self, subject: Subject, trial: Trial, allowed: Allowed) -> None:
+        self._subject, self._trial, self._allowed = subject, trial, allowed
         self._nbytes: dict[Value, int] = {}  # of each value that the reference has computed
 
     def find(
@@ -105,7 +105,7 @@ class _Search:
                 yield from self.find(narrower, inside, {**known, **inside}, most_nested)
             else:
                 inputs = self._trial.inputs_of(narrower, operands)
-                if difference := slice_error(narrower, inputs, operands, observed[value], self._subject):
+                if difference := slice_error(narrower, inputs, operands, observed[value], self._subject, self._allowed):
                     yield Finding(value, narrower, operands, inputs, difference)
 
     def _suspect_errors(
@@ -170,9 +170,14 @@ def magnitudes(finding: Finding) -> list[float]:
 
 
 def slice_error(
-    part: Function, inputs: Mapping[str, Array], known: Mapping[Value, Array], got: Array, subject: Subject
+    part: Function,
+    inputs: Mapping[str, Array],
+    known: Mapping[Value, Array],
+    got: Array,
+    subject: Subject,
+    allowed: Allowed | None = None,
 ) -> Difference | None:
-    """How far `got` is from a slice's result, or None if rounding, a tie or something undefined accounts for it."""
+    """How far `got` is from a slice's result, or None if it passes. `allowed` gains the allowances that are used."""
     tolerance = subject.tolerance
     if tolerance.other_ops and subject.integer_ops.isdisjoint(part.body.ops):
         tolerance = tolerance.other_ops
@@ -190,26 +195,13 @@ def slice_error(
         outputs, _ = reference.run(part, inputs, watch=record_and_replace, tap=tap, rounded=False)
         return outputs[part.output_names[0]]
 
-    want = run(None)
-    if any(map(holds_nan, operands.values())):
-        got = without_nans_reach(lambda tap: {"": run(tap)}, {"": got}, {"": want})[""]
-    got = without_overflow(run, got, want)
-    if may_differ(op) and all(value in operands for value in op.operands()):
-        got, defined_want = without_undefined(op, operands, got, want)
-        if defined_want is not want and inner_difference(got, defined_want).within(tolerance.op_limit):
-            return None
-    difference = inner_difference(got, want)
-    if difference.within(tolerance.op_limit):
-        return None
-
-    pairs = budgets.OP_NOISE_PAIRS if want.size > budgets.SMALL_RESULT else budgets.SMALL_RESULT_NOISE_PAIRS
-    noisy_results = []
-    for noise in noise_pairs(tolerance, pairs):
-        with contextlib.suppress(RunError):
-            noisy_results.append(run(noise))
-    masked = masked_places(want) if got.shape == want.shape else None
-    if masked is not None and measure.difference(got, want).within(tolerance.op_limit):
-        # The error is in the rest, so the rounding of what a mask made huge must not count as explained.
-        got, want = got[~masked], want[~masked]
-        noisy_results = [noisy[~masked] if noisy.shape == masked.shape else noisy for noisy in noisy_results]
-    return difference if unexplained_share(got, want, noisy_results, tolerance) > limits.MOST_UNEXPLAINED else None
+    result = OpResult(op, operands, run, got, run(None), tolerance)
+    difference = result.difference()
+    for allowance in FOR_AN_OP:
+        if difference.within(tolerance.op_limit):
+            break
+        result = replace(result, got=allowance.mend(result))
+        before, difference = difference, result.difference()
+        if allowed is not None and difference.error < before.error:
+            allowed[allowance] = ()
+    return None if difference.within(tolerance.op_limit) else difference

@@ -12,6 +12,7 @@ from ...mil.traits import Trait
 from ...mil.types import Array, holds_floats, holds_nan
 from ...reference import Tap
 from .. import limits
+from .op_result import OpResult
 
 Runner: TypeAlias = Callable[[Tap], Mapping[str, Array]]
 
@@ -52,6 +53,12 @@ def without_nans_reach(run: Runner, got: Mapping[str, Array], want: Mapping[str,
     return mended
 
 
+def beyond_nan_operand(result: OpResult) -> Array:
+    if not any(map(holds_nan, result.operands.values())):
+        return result.got
+    return without_nans_reach(lambda tap: {"": result.run(tap)}, {"": result.got}, {"": result.want})[""]
+
+
 class _Magnitudes:
     """A `Tap` under which no sum cancels. One that then overflows, as some order of its terms would, becomes NaN."""
 
@@ -70,14 +77,15 @@ class _Magnitudes:
         return np.where(np.isposinf(array), array.dtype.type(np.nan), array)
 
 
-def without_overflow(run: Callable[[Tap], Array], got: Array, want: Array) -> Array:
-    """`got`, made right at the sums that overflow in one engine, and whose terms are large enough for that."""
+def beyond_overflow(result: OpResult) -> Array:
+    """Makes right the sums that overflow in one engine, and whose terms are large enough for that."""
+    got, want = result.got, result.want
     if got.shape != want.shape or not holds_floats(want):
         return got
     is_not_finite = ~(np.isfinite(got) & np.isfinite(want))
     if is_not_finite.any():
         with contextlib.suppress(RunError):
-            bound = run(tap := _Magnitudes())
+            bound = result.run(tap := _Magnitudes())
             if tap.has_overflowed and bound.shape == want.shape:
                 return _mended(got, want, is_not_finite & np.isnan(bound))
     return got

@@ -14,7 +14,8 @@ from ..compare.runs import Comparison, Run, output_differences
 from ..compare.scores import Score
 from ..probe.subject import Subject
 from ..probe.trial import Trial
-from ..result import Allowance, Cause, NearTie, NearZero
+from ..result import Allowed, Cause
+from .allowances import FP16_RANGE, NEAR_TIE, NEARLY_ZERO, SET_ASIDE
 from .evidence import first_nan
 from .locate import Finding, leaves_fp16_range, wrong_ops
 from .magnifiers import magnified_op, overflowing_op
@@ -33,7 +34,7 @@ class Outcome:
     cause: Cause | None = None  # None if it passes
     differences: dict[str, Difference] = field(default_factory=dict)  # of the outputs, after any allowance
     value_errors: dict[Value, float] = field(default_factory=dict)
-    allowance: Allowance | None = None
+    allowed: Allowed = field(default_factory=dict)
     finding: Finding | None = None
     origin: Op | None = None  # of the NaN, the overflow or the approximation that is the cause
     scores: dict[str, Score] = field(default_factory=dict)
@@ -54,7 +55,7 @@ class Outcome:
             return False
         if self.cause is Cause.TOO_SMALL:
             return not self.trial.has_default_shapes
-        return self.cause in (Cause.UNSTEADY, Cause.EXTREME, Cause.NAN, Cause.OVERFLOW)
+        return self.cause in SET_ASIDE
 
     @property
     def fails(self) -> bool:
@@ -64,11 +65,11 @@ class Outcome:
 def triage(subject: Subject, comparison: Comparison, has_searched: bool) -> Outcome:
     """`has_searched` says whether an earlier trial was searched for a wrong op."""
     run, trial = comparison.run, comparison.run.trial
-    allowance = None
+    allowed: Allowed = {}
     if tied := _after_ties(subject, comparison):
-        comparison, allowance = tied
+        comparison, allowed[NEAR_TIE] = tied
     value_errors = {value: difference.error for value, difference in comparison.values.items()}
-    outcome = Outcome(run, None, comparison.outputs, value_errors, allowance, scores=comparison.scores)
+    outcome = Outcome(run, None, comparison.outputs, value_errors, allowed, scores=comparison.scores)
     outputs_agree = _agree(subject, comparison.outputs)
     if outputs_agree and not _is_suspicious(subject, comparison, has_searched):
         return outcome
@@ -84,14 +85,15 @@ def triage(subject: Subject, comparison: Comparison, has_searched: bool) -> Outc
             searched = replace(subject, tolerance=replace(subject.tolerance, op_limit=math.inf))
         # Nor is a value beyond fp16's range, such as a mask's.
         may_leave_range = outputs_agree and subject.model.record.options.precision == "fp16"
-        for finding in wrong_ops(searched, trial, observed, most_suspects):
+        for finding in wrong_ops(searched, trial, observed, most_suspects, allowed):
             if not (may_leave_range and leaves_fp16_range(finding)):
                 return replace(outcome, cause=Cause.MODEL, finding=finding)
+            allowed[FP16_RANGE] = ()
     return outcome if outputs_agree else _explain_outputs(subject, comparison, outcome)
 
 
-def _after_ties(subject: Subject, comparison: Comparison) -> tuple[Comparison, NearTie] | None:
-    """The comparison with a reference that decides near ties as the model did, if only then the outputs agree."""
+def _after_ties(subject: Subject, comparison: Comparison) -> tuple[Comparison, tuple[Op, ...]] | None:
+    """The comparison with a reference that decides near ties as the model did, and the ops that it changes."""
     run, dependent = comparison.run, subject.decisions.dependent
     errors = _errors_past_limit(subject, comparison.outputs)
     if not errors or not dependent.issuperset(subject.model.outputs[name] for name in errors):
@@ -113,7 +115,7 @@ def _after_ties(subject: Subject, comparison: Comparison) -> tuple[Comparison, N
             differences[name] = Difference(replay.operand_error, None)
     values = {value: measured for value, measured in comparison.values.items() if value not in dependent}
     values |= replay.values | {subject.model.outputs[name]: measured for name, measured in differences.items()}
-    return replace(comparison, outputs=differences, values=values), NearTie(replay.flipped)
+    return replace(comparison, outputs=differences, values=values), replay.flipped
 
 
 def _moves_as_with_noise(subject: Subject, run: Run, names: Iterable[str]) -> bool:
@@ -166,7 +168,7 @@ def _explain_outputs(subject: Subject, comparison: Comparison, outcome: Outcome)
     if subject.model.is_ours:
         differences = output_differences(subject, outcome.run.outputs, trial.outputs, tolerance.near_zero)
         if _agree(subject, differences):
-            return replace(outcome, differences=differences, allowance=NearZero())
+            return replace(outcome, differences=differences, allowed=outcome.allowed | {NEARLY_ZERO: ()})
     if tolerance.is_lossy:
         return replace(outcome, cause=Cause.EXTREME if trial.is_extreme else Cause.ROUNDING)
 

@@ -9,13 +9,16 @@ from ...mil.build import Builder
 from ...mil.ir import Block, Function, Op, Value
 from ...mil.traits import Trait
 from ...mil.types import NUMPY, Array, TensorType, holds_floats, is_float, is_integer
-from ..probe.decisions import overwrites
+from ..probe.decisions import may_differ, overwrites
+from .op_result import OpResult
 
 
-def without_undefined(op: Op, operands: Mapping[Value, Array], got: Array, want: Array) -> tuple[Array, Array]:
-    """A result and its reference, changed so that they differ only in what MIL defines."""
-    if got.shape != want.shape or not want.size:
-        return got, want
+def beyond_undefined(result: OpResult) -> Array:
+    """The model's result, changed so that it differs from the reference's only in what MIL defines."""
+    op, operands, got, want = result.op, result.operands, result.got, result.want
+    is_comparable = got.shape == want.shape and want.size and all(value in operands for value in op.operands())
+    if not may_differ(op) or not is_comparable:
+        return got
     if op.has(Trait.RANKS):
         return _without_order(op, operands[op["x"]], got, want)
     if op.kind == "cast" and is_float(op["x"].dtype) and is_integer(op.output.dtype):
@@ -26,17 +29,18 @@ def without_undefined(op: Op, operands: Mapping[Value, Array], got: Array, want:
     elif overwrites(op):
         undefined = _write_counts(op, operands) > 1
     else:
-        return got, want
-    return np.where(undefined, want.astype(got.dtype), got), want
+        return got
+    return np.where(undefined, want.astype(got.dtype), got)
 
 
-def _without_order(op: Op, x: Array, got: Array, want: Array) -> tuple[Array, Array]:
+def _without_order(op: Op, x: Array, got: Array, want: Array) -> Array:
     """Equal elements may come in any order, so positions are judged by the elements that they pick."""
     axis = op.settings["axis"] % max(x.ndim, 1)
     is_sorted = op.settings.get("sort", True)
     holds_positions = not holds_floats(want) and op.settings.get("return_indices", True)
     if not holds_positions:
-        return (got, want) if is_sorted else (np.sort(got, axis), np.sort(want, axis))
+        places = np.argsort(np.argsort(want, axis), axis)
+        return got if is_sorted else np.take_along_axis(np.sort(got, axis), places, axis)
 
     def as_positions(result: Array) -> Array:
         return result.astype(np.int64) if result.ndim == x.ndim else np.expand_dims(result, axis)
@@ -49,8 +53,8 @@ def _without_order(op: Op, x: Array, got: Array, want: Array) -> tuple[Array, Ar
     are_in_range = positions.min() >= 0 and positions.max() < x.shape[axis]
     are_distinct = np.diff(np.sort(positions, axis), axis=axis).all()
     if not (are_in_range and are_distinct):
-        return got, want
-    return np.where(picked(got) == picked(want), want, got), want
+        return got
+    return np.where(picked(got) == picked(want), want, got)
 
 
 def _write_counts(op: Op, operands: Mapping[Value, Array]) -> Array:

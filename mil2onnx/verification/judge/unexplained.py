@@ -1,13 +1,34 @@
 """How much of an error is beyond what noise of the size of rounding did to the reference's own result."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from ...errors import RunError
 from ...mil.types import Array, holds_floats
-from .. import limits
-from ..compare.measure import difference, gaps, norm, relative
+from .. import budgets, limits
+from ..compare.measure import difference, gaps, masked_places, norm, relative
+from .noise import noise_pairs
+from .op_result import OpResult
+
+
+def beyond_rounding(result: OpResult) -> Array:
+    """The reference's result if noise explains the error, and otherwise the model's."""
+    got, want, tolerance = result.got, result.want, result.tolerance
+    pairs = budgets.OP_NOISE_PAIRS if want.size > budgets.SMALL_RESULT else budgets.SMALL_RESULT_NOISE_PAIRS
+    noisy_results = []
+    for noise in noise_pairs(tolerance, pairs):
+        with contextlib.suppress(RunError):
+            noisy_results.append(result.run(noise))
+    masked = masked_places(want) if got.shape == want.shape else None
+    if masked is not None and difference(got, want).within(tolerance.op_limit):
+        # The error is in the rest, so the rounding of what a mask made huge must not count as explained.
+        got, want = got[~masked], want[~masked]
+        noisy_results = [noisy[~masked] if noisy.shape == masked.shape else noisy for noisy in noisy_results]
+    is_explained = unexplained_share(got, want, noisy_results, tolerance) <= limits.MOST_UNEXPLAINED
+    return result.want if is_explained else result.got
 
 
 def unexplained_share(got: Array, want: Array, noisy_results: Sequence[Array], tolerance: limits.Tolerance) -> float:

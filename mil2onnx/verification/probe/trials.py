@@ -50,7 +50,7 @@ class TrialMaker:
         function = subject.flow.function
         decoder = None if user_inputs or function.unbatched else find_decoder(function, signature, maker.uses)
         self._text = decoder and TextTrials(subject, decoder, maker, self._sequencer)
-        self._styles = styles_in_order(subject.tolerance)
+        self._styles = styles_in_order(subject.tolerance.is_lossy)
         self._reaches = budgets.REACHES if maker.has_counts else budgets.REACHES[:1]
         self._refusals: list[RunError] = []
 

@@ -2,9 +2,9 @@
 
 import math
 
-from ..mil.ir import Op, Value
-from ..mil.match import Name, P, node
-from .core.driver import Rewriter, Rules
+from ...mil.ir import Op, Value
+from ...mil.match import Name, P, node
+from ..core.driver import Rewriter, Rules
 
 rules = Rules()
 run = rules.apply

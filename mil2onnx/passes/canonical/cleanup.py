@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..mil.ir import Function, Op, Value
-from ..mil.match import Name, P, node
-from ..mil.trace import producer, scalar
-from ..mil.traits import Trait
-from ..mil.types import NUMPY, is_float
-from ..options import Options
-from ..weights.constexpr import recipes
-from .core.axes import is_pinned, perm_of
-from .core.builder import PassBuilder
-from .core.driver import Rewriter, Rules
-from .core.patterns import integers, slice_bounds
+from ...mil.ir import Function, Op, Value
+from ...mil.match import Name, P, node
+from ...mil.trace import producer, scalar
+from ...mil.traits import Trait
+from ...mil.types import NUMPY, is_float
+from ...options import Options
+from ...weights.constexpr import recipes
+from ..core.axes import is_pinned, perm_of
+from ..core.builder import PassBuilder
+from ..core.driver import Rewriter, Rules
+from ..core.patterns import integers, slice_bounds
 
 rules = Rules()
 run = rules.apply

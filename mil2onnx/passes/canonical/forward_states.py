@@ -1,9 +1,9 @@
 """A read of a state gives what was last written, and only the last write matters."""
 
-from ..mil.dataflow import remove_dead
-from ..mil.ir import Function, Op, Value
-from ..mil.traits import Trait
-from ..options import Options
+from ...mil.dataflow import remove_dead
+from ...mil.ir import Function, Op, Value
+from ...mil.traits import Trait
+from ...options import Options
 
 
 def run(function: Function, options: Options) -> None:

@@ -9,12 +9,12 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from ..mil.ir import Function, Op, Value
-from ..mil.types import is_float
-from ..options import Options
-from ..weights import algebra, stacking
-from .core.driver import Rewriter, Rules
-from .core.patterns import small
+from ...mil.ir import Function, Op, Value
+from ...mil.types import is_float
+from ...options import Options
+from ...weights import algebra, stacking
+from ..core.driver import Rewriter, Rules
+from ..core.patterns import small
 
 _MOST_WEIGHTS = 1 << 24  # in the stack. Beside a longer product, starting it costs nothing
 

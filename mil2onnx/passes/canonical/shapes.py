@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ..mil.constants import Immediate
-from ..mil.infer.entries import LONGEST, entries
-from ..mil.infer.propagate import refine_sizes, reset_sizes
-from ..mil.ir import Function, Op, Value
-from ..mil.sizes import outline_of
-from ..mil.traits import Trait
-from ..mil.types import NUMPY, Array, is_float
-from ..options import Options
-from .core.driver import Rewriter, Rules
-from .core.patterns import small
+from ...mil.constants import Immediate
+from ...mil.infer.entries import LONGEST, entries
+from ...mil.infer.propagate import refine_sizes, reset_sizes
+from ...mil.ir import Function, Op, Value
+from ...mil.sizes import outline_of
+from ...mil.traits import Trait
+from ...mil.types import NUMPY, Array, is_float
+from ...options import Options
+from ..core.driver import Rewriter, Rules
+from ..core.patterns import small
 
 rules = Rules()
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ..mil.constants import Constant
-from ..mil.ir import Op, Value
-from ..mil.match import Name, Node, Pattern, node
-from ..mil.types import Array, is_float
-from ..weights import algebra
-from ..weights.recipes import Product, Sparse
-from .core.axes import inverse
-from .core.driver import Rewriter, Rules
-from .core.patterns import along, small
+from ...mil.constants import Constant
+from ...mil.ir import Op, Value
+from ...mil.match import Name, Node, Pattern, node
+from ...mil.types import Array, is_float
+from ...weights import algebra
+from ...weights.recipes import Product, Sparse
+from ..core.axes import inverse
+from ..core.driver import Rewriter, Rules
+from ..core.patterns import along, small
 
 rules = Rules()
 run = rules.apply

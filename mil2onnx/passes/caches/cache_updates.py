@@ -1,6 +1,6 @@
-"""Finds the updates that write a few rows of a state, however they are spelled, and makes each state take one.
+"""Finds the updates that write a few positions of a KV cache, however they are spelled, and makes each state take one.
 
-A layer then reads its part of the old state, and puts its own rows into that copy. So the state can be written last,
+A layer then reads its part of the old state, and puts its own entries into that copy. So the state can be written last,
 and in place.
 """
 
@@ -14,6 +14,7 @@ from ...mil.trace import source_of
 from ...mil.traits import Trait
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import integers, slice_mask
+from .history import history_of
 from .narrowing import Prefix, narrowed
 from .spans import MASKS, WHOLE, Span, spans_of
 
@@ -22,19 +23,23 @@ run = rules.apply
 
 
 def _is_cache(b: Rewriter, value: Value) -> bool:
-    """A state of a fixed shape, with any rows put into it, or one layer of that."""
+    """A state of a fixed shape, with any entries put into it, or one layer of that."""
     is_layer = ("layer", value) in b.memo
     return (
-        value.tensor.is_static and 0 not in value.shape and (is_layer or bool(b.local(value, "read_state", "put_rows")))
+        value.tensor.is_static
+        and 0 not in value.shape
+        and (is_layer or bool(b.local(value, "read_state", "update_cache")))
     )
 
 
-def _put(b: Rewriter, cache: Value, rows: Value, positions: Value, axis: int, layers: Sequence[int] = ()) -> Value:
+def _put(b: Rewriter, cache: Value, entries: Value, positions: Value, axis: int, layers: Sequence[int] = ()) -> Value:
     shape = list(cache.shape)
     shape[axis] = positions.shape[0]
     if layers:
         shape[0] = len(layers)
-    return b.op("put_rows", x=cache, rows=b.reshape(rows, shape), positions=positions, axis=axis, layers=tuple(layers))
+    return b.op(
+        "update_cache", x=cache, entries=b.reshape(entries, shape), positions=positions, axis=axis, layers=tuple(layers)
+    )
 
 
 def _all_positions(b: Rewriter, size: int) -> Value:
@@ -73,37 +78,39 @@ def _layer_and_rest(cache: Value, spans: list[Span]) -> tuple[int | None, list[S
 
 
 @rules("slice_update")
-def sliced_rows(b: Rewriter, op: Op) -> Value | None:
-    """cache[layer, :, a:b] = rows  ->  put_rows"""
-    cache, rows = op["x"], op["update"]
+def sliced_entries(b: Rewriter, op: Op) -> Value | None:
+    """cache[layer, :, a:b] = entries  ->  update_cache"""
+    cache, entries = op["x"], op["update"]
     spans = spans_of(op) if _is_cache(b, cache) else None
-    if not spans or rows.rank != sum(not span.is_squeezed for span in spans):
+    if not spans or entries.rank != sum(not span.is_squeezed for span in spans):
         return None
-    sizes = iter(rows.shape)
+    sizes = iter(entries.shape)
     counts = [1 if span.is_squeezed else next(sizes) for span in spans]
     layer, rest = _layer_and_rest(cache, spans)
     partial = [axis for axis, span in enumerate(rest) if span != WHOLE and not cache.shape[axis] == counts[axis] == 1]
     if not partial:
-        return b.reshape(rows, cache.shape) if layer is None else _whole_layer(b, cache, layer, rows)
+        return b.reshape(entries, cache.shape) if layer is None else _whole_layer(b, cache, layer, entries)
     axis = partial[0]
     if len(partial) > 1 or not rest[axis].is_computed:
         return None
     positions = _positions(b, op, axis, rest[axis], counts[axis])
-    return _put(b, cache, rows, positions, axis, [] if layer is None else [layer])
+    return _put(b, cache, entries, positions, axis, [] if layer is None else [layer])
 
 
 def _whole_layer(b: Rewriter, cache: Value, layer: int, contents: Value) -> Value | None:
-    """cache[layer] = put_rows(cache[layer])  ->  put_rows"""
-    put = b.local(source_of(contents, Trait.RESHAPES, only=b.is_local), "put_rows")
-    history = _history(b, cache)
+    """cache[layer] = update_cache(cache[layer])  ->  update_cache"""
+    put = b.local(source_of(contents, Trait.RESHAPES, only=b.is_local), "update_cache")
+    history = history_of(b, cache, _layer_of)
     if not put or b.memo.get(("layer", put["x"])) != _Layer(history.start, layer, history.by_layer.get(layer, ())):
         return None
     axis = put.settings["axis"] + cache.rank - put.output.rank
-    return None if put.settings["layers"] or not axis else _put(b, cache, put["rows"], put["positions"], axis, [layer])
+    return (
+        None if put.settings["layers"] or not axis else _put(b, cache, put["entries"], put["positions"], axis, [layer])
+    )
 
 
 @rules("scatter")
-def scattered_rows(b: Rewriter, op: Op) -> Value | None:
+def scattered_entries(b: Rewriter, op: Op) -> Value | None:
     return _scatter(b, op, op["indices"]) if op["indices"].rank == 1 else None
 
 
@@ -127,22 +134,14 @@ def _scatter(b: Rewriter, op: Op, indices: Value) -> Value | None:
     if not is_plain or not _is_cache(b, cache) or integers(indices) is not None or indices.shape == (0,):
         return None
     positions = b.op("gather", x=_all_positions(b, cache.tensor.dims[axis]), indices=indices)
-    rows = op["updates"]
+    entries = op["updates"]
     if positions.shape != (1,):
-        # Threads would race to write a position that is given twice, so both get the later row.
+        # Threads would race to write a position that is given twice, so both get the later entry.
         order = b.op("range_1d", start=0, end=b.op("squeeze", x=b.size_of(positions, 0)), step=1)
         is_same = b.binary("equal", b.expand(positions, [1]), positions)
         last = b.op("reduce_max", x=b.op("select", cond=is_same, a=order, b=0), axes=[1])
-        rows = b.op("gather", x=rows, indices=last, axis=axis, result_shape=rows.shape)
-    return _put(b, cache, rows, positions, axis)
-
-
-@dataclass(frozen=True)
-class _History:
-    """A stacked cache as it started, and the put_rows of each layer since then."""
-
-    start: Value
-    by_layer: dict[int, tuple[Op, ...]]
+        entries = b.op("gather", x=entries, indices=last, axis=axis, result_shape=entries.shape)
+    return _put(b, cache, entries, positions, axis)
 
 
 @dataclass(frozen=True)
@@ -155,34 +154,24 @@ class _Layer:
 
 
 def _layer_put(b: Rewriter, cache: Value) -> Op | None:
-    op = b.local(cache, "put_rows")
+    op = b.local(cache, "update_cache")
     return op if op and len(op.settings["layers"]) == 1 else None
 
 
-def _history(b: Rewriter, cache: Value) -> _History:
-    """Each is remembered, so that the next layer's read need not walk the whole chain again."""
-    updates, earlier = [], cache
-    while ("history", earlier) not in b.memo and (op := _layer_put(b, earlier)) is not None:
-        updates.append(op)
-        earlier = op["x"]
-    known = b.memo.get(("history", earlier)) or _History(earlier, {})
-    by_layer = dict(known.by_layer)
-    for op in reversed(updates):
-        (layer,) = op.settings["layers"]
-        by_layer[layer] = (*by_layer.get(layer, ()), op)
-    b.memo["history", cache] = history = _History(known.start, by_layer)
-    return history
+def _layer_of(b: Rewriter, cache: Value) -> int | None:
+    op = _layer_put(b, cache)
+    return op.settings["layers"][0] if op else None
 
 
 @rules("slice_by_index")
 def read_one_layer(b: Rewriter, op: Op) -> Value | None:
-    """put_rows(cache, layer)[layer]  ->  put_rows(cache[layer])"""
+    """update_cache(cache, layer)[layer]  ->  update_cache(cache[layer])"""
     cache = op["x"]
     spans = spans_of(op) if cache.rank > 1 and _is_cache(b, cache) and ("layer", cache) not in b.memo else None
     layer = _layer_and_rest(cache, spans)[0] if spans else None
     if not spans or layer is None:
         return None
-    history, is_squeezed = _history(b, cache), spans[0].is_squeezed
+    history, is_squeezed = history_of(b, cache, _layer_of), spans[0].is_squeezed
     updates = history.by_layer.get(layer, ())
     if history.start is cache:
         if set(spans[1:]) == {WHOLE}:
@@ -197,16 +186,16 @@ def read_one_layer(b: Rewriter, op: Op) -> Value | None:
         squeeze_mask=[is_squeezed, *others],
     )
     for update in updates:
-        part = _put(b, part, update["rows"], update["positions"], update.settings["axis"] - is_squeezed)
+        part = _put(b, part, update["entries"], update["positions"], update.settings["axis"] - is_squeezed)
     b.memo["layer", part] = _Layer(history.start, layer, updates)
     return part if set(spans[1:]) == {WHOLE} else _rest_of_slice(b, op, part)
 
 
 @rules("slice_by_index")
 def read_only_layer(b: Rewriter, op: Op) -> Value | None:
-    """put_rows(cache)[0, ...]  ->  squeeze(put_rows(cache))[...], for a stack of one layer"""
+    """update_cache(cache)[0, ...]  ->  squeeze(update_cache(cache))[...], for a stack of one layer"""
     cache = op["x"]
-    spans = spans_of(op) if cache.rank > 1 and cache.shape[0] == 1 and b.local(cache, "put_rows") else None
+    spans = spans_of(op) if cache.rank > 1 and cache.shape[0] == 1 and b.local(cache, "update_cache") else None
     if not spans or not spans[0].is_squeezed or spans[0].index != 0:
         return None
     layer = b.op("squeeze", x=cache, axes=[0])
@@ -226,9 +215,9 @@ def _rest_of_slice(b: Rewriter, op: Op, layer: Value) -> Value:
 
 @rules("slice_by_index")
 def read_up_to_update(b: Rewriter, op: Op) -> Value | None:
-    """put_rows(cache, a:b)[:b]  ->  put_rows(cache[:b], a:b)"""
+    """update_cache(cache, a:b)[:b]  ->  update_cache(cache[:b], a:b)"""
     source = source_of(op["x"], Trait.RESHAPES, only=b.is_local)
-    put = b.local(source, "put_rows")
+    put = b.local(source, "update_cache")
     spans = put and spans_of(op)
     partial = [axis for axis, span in enumerate(spans or ()) if span != WHOLE]
     if not put or not spans or len(partial) != 1:
@@ -241,23 +230,23 @@ def read_up_to_update(b: Rewriter, op: Op) -> Value | None:
 
 @rules("write_state")
 def write_layers_together(b: Rewriter, op: Op) -> Sequence[Value] | None:
-    """A chain of put_rows at the same positions of different layers  ->  one"""
+    """A chain of update_cache at the same positions of different layers  ->  one"""
     cache = op["data"]
     latest = _layer_put(b, cache)
-    rows: dict[int, Value] = {}
-    while latest and (put := _layer_put(b, cache)) and put.settings["layers"][0] not in rows:
+    entries: dict[int, Value] = {}
+    while latest and (put := _layer_put(b, cache)) and put.settings["layers"][0] not in entries:
         if put["positions"] is not latest["positions"] or put.settings["axis"] != latest.settings["axis"]:
             break
-        rows[put.settings["layers"][0]], cache = put["rows"], put["x"]
-    if not latest or len(rows) < 2:
+        entries[put.settings["layers"][0]], cache = put["entries"], put["x"]
+    if not latest or len(entries) < 2:
         return None
-    layers = sorted(rows)
-    joined = b.op("concat", values=_unviewed(b, [rows[layer] for layer in layers]), axis=0)
+    layers = sorted(entries)
+    joined = b.op("concat", values=_unviewed(b, [entries[layer] for layer in layers]), axis=0)
     return b.again_all(op, [], data=_put(b, cache, joined, latest["positions"], latest.settings["axis"], layers))
 
 
 def _unviewed(b: Rewriter, parts: list[Value]) -> list[Value]:
-    """Joined on the first axis, the layers' rows come in the same order whether or not they have an axis for it."""
+    """Joined on the first axis, the layers' entries come in the same order whether or not they have an axis for it."""
     views = [b.local(part, Trait.RESHAPES) for part in parts]
     sources = [view["x"] for view in views if view]
     is_alike = len(sources) == len(parts) and len({source.outline for source in sources}) == 1

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..mil.cost import elements, multiplications
-from ..mil.ir import Block, Function, Op, Origin, Value
-from ..mil.sizes import Shape
-from ..mil.traits import Trait
-from ..mil.types import is_float
-from ..options import Options
-from .core.axes import (
+from ...mil.cost import elements, multiplications
+from ...mil.ir import Block, Function, Op, Origin, Value
+from ...mil.sizes import Shape
+from ...mil.traits import Trait
+from ...mil.types import is_float
+from ...options import Options
+from ..core.axes import (
     Order,
     axes_of,
     axes_setting,
@@ -32,8 +32,8 @@ from .core.axes import (
     significant,
     swapped_order,
 )
-from .core.driver import Rewriter, Rules
-from .core.patterns import integers
+from ..core.driver import Rewriter, Rules
+from ..core.patterns import integers
 from .linear import is_pointwise
 
 rules = Rules(revisit=False)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..mil.ir import Op, Value
-from ..mil.match import Name, Number, P, node
-from ..mil.sizes import product
-from ..mil.traits import Trait
-from ..mil.types import Array, is_float
-from .core.axes import axes_of
-from .core.driver import Rewriter, Rules
-from .core.patterns import along, slice_bounds, small
+from ...mil.ir import Op, Value
+from ...mil.match import Name, Number, P, node
+from ...mil.sizes import product
+from ...mil.traits import Trait
+from ...mil.types import Array, is_float
+from ..core.axes import axes_of
+from ..core.driver import Rewriter, Rules
+from ..core.patterns import along, slice_bounds, small
 
 rules = Rules()
 run = rules.apply

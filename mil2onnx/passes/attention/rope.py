@@ -1,4 +1,4 @@
-"""Recognises rotary positions from their arithmetic, however the pairs are cut apart and put together again.
+"""Recognises RoPE from its arithmetic, however the pairs are cut apart and put together again.
 
 Each element along the last axis is traced back through slices, joins and reshapes, to a sum of two products.
 """

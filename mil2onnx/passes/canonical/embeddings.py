@@ -1,12 +1,12 @@
 """Marks the large tables that are read by rows, so that they need not be expanded."""
 
-from ..mil.build import Builder
-from ..mil.constants import Constant
-from ..mil.ir import Function, Op
-from ..mil.types import BITS, is_float
-from ..options import Options
-from ..weights import algebra
-from ..weights.recipes import Affine, Palette, Reinterpreted
+from ...mil.build import Builder
+from ...mil.constants import Constant
+from ...mil.ir import Function, Op
+from ...mil.types import BITS, is_float
+from ...options import Options
+from ...weights import algebra
+from ...weights.recipes import Affine, Palette, Reinterpreted
 
 _SHORTEST_ROW = 64  # of fields that are less than a byte
 

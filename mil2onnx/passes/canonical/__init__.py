@@ -1,0 +1,1 @@
+"""Passes that give any network one spelling, which is the cheapest to run."""
