@@ -1,4 +1,4 @@
-"""Forms that avoid a provider's fault. The table in docs/providers.md is written from `WORKAROUNDS`."""
+"""Forms that avoid a provider's fault. docs/maintainers/runtimes.md has a table of `WORKAROUNDS`."""
 
 import math
 from collections.abc import Callable, Container, Sequence

@@ -1,4 +1,4 @@
-"""What `inspect` and `convert` say about memory. `tox -e bench` holds the estimates to measured peaks."""
+"""What `inspect` and `convert` say about memory. `tox -e bench` prints the estimates beside measured peaks."""
 
 import pytest
 

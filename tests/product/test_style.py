@@ -29,7 +29,7 @@ def test_only_the_builder_makes_ops():
 
 
 def test_the_guide_lists_the_passes_by_their_names_and_in_order():
-    guide = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    guide = (ROOT / "docs" / "maintainers" / "architecture.md").read_text("utf-8")
     table = guide.partition("| Pass |")[2].partition("\n\n")[0]
     assert [row.split("`")[1] for row in table.splitlines()[2:]] == list(dict(PASSES))
     assert all(f"`{module.__name__.rpartition('.')[2]}`" in guide for module in ONNX_PASSES)

@@ -175,7 +175,7 @@ def fault(runtime, case):
 
 
 def as_table():
-    """The table in docs/providers.md, with a row for each runtime and reason."""
+    """The table in docs/maintainers/runtimes.md, with a row for each runtime and reason."""
     patterns = {}
     for runtime, faults in KNOWN.items():
         for fault in faults:

@@ -47,7 +47,7 @@ def _made(name, make):
 
 def _require(*programs):
     if missing := [name for name in programs if shutil.which(name) is None]:
-        raise SystemExit(f"this needs {' and '.join(missing)} on the PATH: see docs/providers.md")
+        raise SystemExit(f"this needs {' and '.join(missing)} on the PATH: see docs/maintainers/testing.md")
 
 
 def _packages(name, requirements, version=None, platforms=()):

@@ -5,6 +5,7 @@ import statistics
 from ..support import ROOT
 
 PAGE = ROOT / "docs" / "providers.md"
+FAULTS_PAGE = ROOT / "docs" / "maintainers" / "runtimes.md"
 SUITES = ("ops", "forms", "samples", "corpus", "networks", "programs")
 COLUMNS = ("name", "version", *SUITES)
 

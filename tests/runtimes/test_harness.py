@@ -38,7 +38,9 @@ def test_a_new_version_clears_the_figures_of_the_old(runtime):
 
 
 def test_the_manual_lists_the_known_failures():
-    assert known.as_table() in table.PAGE.read_text("utf-8"), f"put this in {table.PAGE}:\n{known.as_table()}"
+    assert known.as_table() in table.FAULTS_PAGE.read_text("utf-8"), (
+        f"put this in {table.FAULTS_PAGE}:\n{known.as_table()}"
+    )
 
 
 def test_a_known_case_must_fail_and_in_the_known_way():

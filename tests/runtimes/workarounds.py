@@ -1,10 +1,10 @@
-"""Writes the table of workarounds in docs/providers.md: python -m tests.runtimes.workarounds"""
+"""Writes the table of workarounds in docs/maintainers/runtimes.md: python -m tests.runtimes.workarounds"""
 
 import re
 
 from mil2onnx.lower.workarounds import WORKAROUNDS
 
-from .table import PAGE
+from .table import FAULTS_PAGE as PAGE
 
 
 def current():
