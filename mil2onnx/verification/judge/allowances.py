@@ -38,7 +38,7 @@ FOR_AN_OP = (
     ),
     OpAllowance(
         "undefined",
-        bound="The order of equal elements and of an unsorted `topk`; a place that is written twice; a cast out of "
+        bound="The order of equal elements and of an unsorted topk; a place that is written twice; a cast out of "
         "range; an integer divided by zero",
         line="Elements whose value or order MIL leaves open were left out.",
         must_catch="test_only_an_unsorted_top_k_may_come_in_any_order",
@@ -68,7 +68,7 @@ NEARLY_ZERO = Allowance(
 )
 NEAR_TIE = Allowance(
     "near_tie",
-    bound="An op that decides, such as `argmax`, `round` or suppression, is right for the model's operands, and those "
+    bound="An op that decides, such as argmax, round or suppression, is right for the model's operands, and those "
     "are within the limit. The outputs agree once the reference decides alike. If the model agrees only when it shows "
     "its decisions, a list may gain or lose as many entries as with noise",
     line="{ops} went the other way on a near tie, which is not counted as an error.",
