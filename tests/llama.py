@@ -22,6 +22,7 @@ class Llama:
     has_biases: bool = False
     has_key_norms: bool = False
     spells_out_softmax: bool = False
+    scales_query: bool = False  # in place of the scores, where the softmax is spelled out
     sliding_window: int | None = None
     score_cap: float | None = None
     open_token: int | None = None  # one that sees every position, later ones too
@@ -179,7 +180,8 @@ class Network:
         keys = self._repeated(self._remembered("keys", layer, self._heads(x, llama.groups, is_turned=True)))
         values = self._repeated(self._remembered("values", layer, self._heads(x, llama.groups, is_turned=False)))
         if llama.spells_out_softmax or llama.score_cap:
-            scores = w.mul(w.matmul(query, w.transpose(keys, perm=[0, 1, 3, 2])), llama.head_width**-0.5)
+            scale, keys = llama.head_width**-0.5, w.transpose(keys, perm=[0, 1, 3, 2])
+            scores = w.matmul(w.mul(query, scale), keys) if llama.scales_query else w.mul(w.matmul(query, keys), scale)
             if llama.score_cap:
                 scores = w.mul(w.tanh(w.real_div(scores, llama.score_cap)), llama.score_cap)
             scores = w.add(scores, self.mask)

@@ -1,10 +1,9 @@
 """Language models in the form that onnxruntime-genai loads.
 
-`matching` finds the decoder's attention layers and their caches, `causality` makes sure that genai's kernel can stand
+`matching` finds the states of the decoder's `attention` ops, `causality` makes sure that genai's kernel can stand
 in for them, and `rewriting` gives the function genai's inputs and kernels. The rest of the source stays as it is, so
 its norms, biases and angles need no support of their own. `files` has what goes beside the model, from the `tokenizer`
-and the `generation` settings of a `checkpoint`. `writing` takes these steps, and `checking` compares the result with
-the source.
+and the `generation` settings of a `checkpoint`. `writing` takes these steps.
 """
 
 MODEL, CONFIG = "model.onnx", "genai_config.json"

@@ -17,7 +17,7 @@ from ..mil.ir import Block, Function, Op, Value
 from ..mil.trace import steps_back
 from ..mil.traits import Role, Trait
 from ..mil.types import NUMPY, Array, TensorType
-from ..passes.caches.filled_part import HIDDEN
+from ..passes.attention.filled_part import HIDDEN
 from ..passes.canonical.shapes import propagated
 from .matching import Cache, Match, refusal
 
@@ -33,11 +33,11 @@ def check_causal(function: Function, found: Match) -> None:
     said = [value for value in function.body.inputs if decoder.parts.get(value.name, Part.TOKENS) is Part.TOKENS]
     from_text = Analysis(function.body, said).varying  # the states count too, as they hold the earlier text
     for layer in found.layers:
-        if layer.mask in from_text:
-            problem = f"the mask '{layer.mask.name}' depends on the text itself, so it is not always causal"
-            raise refusal(problem, layer.product.where)
+        if layer.op["mask"] in from_text:
+            problem = f"the mask '{layer.op['mask'].name}' depends on the text itself, so it is not always causal"
+            raise refusal(problem, layer.op.where)
         if layer.keys.positions in from_text or layer.values.positions in from_text:
-            raise refusal("the text itself decides where its cache is written", layer.product.where)
+            raise refusal("the text itself decides where its cache is written", layer.op.where)
     _check_writes(function, found, from_text)
     _check_calls(function, found)
 
@@ -50,7 +50,7 @@ def _check_writes(function: Function, found: Match, from_text: set[Value]) -> No
     """A cache must get what it held and the new keys or values, with their elements moved and never changed."""
     states = {cache.state for cache in _caches(found)}
     writes = [op for op in function.body.walk() if op.kind == "write_state" and op["input"].name in states]
-    seen = {source for cache in _caches(found) for source in steps_back(cache.entries, Trait.RESHAPES, "transpose")}
+    seen = {source for new in _new_entries(function, found) for source in steps_back(new, Trait.RESHAPES, "transpose")}
     pending = [op["data"] for op in writes]
     while pending:
         value = pending.pop()
@@ -64,12 +64,24 @@ def _check_writes(function: Function, found: Match, from_text: set[Value]) -> No
         pending += data
 
 
+def _new_entries(function: Function, found: Match) -> list[Value]:
+    """The keys and values as attention takes them, which is after any RoPE."""
+    rotations = [op for op in function.body.ops if op.kind == "rotary"]
+    turned = {(op["x"], op["cos"], op["sin"], op.settings["interleaved"]): op.output for op in rotations}
+    new: list[Value | None] = []
+    for op in (layer.op for layer in found.layers):
+        has_rope = "cos" in op.inputs
+        keys = turned.get((op["keys"], op["cos"], op["sin"], op.settings["interleaved"])) if has_rope else op["keys"]
+        new += [keys, op["values"]]
+    return list(filter(None, new))
+
+
 def _only_moves(op: Op) -> bool:
     return op.has(Trait.MOVES) or (op.kind in _WRITES_ENTRIES and op.settings.get("mode", "update") == "update")
 
 
 def _check_calls(function: Function, found: Match) -> None:
-    masks = list(dict.fromkeys(layer.mask for layer in found.layers))
+    masks = list(dict.fromkeys(layer.op["mask"] for layer in found.layers))
     places = list(dict.fromkeys(cache.positions for cache in _caches(found)))
     body = Block(function.body.inputs, [op for op in function.body.ops if not has_effect(op)], masks + places)
     remove_dead(body)

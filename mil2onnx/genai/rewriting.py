@@ -9,9 +9,10 @@ from ..mil.ir import Function, Op, Value
 from ..mil.trace import producer
 from ..mil.types import TensorType
 from ..options import Options
+from ..passes.attention.operands import operands_of
 from ..passes.canonical import cleanup
 from ..passes.core.builder import PassBuilder
-from .matching import Layer, Match, refusal
+from .matching import Match, refusal
 
 TOKENS, MASK, LOGITS = "input_ids", "attention_mask", "logits"
 PAST = {"key": "past_key_values.%d.key", "value": "past_key_values.%d.value"}
@@ -24,10 +25,9 @@ _ROTARY_WIDTH_UNIT = 16  # GroupQueryAttention's
 def in_genai_form(function: Function, found: Match, options: Options) -> Function:
     """`function` is the one that was matched. It is used up."""
     rewriter = _Rewriter(function, found, options)
-    layers = {layer.product: layer for layer in found.layers}
     for op in function.body.ops:
-        if op in layers:
-            rewriter.attend(layers[op])
+        if op.kind == "attention":
+            rewriter.attend(op)
         elif not has_effect(op):
             rewriter.keep(op)
     result = rewriter.finished()
@@ -80,16 +80,15 @@ class _Rewriter:
             inner.substitute(self._replaced)
         self._b.ops.append(op)
 
-    def attend(self, layer: Layer) -> None:
-        b, found, product = self._b, self._found, layer.product
-        b.where, b.origin = product.where, product.output.source_name
+    def attend(self, op: Op) -> None:
+        b, found = self._b, self._found
+        b.where, b.origin = op.where, op.output.source_name
         number = len(self._outputs) // 2
         shape = (1, found.groups, None, found.width)
         pasts = [Value(name % number, TensorType.of("fp32", shape)) for name in PAST.values()]
         presents = [Value(name % number, TensorType.of("fp32", shape)) for name in PRESENT.values()]
-        query = b.reshape(layer.query, (1, found.heads, None, found.width))
-        query, key, turning = self._unturned(query, b.reshape(layer.keys.entries, shape))
-        parts = [self._by_token(x) for x in (query, key, b.reshape(layer.values.entries, shape))]
+        query, keys, rope = self._before_kernel(op)
+        parts = [self._by_token(x) for x in (query, keys, op["values"])]
         mixed = b.value(TensorType("fp32", parts[0].shape), "attention")
         split = producer(parts[0], "split")
         if split is not None and split.outputs == parts and split.settings["axis"] in (-1, 2):
@@ -102,11 +101,11 @@ class _Rewriter:
             past_values=pasts[1],
             total=self._total,
             heads=found.heads,
-            scale=layer.scale,
-            **turning,
+            scale=op.settings["scale"],
+            **rope,
         )
         by_head = b.transpose(b.reshape(mixed, (1, None, found.heads, found.width)), _HEADS_FIRST)
-        self._replaced[product.output] = b.reshape(by_head, product.output.shape)
+        self._replaced[op.output] = by_head
         self._inputs += pasts
         self._outputs.update({value.name: value for value in presents})
 
@@ -114,17 +113,15 @@ class _Rewriter:
         """[1, heads, tokens, width] as [1, tokens, heads * width]"""
         return self._b.reshape(self._b.transpose(x, _HEADS_FIRST), (1, None, (x.shape[1] or 0) * self._found.width))
 
-    def _unturned(self, query: Value, key: Value) -> tuple[Value, Value, dict[str, object]]:
-        """Both before their rotation, and its arguments, if the kernel can do that itself."""
-        first, second = producer(query, "rotary"), producer(key, "rotary")
-        if not first or not second or first.settings != second.settings or self._found.width % _ROTARY_WIDTH_UNIT:
-            return query, key, {}
-        if not all(
-            first[name] is second[name] and is_by_position(query.outline, first[name].outline)
-            for name in ("cos", "sin")
-        ):
-            return query, key, {}
-        return first["x"], second["x"], {name: self._table(first[name]) for name in ("cos", "sin")} | first.settings
+    def _before_kernel(self, op: Op) -> tuple[Value, Value, dict[str, object]]:
+        """The query and the keys, and the arguments of their RoPE if the kernel can apply that itself."""
+        tables: dict[str, Value] = {name: op[name] for name in ("cos", "sin") if name in op.inputs}
+        fits = all(is_by_position(op["query"].outline, angles.outline) for angles in tables.values())
+        if tables and fits and self._found.width % _ROTARY_WIDTH_UNIT == 0:
+            rope = {name: self._table(angles) for name, angles in tables.items()}
+            return op["query"], op["keys"], {**rope, "interleaved": op.settings["interleaved"]}
+        turned = operands_of(self._b, op)
+        return turned.query, turned.keys.new, {}
 
     def _table(self, angles: Value) -> Value:
         """The kernel looks angles up by position. The rows of earlier tokens are never read."""

@@ -11,7 +11,7 @@ from ..options import Options, Request
 from . import MODEL
 from .causality import check_causal
 from .files import FromCheckpoint, write_beside_model
-from .matching import LEFT_OUT, find_decoder, match
+from .matching import find_decoder, match
 from .rewriting import in_genai_form
 
 # The options that say how weights are held. genai decides the rest.
@@ -32,7 +32,7 @@ def write_folder(
 ) -> Written:
     decoder = find_decoder(source)
     taken = FromCheckpoint.read(checkpoint, decoder.vocabulary)
-    prepared = compiler.prepare(request, source, LEFT_OUT)
+    prepared = compiler.prepare(request, source)
     found = match(decoder, prepared.function)
     check_causal(prepared.function, found)
     prepared = replace(prepared, function=in_genai_form(prepared.function, found, request.options))

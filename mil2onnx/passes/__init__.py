@@ -7,8 +7,8 @@ from ..mil.dataflow import remove_dead
 from ..mil.ir import Function, Value
 from ..mil.types import TensorType
 from ..options import Options
-from .attention import batch_heads, flatten_batch, grouped_heads, reassociate, reassociate_late, rope
-from .caches import cache_updates, filled_part, kv_cache, masked_cache
+from .attention import batch_heads, flatten_batch, forms, reassociate, reassociate_late, recognise, rope
+from .caches import cache_updates, kv_cache, masked_cache
 from .canonical import activations, cleanup, embeddings, forward_states, layout, linear, norms, shapes, stack_layers
 from .recurrent import fuse_loops, fuse_steps
 
@@ -26,14 +26,14 @@ _ORDER = (
     fuse_loops,
     fuse_steps,
     batch_heads,
-    grouped_heads,
+    recognise,
+    forms,
     layout,
     reassociate,
     masked_cache,
     flatten_batch,
     cleanup,
     reassociate_late,  # after the last cleanup, which would store a weight again in the shape of the other order
-    filled_part,
     stack_layers,
     embeddings,
 )

@@ -19,6 +19,7 @@ FAMILY = {
     "partial": Llama(rotary="partial", groups=1, weights="palette"),
     "narrow heads": Llama(head_width=8, heads=8, weights="fp16"),
     "fixed window": Llama(window="fixed", caches="joint"),
+    "scaled query": Llama(spells_out_softmax=True, scales_query=True),
     "scatter": Llama(window="fixed", write="scatter"),
 }
 
@@ -90,7 +91,7 @@ def test_the_folder(tmp_path, tokenizer):
         (Llama(open_token=77), "depends on the text itself, so it is not always causal"),
         (Llama(open_position=100), "with 256 tokens after 0, a token attends to later positions"),
         (Llama(clearing_token=77), "its cache is changed by the select"),
-        (Llama(score_cap=5.0), "come from a tanh that is no scale or mask"),
+        (Llama(score_cap=5.0), "with only a scale and a mask: .* comes from the op tanh"),
         (Llama(head_width=4, heads=8), "heads are 4 wide"),
     ],
 )

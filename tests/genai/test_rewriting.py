@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mil2onnx import passes, reference
-from mil2onnx.genai.matching import LEFT_OUT, find_decoder, match
+from mil2onnx.genai.matching import find_decoder, match
 from mil2onnx.genai.rewriting import in_genai_form
 from mil2onnx.options import Options
 from tests.llama import Llama
@@ -14,8 +14,8 @@ from tests.verification.models import function_of
 
 @pytest.mark.parametrize("llama", [Llama(), Llama(rotary="neighbours", has_key_norms=True), Llama(rotary="partial")])
 def test_the_rewritten_function_gives_the_sources_logits(tmp_path, llama):
-    source, options = function_of(llama.save(tmp_path)), Options(target="ort")
-    optimised = passes.optimize(source, options, LEFT_OUT)
+    source, options = function_of(llama.save(tmp_path)), Options(target="ort", format="genai")
+    optimised = passes.optimize(source, options)
     rewritten = in_genai_form(optimised, match(find_decoder(source), optimised), options)
     states = {name: np.zeros((2, 1, 2, 256, 16), np.float32) for name in ("keys", "values")}
     pasts = {value.name: np.zeros((1, 2, 0, 16), np.float32) for value in rewritten.body.inputs[2:]}

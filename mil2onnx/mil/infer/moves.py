@@ -293,6 +293,15 @@ def is_by_position(x: Outline, angles: Outline) -> bool:
     return angles[-2:-1] == x[-2:-1] and set(angles[:-2]) <= {1}
 
 
+@infers("attention")
+def attention(op: Op) -> Shape:
+    leading = [op[name].shape[:-1] for name in ("query", "mask", "cos", "sin") if name in op.inputs]
+    for name in ("past_keys", "past_values") if "past_keys" in op.inputs else ("keys", "values"):
+        outer = op[name].shape[:-2]
+        leading.append((*outer[-2:-1], 1, 1) if "past_keys" in op.inputs else (*outer, 1))
+    return (*functools.reduce(broadcast, leading), op["values"].shape[-1])
+
+
 @infers("cached_attention")
 def cached_attention(op: Op) -> list[Shape]:
     cache = op["past_keys"].shape

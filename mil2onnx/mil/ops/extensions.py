@@ -23,10 +23,36 @@ op(
 # RoPE: turns the last axis's elements in pairs, by angles of which `cos` and `sin` have one for each pair. A pair is
 # two neighbours if `interleaved`, and otherwise one element from each half.
 op("rotary", ["x", operand("cos"), operand("sin"), flag("interleaved")], NONE, ROUNDED)
+# softmax(scale * query keys' + mask) values, on the last two axes.
+# - A KV cache: `keys` and `values` are the new ones, and go into the past ones as `update_cache` has it. The past may
+#   have more or fewer leading axes of size 1. Query, keys and values are [batch, heads or groups, tokens, width].
+# - GQA, which needs a cache: `group_size` neighbouring heads share their keys and values.
+# - RoPE, likewise: `cos` and `sin` first turn the query and the new keys, as `rotary` does.
+op(
+    "attention",
+    [
+        "query",
+        "keys",
+        "values",
+        optional("mask"),
+        number("scale"),
+        optional("past_keys"),
+        optional("past_values"),
+        optional("key_positions", Role.INDEX),
+        optional("value_positions", Role.INDEX),
+        integer("group_size", 1),
+        optional("cos"),
+        optional("sin"),
+        flag("interleaved", False),
+    ],
+    NONE,
+    ROUNDED,
+)
+# The form of that in onnxruntime-genai.
 # Causal attention, with a cache of [1, groups, positions, width] for its keys and one for its values. `parts` are the
 # query, key and value of the new tokens, each [1, tokens, heads or groups * width], or the three joined. `total` counts
 # the old tokens and the new. `cos` and `sin` have a row for each, and turn the query and the key as `rotary` does.
-# The results are the heads' outputs, joined, and both caches. Only genai's form has it.
+# The results are the heads' outputs, joined, and both caches.
 op(
     "cached_attention",
     [

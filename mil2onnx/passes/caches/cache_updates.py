@@ -15,7 +15,7 @@ from ...mil.traits import Trait
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import integers, slice_mask
 from .history import history_of
-from .narrowing import Prefix, narrowed
+from .narrowing import first_positions
 from .spans import MASKS, WHOLE, Span, spans_of
 
 rules = Rules()
@@ -225,7 +225,7 @@ def read_up_to_update(b: Rewriter, op: Op) -> Value | None:
     axis, end = partial[0], b.memo.get(("end", put["positions"]))
     if end is None or spans[axis] != Span(None, end) or op["x"].shape[axis] != source.shape[put.settings["axis"]]:
         return None
-    return narrowed(b, op["x"], axis, Prefix(_entry(b, op["end"], axis), frozenset({put["positions"]})))
+    return first_positions(b, op["x"], axis, _entry(b, op["end"], axis), put["positions"])
 
 
 @rules("write_state")

@@ -14,7 +14,7 @@ from ...mil.traits import Trait
 from ...mil.types import IOS18, TensorType, with_new_sizes
 from ...options import Options
 from ...weights import algebra
-from .axes import perm_of, swapped_order
+from .axes import is_pinned, perm_of, swapped_order
 
 _MOST_COMPARED = 16  # elements up to which equal constants are found by their contents
 
@@ -90,8 +90,11 @@ class PassBuilder(Builder):
         return self.reshape(x, shape)
 
     def with_rank(self, x: Value, rank: int) -> Value:
-        """As broadcasting sees it."""
-        return self.expand(x, range(rank - x.rank))
+        """With more or fewer leading axes of size 1."""
+        if x.rank <= rank:
+            return self.expand(x, range(rank - x.rank))
+        shape = x.shape[x.rank - rank :]
+        return self.reshape(x, shape) if is_pinned(shape) else self.op("squeeze", x=x, axes=list(range(x.rank - rank)))
 
     def size_of(self, x: Value, axis: int) -> Value:
         """One size, as a vector of one element."""

@@ -10,6 +10,7 @@ from ...mil.ir import Op, Value
 from ...mil.trace import producer
 from ...mil.types import Array, is_float
 from ...weights import algebra
+from .axes import perm_of, swapped_order
 
 # A larger number rounds what it is added to, or overflows a weight. Programs round to whole numbers that way.
 _LARGEST_FOLDED = 1024
@@ -33,6 +34,14 @@ def product_orders(matmul: Op) -> Iterator[MatrixProduct]:
     if min(x.rank, y.rank) >= 2 and is_float(x.dtype):
         yield MatrixProduct(x, transpose_x, y, transpose_y, is_transposed=False)
         yield MatrixProduct(y, not transpose_y, x, not transpose_x, is_transposed=True)
+
+
+def right_operand(matmul: Op) -> tuple[Value, bool]:
+    """It before any swap of its last two axes, and whether the product takes that transposed."""
+    y, is_transposed = matmul["y"], matmul.settings["transpose_y"]
+    if (transpose := producer(y, "transpose")) and perm_of(transpose) == swapped_order(y.rank):
+        return transpose["x"], not is_transposed
+    return y, is_transposed
 
 
 def small(value: Value | None) -> Array | None:

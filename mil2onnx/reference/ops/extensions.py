@@ -5,6 +5,8 @@ import numpy as np
 from ...mil.types import Array
 from ..registry import evaluates
 from ..values import along, nearest
+from .activation import softmax
+from .linear import product
 
 
 @evaluates("rms_norm")
@@ -44,6 +46,39 @@ def rotary(x: Array, cos: Array, sin: Array, interleaved: bool) -> Array:
     return result
 
 
+@evaluates("attention")
+def attention(
+    query: Array,
+    keys: Array,
+    values: Array,
+    mask: Array | None,
+    scale: float,
+    past_keys: Array | None,
+    past_values: Array | None,
+    key_positions: Array,
+    value_positions: Array,
+    group_size: int,
+    cos: Array | None,
+    sin: Array | None,
+    interleaved: bool,
+) -> Array:
+    if cos is not None and sin is not None:
+        query, keys = (rotary(x, cos, sin, interleaved) for x in (query, keys))
+    if past_keys is not None and past_values is not None:
+        keys = _remembered(past_keys, keys, key_positions).repeat(group_size, axis=1)
+        values = _remembered(past_values, values, value_positions).repeat(group_size, axis=1)
+    return _attended(query, keys, values, scale, mask)
+
+
+def _remembered(past: Array, new: Array, positions: Array) -> Array:
+    return update_cache(past.reshape((1, 1, *past.shape)[-4:]), new, positions, axis=2, layers=())
+
+
+def _attended(query: Array, keys: Array, values: Array, scale: float, mask: Array | None) -> Array:
+    scores = product(query, keys.swapaxes(-1, -2)) * np.float32(scale)
+    return product(softmax(scores if mask is None else scores + mask, -1), values)
+
+
 @evaluates("cached_attention")
 def cached_attention(
     parts: tuple[Array, ...],
@@ -67,8 +102,6 @@ def cached_attention(
     keys = np.concatenate([past_keys[0, :, :start], key], axis=1)
     values = np.concatenate([past_values[0, :, :start], value], axis=1)
 
-    scores = query @ keys.repeat(heads // groups, axis=0).transpose(0, 2, 1) * np.float32(scale)
-    scores[:, np.arange(stop) > np.arange(start, stop)[:, None]] = -np.inf
-    powers = np.exp(scores - scores.max(-1, keepdims=True))
-    mixed = powers / powers.sum(-1, keepdims=True) @ values.repeat(heads // groups, axis=0)
+    mask = np.where(np.arange(stop) > np.arange(start, stop)[:, None], np.float32(-np.inf), np.float32(0))
+    mixed = _attended(query, keys.repeat(heads // groups, axis=0), values.repeat(heads // groups, axis=0), scale, mask)
     return [mixed.transpose(1, 0, 2).reshape(1, len(joined), heads * width), keys[None], values[None]]

@@ -1,35 +1,15 @@
-"""Spells SDPA out as two products, and keeps GQA from repeating its keys and values."""
-
-import math
-
-import numpy as np
+"""GQA: heads that share keys or values are stacked in one matrix, in place of repeating the keys or values."""
 
 from ...mil.infer.rules import replaced
 from ...mil.ir import Op, Value
 from ...mil.sizes import Symbol, low
-from ...mil.trace import producer
-from ..core.axes import is_pinned, perm_of, swapped_order
-from ..core.driver import Rewriter, Rules
-
-rules = Rules()
-run = rules.apply
+from ..core.axes import is_pinned
+from ..core.driver import Rewriter
+from ..core.patterns import right_operand
 
 
-@rules("scaled_dot_product_attention")
-def as_products(b: Rewriter, op: Op) -> Value | None:
-    query, key, value, mask = op["query"], op["key"], op["value"], op.get("attn_mask")
-    if not query.shape[-1]:
-        return None
-    scores = b.binary("mul", b.matmul(query, key, transpose_y=True), 1 / math.sqrt(query.shape[-1]))
-    if mask is not None:
-        if mask.dtype == "bool":
-            mask = b.op("select", cond=mask, a=0.0, b=-np.inf)
-        scores = b.binary("add", scores, mask)
-    return b.matmul(b.op("softmax", x=scores, axis=-1), value)
-
-
-def _unrepeated(b: Rewriter, value: Value) -> Value | None:
-    """[batch, groups, rows, columns], if `value` is that with each group repeated for its heads.
+def unrepeated(b: Rewriter, value: Value) -> Value | None:
+    """[batch, groups, positions, width], if `value` is that with each group repeated for its heads.
 
     A batch of one may have no axis in `value`, which is how coremltools writes an einsum.
     """
@@ -46,21 +26,18 @@ def _unrepeated(b: Rewriter, value: Value) -> Value | None:
     return b.reshape(tile["x"], (batch, groups, *matrix)) if repeats_only_heads and is_pinned(value.shape) else None
 
 
-@rules("matmul")
 def share_groups(b: Rewriter, op: Op) -> Value | None:
-    """Heads that share keys or values are stacked as rows, in place of repeating the keys or values."""
-    x, y, transpose_y = op["x"], op["y"], op.settings["transpose_y"]
-    if (transpose := producer(y, "transpose")) and perm_of(transpose) == swapped_order(y.rank):
-        y, transpose_y = transpose["x"], not transpose_y
-    shared = None if op.settings["transpose_x"] or x.rank != y.rank else _unrepeated(b, y)
+    """For a product that is no part of an `attention` op with a KV cache."""
+    x, (y, transpose_y) = op["x"], right_operand(op)
+    shared = None if op.settings["transpose_x"] or x.rank != y.rank else unrepeated(b, y)
     if shared is None or x.outline[:-2] != y.outline[:-2]:
         return None
     if x.rank == 3:
-        return b.op("squeeze", x=_grouped_product(b, b.expand(x, [0]), shared, transpose_y), axes=[0])
-    return _grouped_product(b, x, shared, transpose_y)
+        return b.op("squeeze", x=grouped_product(b, b.expand(x, [0]), shared, transpose_y), axes=[0])
+    return grouped_product(b, x, shared, transpose_y)
 
 
-def _grouped_product(b: Rewriter, x: Value, shared: Value, transpose_y: bool) -> Value:
+def grouped_product(b: Rewriter, x: Value, shared: Value, transpose_y: bool) -> Value:
     heads, groups = x.shape[1], shared.shape[1]
     assert heads and groups
     rows = b.size_of(x, 2)
