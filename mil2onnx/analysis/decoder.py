@@ -83,15 +83,15 @@ class Decoder:
                 case Part.PADDING_MASK:
                     values = np.arange(shape[-1]) < min(positions[-1] + 1, unpadded or math.inf)
                 case Part.ATTENTION_MASK:
-                    has_rows = is_causal and shape[-2:-1] == (len(tokens),)
-                    queries = positions[:, None] if has_rows else positions[-1]
+                    is_by_token = is_causal and shape[-2:-1] == (len(tokens),)
+                    queries = positions[:, None] if is_by_token else positions[-1]
                     is_seen = np.arange(shape[-1]) <= queries
                     values = np.where(is_seen, 0, -np.inf) if is_float(port.type.dtype) else is_seen
             inputs[port.name] = np.broadcast_to(values, shape).astype(dtype, order="C")
         return inputs
 
-    def rows(self, outputs: Mapping[str, Array]) -> Array:
-        """The logits, with a row for each position."""
+    def token_logits(self, outputs: Mapping[str, Array]) -> Array:
+        """[tokens, vocabulary]"""
         return np.moveaxis(outputs[self.logits], self.logits_axis, -1).reshape(-1, self.vocabulary).astype(np.float32)
 
     def _shape(self, port: Port, count: int, start: int) -> tuple[int, ...]:
@@ -105,7 +105,7 @@ class Decoder:
 
 
 def find_decoder(function: Function, signature: Signature, uses: Mapping[str, Use]) -> Decoder | None:
-    """A function that looks tokens up in a table, scores each of its rows, and needs only masks and positions."""
+    """A function that looks tokens up in a table, scores each of its entries, and needs only masks and positions."""
     outputs = {port.name: port for port in signature.outputs}
     tasks = find_tasks(function)
     scored = {
@@ -145,9 +145,9 @@ def find_decoder(function: Function, signature: Signature, uses: Mapping[str, Us
     )
 
 
-def _part(port: Port, use: Use, picks_rows: bool) -> Part | None:
+def _part(port: Port, use: Use, looks_up: bool) -> Part | None:
     rank, dtype = port.type.rank, port.type.dtype
-    if picks_rows:
+    if looks_up:
         return Part.TOKENS if rank and math.prod(port.default_shape[:-1]) == 1 else None
     if rank and Purpose.BIAS in use.purposes and not is_integer(dtype) and Purpose.MASK not in use.purposes:
         return Part.ATTENTION_MASK

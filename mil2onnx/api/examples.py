@@ -47,8 +47,8 @@ def examples(arrays: Arrays | None, ports: Sequence[Port]) -> list[Example]:
     if len(set(map(len, series.values()))) > 1:
         counts = ", ".join(f"{len(listed)} for '{name}'" for name, listed in series.items())
         raise UsageError(f"the pictures cannot be paired: there are {counts}", hint="give each as many, or just one")
-    rows = zip(*series.values(), strict=True)
-    return [Example(common | dict(zip(series, row, strict=True)), _path_of(row[0])) for row in rows]
+    steps = zip(*series.values(), strict=True)
+    return [Example(common | dict(zip(series, step, strict=True)), _path_of(step[0])) for step in steps]
 
 
 def _is_path(value: Any) -> bool:

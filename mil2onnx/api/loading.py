@@ -67,7 +67,7 @@ def load(
         precision: The type that floats are computed in. "fp16" is for GPUs.
         io: "fp32" turns fp16 inputs, outputs and states into fp32.
         image_io: "uint8" makes each image input and output [batch, height, width, channels] bytes, in RGB order.
-        batch: Makes a model of one example take this many rows, or "any" number, on the first axis.
+        batch: Makes a model of one example take this many, or "any" number, on the first axis.
         keep: Only these outputs, in this order. A name may be that of an inner value of the source.
         target: The runtime whose kernels may be used. The default keeps to standard ONNX ops.
         opset: From 13 to 21, for older runtimes and tools. The model gets the IR version of its day.

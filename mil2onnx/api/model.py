@@ -75,16 +75,16 @@ class State:
         return {port.name: self._values[port.name] for port in ports}
 
 
-def _with_rows(signature: Signature, feeds: Mapping[str, Array], states: dict[str, Any]) -> dict[str, Any]:
-    """Every row of a batch starts from a state of one row, as a new one is."""
-    rows = max((len(feeds[port.name]) for port in signature.inputs if port.takes_any_rows), default=1)
-    for name in (port.name for port in signature.states if port.takes_any_rows):
+def _with_examples(signature: Signature, feeds: Mapping[str, Array], states: dict[str, Any]) -> dict[str, Any]:
+    """Every example of a batch starts from a state of one example, as a new one is."""
+    examples = max((len(feeds[port.name]) for port in signature.inputs if port.takes_any_examples), default=1)
+    for name in (port.name for port in signature.states if port.takes_any_examples):
         count = states[name].shape[0] if isinstance(states[name], np.ndarray) else states[name].shape()[0]
-        if count not in (1, rows):
-            problem = f"the state '{name}' has {count} rows, and the inputs have {rows}"
+        if count not in (1, examples):
+            problem = f"the state '{name}' has {count} examples, and the inputs have {examples}"
             raise UsageError(problem, hint="use one state for each batch, from make_state()")
-        if count != rows:
-            states[name] = np.repeat(as_array(states[name]), rows, axis=0)
+        if count != examples:
+            states[name] = np.repeat(as_array(states[name]), examples, axis=0)
     return states
 
 
@@ -171,7 +171,7 @@ class Model:
         """
         feeds = prepare(self.signature.inputs, inputs, fit)
         state = state or self.make_state()
-        states = _with_rows(self.signature, feeds, state._feeds(self.signature.states))
+        states = _with_examples(self.signature, feeds, state._feeds(self.signature.states))
         outputs, next_states = self._engine.run(feeds | states)
         state._values.update(next_states)
         return outputs
@@ -181,7 +181,7 @@ class Model:
 
         Args:
             name: The output's name. If the source does not declare it as an image, a warning says what is assumed.
-            array: Its value from `predict`, or one row of a batch.
+            array: Its value from `predict`, or one example of a batch.
         """
         picture: PIL.Image.Image = to_picture(image_of(self.signature, name), np.asarray(array), name)
         return picture
@@ -194,4 +194,4 @@ class Model:
         """
         zeros = self.make_state()._feeds(self.signature.states)
         feeds = prepare(self.signature.inputs, inputs)
-        return self._engine.placement(feeds | _with_rows(self.signature, feeds, zeros))
+        return self._engine.placement(feeds | _with_examples(self.signature, feeds, zeros))

@@ -69,7 +69,7 @@ def _predict(
 
     results = model.predict_arrays(feeds, state, fit=fit)
     results |= {port.result: state.read_state(port.name) for port in signature.states}
-    if signature.detector is None or (_has_several_rows(signature, results) and not draws):
+    if signature.detector is None or (_has_several_examples(signature, results) and not draws):
         return results, None, None
     if scene is None or scene.feature.image is None or scene.name not in feeds:  # the boxes stay fractions
         return results, detections(signature.detector, results, Frame.of((1, 1), (1, 1), fit)), None
@@ -83,7 +83,7 @@ def _predict(
     return results, boxes, with_boxes(in_rgb(picture), boxes)
 
 
-def _has_several_rows(signature: Signature, results: dict[str, Array]) -> bool:
+def _has_several_examples(signature: Signature, results: dict[str, Array]) -> bool:
     """The boxes are shown for one example only."""
     return signature.is_batched and any(len(array) > 1 for array in results.values())
 

@@ -113,12 +113,12 @@ def _select_as_recorded(program: Program, record: Record, name: str | None, shap
     inputs = compiler.find_function(program, name).body.inputs
     ranks = {value.name: value.rank for value in inputs if not value.tensor.is_static}
     ports = [port for port in record.signature.inputs + record.signature.states if port.name in ranks]
-    of_one_row = {port.name: _type_of_one_row(port, ranks[port.name]) for port in ports}
-    recorded = {name: type.dims for name, type in of_one_row.items() if type.is_static}
+    of_one_example = {port.name: _type_of_one_example(port, ranks[port.name]) for port in ports}
+    recorded = {name: type.dims for name, type in of_one_example.items() if type.is_static}
     return compiler.select(program, name, {**recorded, **(shapes or {})}, record.options)
 
 
-def _type_of_one_row(port: Port, rank: int) -> PortType:
+def _type_of_one_example(port: Port, rank: int) -> PortType:
     """`rank` is the source's."""
     if port.feature.batch_axis is None:
         return port.type

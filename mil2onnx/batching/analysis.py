@@ -1,4 +1,4 @@
-"""Finds the values that differ from row to row, and those whose shapes do."""
+"""Finds the values that differ from example to example, and those whose shapes do."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from .registry import RULES
 class Analysis:
     def __init__(self, body: Block, inputs: Iterable[Value]) -> None:
         self.varying = set(inputs)
-        # Their shapes vary too, so no one tensor holds their rows. They exist only within a loop over the rows.
+        # Their shapes vary too, so no one tensor holds their examples. They exist only within a loop over the examples.
         self.ragged: set[Value] = set()
         self._handovers, self._versions = passed_between_blocks(body), list_versions(body)
         count = -1
@@ -21,14 +21,14 @@ class Analysis:
             for op in body.walk():
                 self._visit(op)
 
-    def touches_rows(self, op: Op) -> bool:
+    def touches_examples(self, op: Op) -> bool:
         inner = [value for block in op.blocks for inner in block.walk() for value in inner.outputs]
         return not self.varying.isdisjoint(op.reads() + op.outputs + inner)
 
     def needs_loop(self, op: Op) -> bool:
-        """Whether the op is sure to be run for one row at a time."""
+        """Whether the op is sure to be run for one example at a time."""
         passed = [value for block in op.blocks for value in block.inputs + block.outputs]
-        if not self.ragged.isdisjoint(op.operands() + op.outputs + passed) or self._rows_part_ways(op):
+        if not self.ragged.isdisjoint(op.operands() + op.outputs + passed) or self._examples_part_ways(op):
             return True
         if op.blocks:
             made_within = {value for block in op.blocks for inner in block.walk() for value in inner.outputs}
@@ -36,8 +36,8 @@ class Analysis:
         varying = {name for name in op.inputs if not self.varying.isdisjoint(op.many(name))}
         return bool(varying) and not (op.kind in RULES and RULES[op.kind].allows(varying))
 
-    def _rows_part_ways(self, op: Op) -> bool:
-        """Whether rows may take different branches, or different numbers of trips."""
+    def _examples_part_ways(self, op: Op) -> bool:
+        """Whether examples may take different branches, or different numbers of trips."""
         deciding = op.blocks[0].outputs if op.kind == "while_loop" else op.operands(Role.CONDITION)
         return op.has(Trait.BRANCHES) and not self.varying.isdisjoint(deciding)
 
@@ -51,7 +51,7 @@ class Analysis:
             self.ragged.update(value for value in op.outputs if not value.tensor.is_static)
         if self.needs_loop(op):
             self.varying.update(op.outputs)
-            # A list cannot pass into or out of a loop over the rows.
+            # A list cannot pass into or out of a loop over the examples.
             self.ragged.update(value for value in op.reads() + op.outputs if is_list(value) and value in self.varying)
         for value in filter(is_list, op.outputs):
             for version in self._versions.get(value, ()):

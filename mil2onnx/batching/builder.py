@@ -1,6 +1,6 @@
-"""How the rows of a value are held, and the builder that rules use.
+"""How the examples of a value are held, and the builder that rules use.
 
-"Axes" are always those of the source's value, for one row.
+"Axes" are always those of the source's value, for one example.
 """
 
 import itertools
@@ -21,21 +21,21 @@ Entry: TypeAlias = int | Value
 
 
 @dataclass(frozen=True)
-class Rows:
-    """A tensor with the rows on its first axis, and then the value's `axes`, in order.
+class Examples:
+    """A tensor with the examples on its first axis, and then the value's `axes`, in order.
 
     The value's other axes have size 1, and so has an axis of the tensor that stands for None. So [1, C, H, W] is held
-    as [rows, C, H, W], and adding or removing an axis of size 1 costs nothing until an op needs that.
+    as [examples, C, H, W], and adding or removing an axis of size 1 costs nothing until an op needs that.
     """
 
     tensor: Value
     axes: tuple[int | None, ...]
 
-    def renumbered(self, numbers: dict[int, int]) -> "Rows":
-        """As the rows of a value with the same elements. The axes that `numbers` leaves out have size 1."""
-        return Rows(self.tensor, tuple(None if axis is None else numbers.get(axis) for axis in self.axes))
+    def renumbered(self, numbers: dict[int, int]) -> "Examples":
+        """As the examples of a value with the same elements. The axes that `numbers` leaves out have size 1."""
+        return Examples(self.tensor, tuple(None if axis is None else numbers.get(axis) for axis in self.axes))
 
-    def shifted(self, by: int) -> "Rows":
+    def shifted(self, by: int) -> "Examples":
         return self.renumbered({axis: axis + by for axis in self.axes if axis is not None})
 
 
@@ -44,7 +44,7 @@ def every_axis(value: Value) -> Axes:
 
 
 def outer_axes(shape: Shape) -> Axes:
-    """Those that follow the rows in an input or an output: the rows take the place of a leading 1."""
+    """Those that follow the examples in an input or an output: the examples take the place of a leading 1."""
     return tuple(range(1 if shape[:1] == (1,) else 0, len(shape)))
 
 
@@ -53,13 +53,13 @@ def place(axis: int, axes: Axes) -> int:
     return 1 + axes.index(axis)
 
 
-class RowBuilder(Builder):
+class BatchBuilder(Builder):
     def __init__(self, opset: int, size: Dim, varying: set[Value]) -> None:
         super().__init__(opset)
-        self.size = size  # the number of rows
+        self.size = size  # the number of examples
         self.count: Entry = size or 0  # the same number, or the tensor that has it
         self.varying = varying
-        self.rows: dict[Value, Rows] = {}  # by the source's value
+        self.examples: dict[Value, Examples] = {}  # by the source's value
 
     def start(self, op: Op) -> None:
         """The ops that follow take their place and their origin from `op`."""
@@ -77,44 +77,46 @@ class RowBuilder(Builder):
         rank = max(value.rank for value in values)
         axes = set(also)
         for value in values:
-            held = self.rows[value].axes if value in self.rows else ()
+            held = self.examples[value].axes if value in self.examples else ()
             own = (axis for axis, size in enumerate(value.shape) if size != 1 or axis in held)
             axes.update(axis + rank - value.rank for axis in own)
         return tuple(sorted(axes))
 
     def held(self, value: Value, axes: Sequence[int]) -> Value:
-        """The tensor [rows, *axes]. A value that all rows share is repeated."""
-        if value in self.rows:
-            return self.view(self.rows[value], axes)
-        one_row = self.view(self._one_row(value), axes)
+        """The tensor [examples, *axes]. A value that all examples share is repeated."""
+        if value in self.examples:
+            return self.view(self.examples[value], axes)
+        one_example = self.view(self._one_example(value), axes)
         repeats = self.vector([self.count, *[1] * len(axes)])
-        return self.op("tile", x=one_row, reps=repeats, result_shape=(self.size, *one_row.shape[1:]))
+        return self.op("tile", x=one_example, reps=repeats, result_shape=(self.size, *one_example.shape[1:]))
 
     def whole(self, value: Value) -> Value:
         return self.held(value, every_axis(value))
 
     def broadcasting(self, value: Value, axes: Axes, rank: int) -> Value:
-        """An operand that broadcasts to a value of that rank, in a form that broadcasts to [rows, *axes]."""
+        """An operand that broadcasts to a value of that rank, in a form that broadcasts to [examples, *axes]."""
         shift = rank - value.rank
-        if value in self.rows:
-            return self.view(self.rows[value].shifted(shift), axes)
+        if value in self.examples:
+            return self.view(self.examples[value].shifted(shift), axes)
         dropped = [axis for axis in range(value.rank) if axis + shift not in axes]
         if dropped == list(range(len(dropped))) and value.rank <= 1 + len(axes):
             return value
         return self.op("squeeze", x=value, axes=dropped)
 
-    def _one_row(self, value: Value) -> Rows:
+    def _one_example(self, value: Value) -> Examples:
         if value.shape[:1] == (1,):
-            return Rows(value, outer_axes(value.shape))
-        return Rows(self.op("expand_dims", x=value, axes=[0]), every_axis(value))
+            return Examples(value, outer_axes(value.shape))
+        return Examples(self.op("expand_dims", x=value, axes=[0]), every_axis(value))
 
-    def view(self, rows: Rows, axes: Sequence[int | None]) -> Value:
-        """The tensor [rows, *axes], by removing and adding as few axes of size 1 as will do."""
-        tensor = rows.tensor
-        sized = {axis for axis, size in zip(rows.axes, tensor.shape[1:], strict=True) if size != 1 and axis is not None}
+    def view(self, examples: Examples, axes: Sequence[int | None]) -> Value:
+        """The tensor [examples, *axes], by removing and adding as few axes of size 1 as will do."""
+        tensor = examples.tensor
+        sized = {
+            axis for axis, size in zip(examples.axes, tensor.shape[1:], strict=True) if size != 1 and axis is not None
+        }
         kept = sized.intersection(axes)
         removed, added = [], []
-        for have, want in zip(_gaps(rows.axes, kept), _gaps(axes, kept), strict=True):
+        for have, want in zip(_gaps(examples.axes, kept), _gaps(axes, kept), strict=True):
             ones = [position for position in have if tensor.shape[position] == 1][: len(want)]
             removed += [position for position in have if position not in ones]
             added += want[len(ones) :]
@@ -124,10 +126,10 @@ class RowBuilder(Builder):
 
     # Results
 
-    def again(self, op: Op, axes: Axes, /, **changes: Any) -> list[Rows]:
+    def again(self, op: Op, axes: Axes, /, **changes: Any) -> list[Examples]:
         """An op like `op`, with some other arguments, whose results hold these axes."""
         shapes = [self.shape(value, axes) for value in op.outputs]
-        return [Rows(result, axes) for result in self.like(op, shapes, **changes)]
+        return [Examples(result, axes) for result in self.like(op, shapes, **changes)]
 
     def like(self, op: Op, shapes: Sequence[Sequence[Dim | None]], /, **changes: Any) -> list[Value]:
         types = [TensorType.of(value.dtype, shape) for value, shape in zip(op.outputs, shapes, strict=True)]
@@ -156,8 +158,8 @@ class RowBuilder(Builder):
         """Of one of the source's values, or of a new tensor."""
         if (size := value.outline[axis]) is not None:
             return size
-        if value in self.rows:
-            value, axis = self.rows[value].tensor, 1 + self.rows[value].axes.index(axis)
+        if value in self.examples:
+            value, axis = self.examples[value].tensor, 1 + self.examples[value].axes.index(axis)
         return self.op("slice_by_size", x=self.op("shape", x=value), begin=[axis], size=[1])
 
     def sizes_of(self, value: Value) -> list[Entry]:
@@ -173,7 +175,7 @@ class RowBuilder(Builder):
         return result
 
     def entries(self, value: Value, count: int) -> list[Entry]:
-        """The first elements of a vector that all rows share. Those that a concat took from constants stay known."""
+        """The first elements of a vector that all examples share. Any that a concat took from constants stay known."""
         if value.constant is not None:
             return [int(entry) for entry in value.constant.array().ravel()[:count]]
         if parts := concatenated(value):

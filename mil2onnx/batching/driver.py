@@ -1,4 +1,4 @@
-"""Walks the blocks, and gives each op that touches the rows to its rule or to the loop."""
+"""Walks the blocks, and gives each op that touches the examples to its rule or to the loop."""
 
 import collections
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ from ..mil.ir import Block, Op
 from ..mil.sizes import Dim
 from . import rules  # noqa: F401 - fills the table
 from .analysis import Analysis
-from .builder import RowBuilder, Rows
+from .builder import BatchBuilder, Examples
 from .groups import split_around
-from .loop import loop_over_rows
+from .loop import loop_over_examples
 from .registry import RULES
 
 
-class Batcher(RowBuilder):
-    """An op that all rows share is kept as it is, with its values."""
+class Batcher(BatchBuilder):
+    """An op that all examples share is kept as it is, with its values."""
 
     def __init__(self, opset: int, size: Dim, analysis: Analysis) -> None:
         super().__init__(opset, size, analysis.varying)
@@ -34,7 +34,7 @@ class Batcher(RowBuilder):
                 pending = collections.deque(after)
 
     def _batch(self, op: Op) -> None:
-        if not self._analysis.touches_rows(op):
+        if not self._analysis.touches_examples(op):
             self.ops.append(op)
             return
         self.start(op)
@@ -43,15 +43,15 @@ class Batcher(RowBuilder):
             self._loop([op], Block([], [], op.outputs))
         else:
             varying = [value for value in op.outputs if value in self.varying]
-            self.rows.update(zip(varying, [results] if isinstance(results, Rows) else results, strict=True))
+            self.examples.update(zip(varying, [results] if isinstance(results, Examples) else results, strict=True))
 
     def _loop(self, ops: Sequence[Op], rest: Block) -> None:
         """`rest` is all that may read their results."""
         needed = {value for op in rest.ops for value in op.reads()}.union(rest.outputs)
         results = [value for op in ops for value in op.outputs if value in needed]
         self.start(ops[0])
-        for value, rows in zip(results, loop_over_rows(self, ops, results, self._analysis.ragged), strict=True):
+        for value, examples in zip(results, loop_over_examples(self, ops, results, self._analysis.ragged), strict=True):
             if value in self.varying:
-                self.rows[value] = rows
+                self.examples[value] = examples
             else:  # such as a size, which was measured within the loop
-                self.define("gather", [value], x=rows.tensor, indices=0)
+                self.define("gather", [value], x=examples.tensor, indices=0)

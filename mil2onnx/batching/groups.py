@@ -1,4 +1,4 @@
-"""Finds the ops that must share one loop over the rows, because ragged values pass between them."""
+"""Finds the ops that must share one loop over the examples, because ragged values pass between them."""
 
 import collections
 

@@ -1,4 +1,4 @@
-"""Puts the rows on the first axis of a function's inputs, outputs and states."""
+"""Puts the examples on the first axis of a function's inputs, outputs and states."""
 
 import warnings
 from collections.abc import Collection
@@ -16,21 +16,21 @@ from ..passes.caches import kv_cache
 from ..passes.canonical import forward_states
 from ..passes.canonical.shapes import propagated
 from .analysis import Analysis
-from .builder import RowBuilder, Rows, outer_axes
+from .builder import BatchBuilder, Examples, outer_axes
 from .driver import Batcher
 from .settle import settled
 
 
 def batched(function: Function, options: Options) -> Function:
-    """All rows share an input that is a scalar. An output or a state with no leading 1 gains an axis."""
+    """All examples share an input that is a scalar. An output or a state with no leading 1 gains an axis."""
     function = _of_one_example(function)
     shared = [port.name for port in Signature.of(function).inputs if port.type.rank == 0]
     source = _with_layers_apart(function, options) if options.optimize else function
-    return replace(over_rows(source, None if options.batch == "any" else options.batch, shared), unbatched=function)
+    return replace(over_examples(source, None if options.batch == "any" else options.batch, shared), unbatched=function)
 
 
 def _with_layers_apart(function: Function, options: Options) -> Function:
-    """`kv_cache` finds a stacked cache's layers on its first axis, so it must run before the rows go there."""
+    """`kv_cache` finds a stacked cache's layers on its first axis, so it must run before the examples go there."""
     if not Signature.of(function).states:
         return function
     function = propagated(function)
@@ -39,22 +39,22 @@ def _with_layers_apart(function: Function, options: Options) -> Function:
     return function
 
 
-def over_rows(function: Function, size: int | None, shared: Collection[str]) -> Function:
-    """`size` is the number of rows, or None for any. The inputs that are not `shared` have rows."""
+def over_examples(function: Function, size: int | None, shared: Collection[str]) -> Function:
+    """`size` is the number of examples, or None for any. The inputs that are not `shared` have examples."""
     source = settled(function)
     body = source.body
-    with_rows = [value for value in body.inputs if value.name not in shared]
-    b = Batcher(source.opset, size or unknown(1), Analysis(body, with_rows))
-    inputs = {value: _input(b, value) for value in with_rows}
+    with_examples = [value for value in body.inputs if value.name not in shared]
+    b = Batcher(source.opset, size or unknown(1), Analysis(body, with_examples))
+    inputs = {value: _input(b, value) for value in with_examples}
     if size is None:
-        _count_rows(b, source, inputs)
+        _count_examples(b, source, inputs)
     b.block(body)
     outputs = [_output(b, name, value) for name, value in zip(source.output_names, body.outputs, strict=True)]
-    _name_rows(b, source)
+    _name_examples(b, source)
 
     result = Block([inputs.get(value, value) for value in body.inputs], b.ops, outputs)
     remove_dead(result)
-    input_features = {value.name: _feature(source.input_features, value.name, value, size) for value in with_rows}
+    input_features = {value.name: _feature(source.input_features, value.name, value, size) for value in with_examples}
     output_features = {
         name: replace(_feature(source.output_features, name, value, size), declared_rank=None)
         for name, value in zip(source.output_names, body.outputs, strict=True)
@@ -84,7 +84,9 @@ def _of_one_example(function: Function) -> Function:
         if value.name not in ports or value.shape[0] == 1:
             continue
         port = ports[value.name]
-        warnings.warn(f"the first axis of '{port.name}' is flexible; each row is one call with size 1", stacklevel=2)
+        warnings.warn(
+            f"the first axis of '{port.name}' is flexible; each example is one call with size 1", stacklevel=2
+        )
         value.type = TensorType(value.dtype, (1, *value.shape[1:]))
         function.input_features[port.name] = _with_leading_one(port.feature)
     return function
@@ -108,15 +110,17 @@ def _with_leading_one(feature: Feature) -> Feature:
     return replace(feature, default_shape=default, enumerated=enumerated, ranges=ranges)
 
 
-def _input(b: RowBuilder, value: Value) -> Value:
+def _input(b: BatchBuilder, value: Value) -> Value:
     axes = outer_axes(value.shape)
     tensor = TensorType(value.dtype, b.shape(value, axes))
-    b.rows[value] = Rows(Value(value.name, StateType(tensor) if isinstance(value.type, StateType) else tensor), axes)
-    return b.rows[value].tensor
+    b.examples[value] = Examples(
+        Value(value.name, StateType(tensor) if isinstance(value.type, StateType) else tensor), axes
+    )
+    return b.examples[value].tensor
 
 
-def _count_rows(b: RowBuilder, source: Function, inputs: dict[Value, Value]) -> None:
-    """An optional input that is left out has one row, which is repeated."""
+def _count_examples(b: BatchBuilder, source: Function, inputs: dict[Value, Value]) -> None:
+    """An optional input that is left out has one example, which is repeated."""
     b.origin, b.where = "batch", "the batch"
     defaults = {name for name, feature in source.input_features.items() if feature.default_value is not None}
     tensors = [value for value in inputs if isinstance(value.type, TensorType)]
@@ -132,18 +136,18 @@ def _count_rows(b: RowBuilder, source: Function, inputs: dict[Value, Value]) -> 
         repeats = b.op("floor_div", x=b.count, y=b.size_of(tensor, 0))
         counts = b.vector([repeats, *[1] * (tensor.rank - 1)])
         repeated = b.op("tile", x=tensor, reps=counts, result_shape=(b.size, *tensor.shape[1:]))
-        b.rows[value] = replace(b.rows[value], tensor=repeated)
+        b.examples[value] = replace(b.examples[value], tensor=repeated)
 
 
 def _feature(features: dict[str, Feature], name: str, value: Value, size: int | None) -> Feature:
-    """The shapes that it lists have one row, unless the number is fixed."""
-    feature, axes, rows = features.get(name, Feature()), outer_axes(value.shape), size or 1
+    """The shapes that it lists have one example, unless the number is fixed."""
+    feature, axes, examples = features.get(name, Feature()), outer_axes(value.shape), size or 1
     first = value.rank - len(axes)
     return replace(
         feature,
-        default_shape=feature.default_shape and (rows, *feature.default_shape[first:]),
-        ranges=feature.ranges and ((rows, size), *feature.ranges[first:]),
-        enumerated=feature.enumerated and tuple((rows, *shape[first:]) for shape in feature.enumerated),
+        default_shape=feature.default_shape and (examples, *feature.default_shape[first:]),
+        ranges=feature.ranges and ((examples, size), *feature.ranges[first:]),
+        enumerated=feature.enumerated and tuple((examples, *shape[first:]) for shape in feature.enumerated),
         batch_axis=0,
     )
 
@@ -151,18 +155,18 @@ def _feature(features: dict[str, Feature], name: str, value: Value, size: int | 
 # Outputs and names
 
 
-def _output(b: RowBuilder, name: str, value: Value) -> Value:
+def _output(b: BatchBuilder, name: str, value: Value) -> Value:
     b.origin, b.where = name, value.op.where if value.op else f"the output '{name}'"
     tensor = b.held(value, outer_axes(value.shape))
-    if value not in b.rows and value.op is not None:
+    if value not in b.examples and value.op is not None:
         value.name, value.origin = f"{name}/row", Origin(name)
     if tensor.is_step:
         tensor.name, tensor.origin = name, None
     return tensor
 
 
-def _name_rows(b: RowBuilder, source: Function) -> None:
+def _name_examples(b: BatchBuilder, source: Function) -> None:
     """So that a node, and a failure, lead back to the source."""
-    for value, rows in b.rows.items():
-        if rows.tensor.is_step and value.op is not None and value.name not in source.output_names:
-            rows.tensor.name, rows.tensor.origin = value.name, value.origin
+    for value, examples in b.examples.items():
+        if examples.tensor.is_step and value.op is not None and value.name not in source.output_names:
+            examples.tensor.name, examples.tensor.origin = value.name, value.origin

@@ -1,4 +1,4 @@
-"""Runs some of the source's ops for one row at a time, and stacks their results. It serves for any op."""
+"""Runs some of the source's ops for one example at a time, and stacks their results. It serves for any op."""
 
 from collections.abc import Sequence
 
@@ -7,33 +7,33 @@ from ..mil.ir import Block, Op, Origin, Value
 from ..mil.trace import producer, source_of
 from ..mil.traits import Trait
 from ..mil.types import ListType, StateType, TensorType
-from .builder import RowBuilder, Rows, every_axis
+from .builder import BatchBuilder, Examples, every_axis
 from .lists import is_list
 
 
-def loop_over_rows(b: RowBuilder, ops: Sequence[Op], results: list[Value], ragged: set[Value]) -> list[Rows]:
-    """Only a suppression's results may be ragged. They get rows of zeros, up to the most boxes that any row keeps."""
+def loop_over_examples(b: BatchBuilder, ops: Sequence[Op], results: list[Value], ragged: set[Value]) -> list[Examples]:
+    """Only a suppression's results may be ragged. They are padded with zeros, to the most boxes of any example."""
     for value in ragged.intersection(results):
         _refuse_unless_boxes(value)
     reads = dict.fromkeys(value for op in ops for value in op.reads())
-    for value in filter(is_list, [*results, *(value for value in reads if value in b.rows)]):
-        problem = f"the list '{value.name}' would have to pass into or out of a loop over the rows"
+    for value in filter(is_list, [*results, *(value for value in reads if value in b.examples)]):
+        problem = f"the list '{value.name}' would have to pass into or out of a loop over the examples"
         raise UnsupportedError(problem, where=b.where, hint="leave out `batch`")
-    operands = {value: b.whole(value) for value in reads if value in b.rows and isinstance(value.type, TensorType)}
+    operands = {value: b.whole(value) for value in reads if value in b.examples and isinstance(value.type, TensorType)}
     count = b.scalar(b.count)
     outer, b.ops = b.ops, []
 
-    row = b.value(TensorType("int32", ()), "row")
-    returned = _one_row(b, Block([], list(ops), results), operands, row)
+    example = b.value(TensorType("int32", ()), "example")
+    returned = _one_example(b, Block([], list(ops), results), operands, example)
     box_counts: list[Value] = []
     for position, value in enumerate(results):
         if value in ragged:
             box_counts.append(b.scalar(b.size_of(returned[position], 0)))
             returned[position] = _padded_boxes(b, returned[position])
     returned += box_counts
-    lists = [b.value(ListType(value.tensor, None), "rows") for value in returned]
-    written = [_written(b, ls, row, value) for ls, value in zip(lists, returned, strict=True)]
-    body = Block([row, *lists], b.ops, [b.op("add", x=row, y=1), *written])
+    lists = [b.value(ListType(value.tensor, None), "examples") for value in returned]
+    written = [_written(b, ls, example, value) for ls, value in zip(lists, returned, strict=True)]
+    body = Block([example, *lists], b.ops, [b.op("add", x=example, y=1), *written])
 
     b.ops = []
     tested = [b.value(value.type, "tested") for value in body.inputs]
@@ -47,24 +47,24 @@ def loop_over_rows(b: RowBuilder, ops: Sequence[Op], results: list[Value], ragge
     stacked = [b.op("list_gather", ls=ls, indices=numbers, result_shape=(b.size, *ls.shape)) for ls in after[1:]]
     counts = iter(stacked[len(results) :])
     return [
-        Rows(_trimmed_boxes(b, tensor, next(counts)) if value in ragged else tensor, every_axis(value))
+        Examples(_trimmed_boxes(b, tensor, next(counts)) if value in ragged else tensor, every_axis(value))
         for value, tensor in zip(results, stacked, strict=False)
     ]
 
 
-def _one_row(b: RowBuilder, source: Block, operands: dict[Value, Value], row: Value) -> list[Value]:
-    """Appends the source's ops, on that row of each operand, and gives their results."""
-    copies = {value: b.op("gather", x=tensor, indices=row) for value, tensor in operands.items()}
+def _one_example(b: BatchBuilder, source: Block, operands: dict[Value, Value], example: Value) -> list[Value]:
+    """Appends the source's ops, on that example of each operand, and gives their results."""
+    copies = {value: b.op("gather", x=tensor, indices=example) for value, tensor in operands.items()}
     copy = source.copy(copies)
     for op in copy.walk():
-        for value in op.outputs:  # the source's names go to the stacked rows
+        for value in op.outputs:  # the source's names go to the stacked examples
             value.name, value.origin = f"{value.name}/row", Origin(value.source_name)
     outer = b.ops
     for block in copy.blocks():
         ops, b.ops = block.ops, []
         for op in ops:
             if op.has(Trait.STATEFUL):
-                _access_state(b, op, row)
+                _access_state(b, op, example)
             else:
                 b.ops.append(op)
         block.ops = b.ops
@@ -73,26 +73,26 @@ def _one_row(b: RowBuilder, source: Block, operands: dict[Value, Value], row: Va
     return copy.outputs
 
 
-def _access_state(b: RowBuilder, op: Op, row: Value) -> None:
-    """Reads or writes one row of a state."""
-    state = b.rows[op["input"]]
+def _access_state(b: BatchBuilder, op: Op, example: Value) -> None:
+    """Reads or writes one example of a state."""
+    state = b.examples[op["input"]]
     assert isinstance(state.tensor.type, StateType)
-    contents, place = b.op("read_state", input=state.tensor), b.op("expand_dims", x=row, axes=[0])
+    contents, place = b.op("read_state", input=state.tensor), b.op("expand_dims", x=example, axes=[0])
     if op.outputs:
-        one_row = Rows(b.op("gather", x=contents, indices=place), state.axes)
-        b.define("squeeze", op.outputs, x=b.view(one_row, every_axis(op.output)), axes=[0])
+        one_example = Examples(b.op("gather", x=contents, indices=place), state.axes)
+        b.define("squeeze", op.outputs, x=b.view(one_example, every_axis(op.output)), axes=[0])
     else:
-        one_row = Rows(b.op("expand_dims", x=op["data"], axes=[0]), every_axis(op["data"]))
-        updated = b.op("scatter", data=contents, indices=place, updates=b.view(one_row, state.axes), mode="update")
+        one_example = Examples(b.op("expand_dims", x=op["data"], axes=[0]), every_axis(op["data"]))
+        updated = b.op("scatter", data=contents, indices=place, updates=b.view(one_example, state.axes), mode="update")
         b.define("write_state", [], input=state.tensor, data=updated)
 
 
-def _empty_list(b: RowBuilder, like: Value, length: Value) -> Value:
+def _empty_list(b: BatchBuilder, like: Value, length: Value) -> Value:
     return b.define("make_list", [b.value(like.type, "list")], init_length=length, dtype=like.dtype).output
 
 
-def _written(b: RowBuilder, ls: Value, row: Value, value: Value) -> Value:
-    return b.define("list_write", [b.value(ls.type, "written")], ls=ls, index=row, value=value).output
+def _written(b: BatchBuilder, ls: Value, example: Value, value: Value) -> Value:
+    return b.define("list_write", [b.value(ls.type, "written")], ls=ls, index=example, value=value).output
 
 
 # A detector's boxes
@@ -106,14 +106,14 @@ def _suppression(value: Value) -> Op | None:
 def _refuse_unless_boxes(value: Value) -> None:
     if _suppression(value) is None:
         raise UnsupportedError(
-            f"the rows of '{value.name}' cannot be stacked, since its shape depends on the values of the inputs",
+            f"the examples of '{value.name}' cannot be stacked, since its shape depends on the values of the inputs",
             where=value.op.where if value.op else None,
             hint="leave out `batch`, or fix any flexible input with `shape`",
         )
 
 
-def _padded_boxes(b: RowBuilder, boxes: Value) -> Value:
-    """With as many rows as there can be, which all rows of the batch agree on."""
+def _padded_boxes(b: BatchBuilder, boxes: Value) -> Value:
+    """With as many examples as there can be, which all examples of the batch agree on."""
     op = _suppression(boxes)
     assert op is not None
     candidates = b.product(b.sizes_of(op["confidence"])[:-1])
@@ -122,7 +122,7 @@ def _padded_boxes(b: RowBuilder, boxes: Value) -> Value:
     return b.op("pad", x=boxes, pad=b.vector([0, missing, 0, 0]), result_shape=boxes.outline)
 
 
-def _trimmed_boxes(b: RowBuilder, boxes: Value, counts: Value) -> Value:
+def _trimmed_boxes(b: BatchBuilder, boxes: Value, counts: Value) -> Value:
     most = b.op("reduce_max", x=counts, keep_dims=True)
     shape = (b.size, None, boxes.shape[2])
     return b.op("slice_by_size", x=boxes, begin=[0, 0, 0], size=b.vector([-1, most, -1]), result_shape=shape)

@@ -11,16 +11,16 @@ from ..mil.ops import kinds_with
 from ..mil.traits import Trait
 
 if TYPE_CHECKING:
-    from .builder import RowBuilder, Rows
+    from .builder import BatchBuilder, Examples
 
-# The rows of each result that varies. None declines, and the op is run for one row at a time.
-Function: TypeAlias = Callable[["RowBuilder", Op], "Rows | Sequence[Rows] | None"]
+# The examples of each result that varies. None declines, and the op is run for one example at a time.
+Function: TypeAlias = Callable[["BatchBuilder", Op], "Examples | Sequence[Examples] | None"]
 
 
 @dataclass(frozen=True)
 class Rule:
     function: Function
-    varying: frozenset[str] | None  # the operands that may differ from row to row. None is all.
+    varying: frozenset[str] | None  # the operands that may differ from example to example. None is all.
 
     def allows(self, varying: Collection[str]) -> bool:
         return self.varying is None or self.varying.issuperset(varying)
@@ -30,7 +30,7 @@ RULES: dict[str, Rule] = {}
 
 
 def batches(*kinds: str | Trait, varying: str | None = None) -> Callable[[Function], Function]:
-    """Registers the rule for ops of these names or traits. `varying` names the operands that it takes rows of."""
+    """Registers the rule for ops of these names or traits. `varying` names the operands that it takes examples of."""
     names = [name for kind in kinds for name in ([kind] if isinstance(kind, str) else kinds_with(kind))]
 
     def register(function: Function) -> Function:

@@ -124,7 +124,7 @@ class _Rewriter:
         return turned.query, turned.keys.new, {}
 
     def _table(self, angles: Value) -> Value:
-        """The kernel looks angles up by position. The rows of earlier tokens are never read."""
+        """The kernel looks angles up by position. Those of earlier tokens are never read."""
         if angles not in self._tables:
             b, shape = self._b, (None, angles.shape[-1])
             amounts = b.op("concat", values=[self._start, [0, 0, 0]], axis=0)

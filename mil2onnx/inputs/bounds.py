@@ -40,9 +40,9 @@ LEAST_TYPICAL_SIZE = 16
 
 # --- Memory
 
-# When the inputs and states have more elements than this, each large one repeats a few rows along its longest axis.
+# When inputs and states have more elements than this, each large one repeats a few positions along its longest axis.
 # Their number is prime, so that no two layers or heads are alike.
 MOST_UNPATTERNED = 1 << 23
-PATTERN_ROWS = 127
+PATTERN_POSITIONS = 127
 # An output is kept as its differences from such a pattern, if it has no more than this share of them.
 MOST_PATCHED_SHARE = 1 / 6

@@ -64,7 +64,8 @@ class InputMaker:
         has_any_values = self.uses[port.name].purposes <= {Purpose.BIAS} or bool(port.result)
         is_plain = is_float(port.type.dtype) and port.feature.image is None and has_any_values
         is_large = (
-            max(shapes[port.name], default=0) > 2 * bounds.PATTERN_ROWS and elements(shapes) > bounds.MOST_UNPATTERNED
+            max(shapes[port.name], default=0) > 2 * bounds.PATTERN_POSITIONS
+            and elements(shapes) > bounds.MOST_UNPATTERNED
         )
         return is_plain and is_large
 
@@ -73,7 +74,7 @@ class InputMaker:
         length = max(shape)
         axis = shape.index(length)
         is_empty_state = port.result and not style.has_history
-        shape[axis] = 1 if is_empty_state else bounds.PATTERN_ROWS
+        shape[axis] = 1 if is_empty_state else bounds.PATTERN_POSITIONS
         return Pattern(self._values(port, tuple(shape), shapes, style), np.arange(length) % shape[axis], axis)
 
     def _values(self, port: Port, shape: tuple[int, ...], shapes: Shapes, style: Style) -> Array:

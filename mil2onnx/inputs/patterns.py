@@ -1,7 +1,7 @@
-"""Holds a large array as a few rows that repeat, and the places that differ from those.
+"""Holds a large array as a few positions that repeat, and the places that differ from those.
 
-A language model's cache can take a gigabyte, and a trial changes a few rows of it. Made-up caches are such patterns, so
-every version of one that a batch keeps is small.
+A language model's cache can take a gigabyte, and a trial changes a few positions of it. Made-up caches are such
+patterns, so every version of one that a batch keeps is small.
 """
 
 import math
@@ -18,36 +18,36 @@ _CHUNK = 1 << 20  # about this many elements are compared at a time
 
 @dataclass(frozen=True)
 class Pattern:
-    """The array `block.take(rows, axis)`."""
+    """The array `block.take(positions, axis)`."""
 
     block: Array
-    rows: Array
+    positions: Array
     axis: int
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (*self.block.shape[: self.axis], len(self.rows), *self.block.shape[self.axis + 1 :])
+        return (*self.block.shape[: self.axis], len(self.positions), *self.block.shape[self.axis + 1 :])
 
     def astype(self, dtype: np.dtype[np.generic]) -> "Pattern":
         return replace(self, block=self.block.astype(dtype))
 
     def equals(self, other: "Pattern") -> bool:
-        is_alike = self.axis == other.axis and np.array_equal(self.rows, other.rows)
+        is_alike = self.axis == other.axis and np.array_equal(self.positions, other.positions)
         return is_alike and np.array_equal(self.block, other.block)
 
     def at(self, places: Array) -> Array:
         """`places` count in C order."""
         index = list(np.unravel_index(places, self.shape))
-        index[self.axis] = self.rows[index[self.axis]]
+        index[self.axis] = self.positions[index[self.axis]]
         return np.asarray(self.block[tuple(index)])
 
     def chunks(self) -> Iterator[Array]:
         """All its elements, in C order."""
         inner = math.prod(self.block.shape[self.axis + 1 :])
         block = self.block.reshape(-1, self.block.shape[self.axis], inner)
-        step = max(1, _CHUNK // (len(self.rows) * inner))
+        step = max(1, _CHUNK // (len(self.positions) * inner))
         for start in range(0, len(block), step):
-            yield block[start : start + step].take(self.rows, 1).ravel()
+            yield block[start : start + step].take(self.positions, 1).ravel()
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Patched:
         return self.pattern.shape
 
     def array(self) -> Array:
-        array = self.pattern.block.take(self.pattern.rows, self.pattern.axis)
+        array = self.pattern.block.take(self.pattern.positions, self.pattern.axis)
         np.put(array, self.places, self.values)
         return array
 

@@ -40,7 +40,7 @@ class Writer:
             for position in range(length - 1):
                 self.last_inputs = decoder.inputs(tokens[position : position + 1], position) | states
                 outputs = self._predict(self.last_inputs)
-                tokens[position + 1] = self._sample(decoder.rows(outputs)[-1], position)
+                tokens[position + 1] = self._sample(decoder.token_logits(outputs)[-1], position)
                 states = {port.name: outputs[port.result] for port in decoder.signature.states}
             return Text(tokens, length)
         return Text(tokens, 0)
@@ -51,16 +51,16 @@ class Writer:
         A pass settles at least one more token as `by_steps` would have it. The rest follow from an earlier draft.
         """
         decoder, tokens = self._decoder, self._random_tokens(length)
-        first_row, written = None, 0
+        first, written = None, 0
         for _ in range(most_passes):
             try:
-                rows = decoder.rows(self._predict(decoder.inputs(tokens) | self.empty_states()))
+                logits = decoder.token_logits(self._predict(decoder.inputs(tokens) | self.empty_states()))
             except RunError:
                 return Text(tokens, 0)
-            first_row = rows[0] if first_row is None else first_row
-            if len(rows) != length or _has_moved(rows[0], first_row):
+            first = logits[0] if first is None else first
+            if len(logits) != length or _has_moved(logits[0], first):
                 return Text(self._random_tokens(length), 0)
-            sampled = [self._sample(row, position) for position, row in enumerate(rows[:-1])]
+            sampled = [self._sample(own, position) for position, own in enumerate(logits[:-1])]
             changed = np.flatnonzero(tokens[1:] != sampled)
             tokens[1:], written = sampled, int(changed[0]) + 2 if changed.size else length
             if written == length:

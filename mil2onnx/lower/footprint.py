@@ -60,10 +60,10 @@ def _slowdowns(plan: Plan) -> tuple[Slowdown, ...]:
 
 
 def _slowdown(weight: Constant, plan: Plan) -> Slowdown | None:
-    rows = plan.uses[weight].tokens
-    may_be_many = any(count is None or count > _FEW_TOKENS for count in rows)
+    counts = plan.uses[weight].tokens
+    may_be_many = any(count is None or count > _FEW_TOKENS for count in counts)
     match plan.form(weight):
-        case Form.ON_EACH_RUN if any(count is None or count < MANY_TOKENS for count in rows):
+        case Form.ON_EACH_RUN if any(count is None or count < MANY_TOKENS for count in counts):
             return Slowdown.EXPANDED_FOR_FEW_TOKENS
         case Form.ROUNDED_BLOCKS | Form.COLUMNS if may_be_many and plan.options.mode.multiplies_integers:
             return Slowdown.INTEGERS_FOR_MANY_TOKENS

@@ -44,7 +44,7 @@ class Feature:
     image: Image | None = None
     # Set where a NeuralNetwork declares only the last axes of [sequence, batch, ...], and takes the others or not.
     declared_rank: int | None = None
-    # 0 where the option `batch` has put rows on the first axis. If it takes any number, the shapes above have one.
+    # 0 where the option `batch` has put examples on the first axis. If it takes any number, the shapes above have one.
     batch_axis: int | None = None
 
 

@@ -215,7 +215,7 @@ class Function:
     classifier: Classifier | None = None
     detector: Detector | None = None
     repairs: tuple[Repair, ...] = ()
-    unbatched: Function | None = None  # what this computes for each row, if the option `batch` made it
+    unbatched: Function | None = None  # what this computes for each example, if the option `batch` made it
 
     @property
     def has_states(self) -> bool:

@@ -23,12 +23,12 @@ class Port:
         return tuple(1 if size is None else size for size in self.type.shape)
 
     @property
-    def takes_any_rows(self) -> bool:
+    def takes_any_examples(self) -> bool:
         return self.feature.batch_axis is not None and self.type.shape[0] is None
 
-    def with_rows(self, count: int) -> "Port":
-        """One that takes any number of rows, for that many."""
-        if not self.takes_any_rows:
+    def with_examples(self, count: int) -> "Port":
+        """One that takes any number of examples, for that many."""
+        if not self.takes_any_examples:
             return self
         feature = replace(
             self.feature,
@@ -78,9 +78,9 @@ class Signature:
     def is_batched(self) -> bool:
         return any(port.feature.batch_axis is not None for port in self.inputs)
 
-    def with_rows(self, count: int) -> "Signature":
-        """One that takes any number of rows, for that many."""
-        inputs, states = (tuple(port.with_rows(count) for port in ports) for ports in (self.inputs, self.states))
+    def with_examples(self, count: int) -> "Signature":
+        """One that takes any number of examples, for that many."""
+        inputs, states = (tuple(port.with_examples(count) for port in ports) for ports in (self.inputs, self.states))
         return replace(self, inputs=inputs, states=states)
 
     def widened(self) -> "Signature":

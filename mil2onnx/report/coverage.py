@@ -17,7 +17,7 @@ def op_text(op: Op) -> str:
     return f"{op!r} ({op.where})"
 
 
-def success_summary(result: Result, rows: list[ComparedOutput]) -> str:
+def success_summary(result: Result, outputs: list[ComparedOutput]) -> str:
     coverage = result.coverage
     assert coverage is not None
     scope = "1 trial" if coverage.passed_trials == 1 else f"{coverage.passed_trials} trials"
@@ -25,7 +25,7 @@ def success_summary(result: Result, rows: list[ComparedOutput]) -> str:
         scope += f" and {coverage.inner_values:,} inner values"
     if coverage.set_aside:
         scope += f", with {len(coverage.set_aside)} more set aside"
-    largest = max(row.error for row in rows if row.against == "reference")
+    largest = max(output.error for output in outputs if output.against == "reference")
     whose = "your tolerance" if result.tolerance.is_users else "the limit"
     errors = f"the largest error is {largest:.1e}, and {whose} is {limit_text(result.tolerance.limit)}"
     return f"Verified on {scope}: {errors}.{_reach_sentence(coverage)}"
@@ -38,8 +38,8 @@ def _reach_sentence(coverage: Coverage) -> str:
     parts += [f"{what} up to {_listed(texts)}" for what, texts in (("sizes", sizes), ("integers", values)) if texts]
     if coverage.genai_context:
         parts.append(f"the end of its {coverage.genai_context:,} positions")
-    if coverage.rows and coverage.rows.compared:
-        parts.append(f"{coverage.rows.compared} rows, each against the source on that row alone")
+    if coverage.examples and coverage.examples.compared:
+        parts.append(f"{coverage.examples.compared} examples, each against the source on that example alone")
     return f" Covered: {'; '.join(parts)}." if parts else ""
 
 
@@ -70,10 +70,12 @@ def coverage_notes(coverage: Coverage, result: Result) -> list[str]:
         notes.append(f"No input made {names} vary, so the last ops were compared on made-up inner values.")
     if coverage.has_random_ops:
         notes.append("Random ops were compared by distribution, and later ops were given the same draws.")
-    if coverage.rows and coverage.rows.has_ties:
-        notes.append("A near tie went the other way in a batch than in one row, which is not counted as an error.")
-    if coverage.rows and coverage.rows.random_outputs:
-        notes.append(f"'{coverage.rows.random_outputs[0]}' is random, so its rows were not compared with single calls.")
+    if coverage.examples and coverage.examples.has_ties:
+        notes.append("A near tie went the other way in a batch than in one example, which is not counted as an error.")
+    if coverage.examples and coverage.examples.random_outputs:
+        notes.append(
+            f"'{coverage.examples.random_outputs[0]}' is random, so its examples were not compared with single calls."
+        )
     if coverage.genai_context:
         notes.append("Only the logits were compared: genai's attention kernel has no inner values to show.")
     if coverage.hides_inner_values:
@@ -111,7 +113,7 @@ def coverage_json(coverage: Coverage) -> dict[str, Any]:
         "inner_values": coverage.inner_values,
         "own_text_tokens": coverage.own_tokens,
         "inputs": [asdict(reach) for reach in coverage.reaches],
-        "rows": coverage.rows and asdict(coverage.rows),
+        "rows": coverage.examples and asdict(coverage.examples),
     }
 
 

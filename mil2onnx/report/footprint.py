@@ -6,11 +6,11 @@ from .formatting import size_text
 
 _SLOWDOWNS = {
     Slowdown.EXPANDED_FOR_FEW_TOKENS: (
-        "some weights are expanded on every call, which is slow for a few rows, such as one token. "
+        "some weights are expanded on every call, which is slow for a few tokens. "
         '`weights="compact"` is faster and larger; `weights="int8"` with `target="ort"` is faster and lossy'
     ),
     Slowdown.INTEGERS_FOR_MANY_TOKENS: (
-        "for many rows, these integer kernels can be slower than fp32 on x86 without VNNI. "
+        "for many tokens, these integer kernels can be slower than fp32 on x86 without VNNI. "
         '`target="avx2"` has one that is faster there, and coarser'
     ),
 }

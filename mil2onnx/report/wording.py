@@ -14,10 +14,10 @@ from ..verification.result import (
     Cause,
     CrashFailure,
     DefaultRefused,
+    ExampleFailure,
     Failure,
     NoEvidence,
     NoValidInputs,
-    OneRowOnly,
     OpFailure,
     OutputFailure,
     OutputResult,
@@ -25,7 +25,6 @@ from ..verification.result import (
     RangeTooSmall,
     RecordingFailure,
     Result,
-    RowFailure,
     SignatureFailure,
     TaskResult,
 )
@@ -59,7 +58,7 @@ _TASKS: dict[Task, TaskKind] = {
 
 def verdict_of(result: Result) -> Verdict:
     failure, coverage = result.failure, result.coverage
-    rows = [_row(output) for output in result.outputs]
+    compared = [_compared(output) for output in result.outputs]
     notes = coverage_notes(coverage, result) if coverage else []
     fault = None
     if isinstance(failure, OpFailure):
@@ -68,9 +67,9 @@ def verdict_of(result: Result) -> Verdict:
         provider=result.provider,
         limit=result.tolerance.limit,
         verified=failure is None,
-        summary=_failure_summary(failure, result) if failure else success_summary(result, rows),
+        summary=_failure_summary(failure, result) if failure else success_summary(result, compared),
         cause=failure.cause.code if failure else None,
-        outputs=rows,
+        outputs=compared,
         trials=list(result.trials),
         depth=[Depth(value.position, value.name, value.op_kind or "output", value.error) for value in result.values],
         fault=fault,
@@ -105,7 +104,7 @@ def _moments_text(moments: tuple[float, float]) -> str:
     return f"mean {mean:.4g} and deviation {deviation:.4g}"
 
 
-def _row(output: OutputResult) -> ComparedOutput:
+def _compared(output: OutputResult) -> ComparedOutput:
     if output.difference is not None:
         error, worst = output.difference.error, symptom_text(output.difference.symptom)
     elif output.status is OutputStatus.RANDOM:
@@ -170,7 +169,7 @@ def _failure_summary(failure: Failure, result: Result) -> str:
         case SignatureFailure():
             return f"{failure.model_name} was not made from this source: {_signature_problem(failure)}."
         case RecordingFailure():
-            return _recording_summary(_row(failure.output))
+            return _recording_summary(_compared(failure.output))
         case NoValidInputs():
             problem = f"the source ran on none of the {failure.attempts} inputs tried"
             return (
@@ -195,14 +194,14 @@ def _failure_summary(failure: Failure, result: Result) -> str:
                 "Nothing could be proved: every output is random, and too costly to draw often. "
                 "`verify=False` accepts it."
             )
-        case RowFailure():
+        case ExampleFailure():
             return (
-                f"Verification failed on {failure.trial}: row {failure.row} of '{failure.output}' is not the source's "
-                f"answer for that row alone ({symptom_text(failure.difference.symptom)}). "
+                f"Verification failed on {failure.trial}: example {failure.example} of '{failure.output}' is not "
+                f"the source's answer for that example alone ({symptom_text(failure.difference.symptom)}). "
                 "Please report this fault of mil2onnx, and convert without `batch`."
             )
-        case OneRowOnly():
-            return "Nothing could be proved of a batch, as no trial had rows that differ. Give some with `inputs`."
+        case OneExampleOnly():
+            return "Nothing could be proved of a batch, as no trial had examples that differ. Give some with `inputs`."
     assert_never(failure)
 
 
@@ -254,10 +253,10 @@ def _signature_problem(failure: SignatureFailure) -> str:
     return f"its {role} '{name}' is {failure.in_model[name]}, not {failure.in_source}"
 
 
-def _recording_summary(row: ComparedOutput) -> str:
-    problem = "is all NaN there" if row.verdict == "all NaN" else f"has an error of {row.error:.1e}"
+def _recording_summary(output: ComparedOutput) -> str:
+    problem = "is all NaN there" if output.verdict == "all NaN" else f"has an error of {output.error:.1e}"
     return (
-        f"The model agrees with the source, but not with the {row.against} outputs: '{row.name}' {problem}. "
+        f"The model agrees with the source, but not with the {output.against} outputs: '{output.name}' {problem}. "
         "Check that they came from this model and these inputs."
     )
 

@@ -35,18 +35,20 @@ def prepare(ports: Iterable[Port], inputs: Mapping[str, Any], fit: Fit = "stretc
             feeds[name] = default_input(port)
         else:
             raise UsageError(f"the input '{name}' is missing", hint=_what_it_takes(by_name))
-    return _with_equal_rows(by_name, feeds, inputs.keys())
+    return _with_equal_examples(by_name, feeds, inputs.keys())
 
 
-def _with_equal_rows(ports: Mapping[str, Port], feeds: dict[str, Array], given: Collection[str]) -> dict[str, Array]:
-    """An input that was left out gets as many rows as the others."""
-    batched = [name for name, port in ports.items() if port.takes_any_rows]
+def _with_equal_examples(
+    ports: Mapping[str, Port], feeds: dict[str, Array], given: Collection[str]
+) -> dict[str, Array]:
+    """An input that was left out gets as many examples as the others."""
+    batched = [name for name, port in ports.items() if port.takes_any_examples]
     counts = {name: len(feeds[name]) for name in batched if name in given}
     if len(set(counts.values())) > 1:
         listed = ", ".join(f"{count} in '{name}'" for name, count in counts.items())
-        raise UsageError(f"the inputs have different numbers of rows: {listed}", hint="give each as many")
-    rows = max(counts.values(), default=1)
-    return feeds | {name: default_input(ports[name].with_rows(rows)) for name in batched if name not in given}
+        raise UsageError(f"the inputs have different numbers of examples: {listed}", hint="give each as many")
+    examples = max(counts.values(), default=1)
+    return feeds | {name: default_input(ports[name].with_examples(examples)) for name in batched if name not in given}
 
 
 def refuse_unknown_inputs(ports: Mapping[str, Port], names: Iterable[str]) -> None:
@@ -72,9 +74,9 @@ def as_input(port: Port, value: Any, fit: Fit = "stretch") -> Array:
     if is_picture(value):
         value = pixels([value], port, fit)
     elif port.feature.image and isinstance(value, list | tuple):
-        rows = [opened(port, row) for row in value]
-        if rows and all(map(is_picture, rows)):
-            value = pixels(rows, port, fit)
+        examples = [opened(port, example) for example in value]
+        if examples and all(map(is_picture, examples)):
+            value = pixels(examples, port, fit)
     try:
         array = np.asarray(value)
     except ValueError:  # ragged lists
@@ -107,7 +109,7 @@ def _with_unit_axes(port: Port, array: Array) -> Array:
 
 def check_shape(port: Port, shape: tuple[int, ...]) -> None:
     if len(shape) == port.type.rank > 0:
-        port = port.with_rows(max(shape[0], 1))
+        port = port.with_examples(max(shape[0], 1))
     feature = port.feature
     if feature.enumerated and shape not in feature.enumerated:
         allowed = f"one of {', '.join(map(shape_text, feature.enumerated))}"

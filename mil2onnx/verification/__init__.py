@@ -24,7 +24,7 @@ from .diagnose.blame import Converter
 from .examination import examine
 from .judge.conclusion import conclude, find_failure
 from .judge.evidence import Evidence
-from .judge.examples import examine_other_rows, signature_for_trials, with_rows_checked
+from .judge.examples import examine_other_examples, signature_for_trials, with_examples_checked
 from .probe.subject import Subject
 from .probe.trials import TrialMaker
 from .result import Baseline, Result
@@ -70,14 +70,14 @@ def verify(
         return Result(provider.name, subject.tolerance, trials.explain_refusals())
     examination = examine_series(subject, series or {}, seed, signature, examination)
     if function.unbatched:
-        examination = examine_other_rows(subject, signature, seed, examination)
+        examination = examine_other_examples(subject, signature, seed, examination)
     examination = examine_stand_ins(subject, evidence, examination)
 
     failure = find_failure(subject, examination, evidence, converter)
     failure = failure or trials.refusal_of_default(examination.passed_trials)
     result = conclude(subject, examination, evidence, trials.maker, failure)
     if function.unbatched and not failure:
-        result = with_rows_checked(result, subject, function.unbatched, examination)
+        result = with_examples_checked(result, subject, function.unbatched, examination)
 
     first = examination.outcomes[0].run
     if expected is not None and first.outputs and first.trial.is_users == bool(inputs):

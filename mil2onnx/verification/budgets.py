@@ -118,12 +118,12 @@ MOST_DRAW_WORK = 1e9
 
 # --- Batches
 
-# Of a model that takes any number of rows, in most trials: the fewest that can be mixed up.
-ROWS = 2
-# And in one trial each. An odd number shows a mistake in pairing, and a single row one in broadcasting.
-OTHER_ROWS = (3, 1)
-# After the first, trials are compared with the source row by row until they add up to this.
-ROW_WORK = 2 * CHEAP_WORK
+# Of a model that takes any number of examples, in most trials: the fewest that can be mixed up.
+EXAMPLES = 2
+# And in one trial each. An odd number shows a mistake in pairing, and a single example one in broadcasting.
+OTHER_EXAMPLES = (3, 1)
+# After the first, trials are compared with the source example by example until they add up to this.
+EXAMPLE_WORK = 2 * CHEAP_WORK
 
 # --- Reproducers
 

@@ -64,7 +64,7 @@ class _Source:
     def logits(self, tokens: Array, start: int) -> Array:
         inputs = self._decoder.inputs(tokens, start) | self.states
         outputs, self.states = reference.run(self._function, inputs, rounded=False)
-        return self._decoder.rows(outputs)
+        return self._decoder.token_logits(outputs)
 
 
 def verify_folder(
@@ -130,6 +130,6 @@ def _written(model: _Model, vocabulary: int, length: int, random: np.random.Gene
 
 
 def _filled(cache: Array, written: int) -> Array:
-    """With its rows repeated to its end. The first stays alone: attention treats it apart."""
-    rows = np.concatenate([[0], 1 + np.arange(cache.shape[-2] - 1) % (written - 1)])
-    return cache.take(rows, axis=-2)
+    """With its positions repeated to its end. The first stays alone: attention treats it apart."""
+    positions = np.concatenate([[0], 1 + np.arange(cache.shape[-2] - 1) % (written - 1)])
+    return cache.take(positions, axis=-2)

@@ -58,8 +58,8 @@ class Cause(enum.Enum):
     # No one trial is at fault.
     SIGNATURE = "mismatch", "the model has other inputs or outputs than the source"
     RECORDING = "expected", "the model agrees with the source, but not with recorded outputs"
-    ROWS = "mismatch", "the model agrees with the batched function, and that does not with the source"
-    ONE_ROW_ONLY = "unproved", "no trial had rows that differ"
+    EXAMPLES = "mismatch", "the model agrees with the batched function, and that does not with the source"
+    ONE_EXAMPLE_ONLY = "unproved", "no trial had examples that differ"
     NO_VALID_INPUTS = "unproved", "the source refuses every input that was made for it"
     RANGE_TOO_SMALL = "unproved", "the source runs only on sizes beyond those that it declares"
     DEFAULT_REFUSED = "unproved", "the source runs, but not on the sizes that it declares as its default"
@@ -207,19 +207,19 @@ class AllRandom:
 
 
 @dataclass(frozen=True)
-class RowFailure:
-    """A row of a batch is not what the source gives for that row alone."""
+class ExampleFailure:
+    """An example of a batch is not what the source gives for that example alone."""
 
     trial: str  # its label
-    row: int
+    example: int
     output: str
     difference: Difference
-    cause: Cause = Cause.ROWS
+    cause: Cause = Cause.EXAMPLES
 
 
 @dataclass(frozen=True)
-class OneRowOnly:
-    cause: Cause = Cause.ONE_ROW_ONLY
+class OneExampleOnly:
+    cause: Cause = Cause.ONE_EXAMPLE_ONLY
 
 
 Failure: TypeAlias = (
@@ -233,8 +233,8 @@ Failure: TypeAlias = (
     | DefaultRefused
     | NoEvidence
     | AllRandom
-    | RowFailure
-    | OneRowOnly
+    | ExampleFailure
+    | OneExampleOnly
 )
 
 
@@ -288,13 +288,13 @@ class TaskResult:
 
 
 @dataclass(frozen=True)
-class RowCoverage:
-    """How a batched model compares with calls of the source on one row each."""
+class ExampleCoverage:
+    """How a batched model compares with calls of the source on one example each."""
 
     batch_sizes: tuple[int, ...]  # of the trials that passed
-    compared: int  # rows
+    compared: int  # examples
     error: float  # the largest
-    has_ties: bool  # a row was past the limit only for a near tie
+    has_ties: bool  # an example was past the limit only for a near tie
     random_outputs: tuple[str, ...]  # which cannot be compared
 
 
@@ -316,7 +316,7 @@ class Coverage:
     sensitivity: Sensitivity | None = None
     cases: tuple[Case, ...] = ()  # that any device can be held to
     genai_context: int | None = None  # of a folder for genai, whose last positions were tried
-    rows: RowCoverage | None = None
+    examples: ExampleCoverage | None = None
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ def examine_series(
             break
         batch: list[Trial] = []
         for label in labels[start : start + budgets.SERIES_BATCH]:
-            rows = signature_for_trials(signature, series[label])
-            sequence = next(iter(TrialMaker(subject, rows, series[label], seed)), None)
+            sized = signature_for_trials(signature, series[label])
+            sequence = next(iter(TrialMaker(subject, sized, series[label], seed)), None)
             if sequence is None:
                 raise RunError(f"the source cannot run on {label}", hint="give its other inputs too, with `inputs`")
             batch += [replace(trial, label=label, inner={}) for trial in sequence]

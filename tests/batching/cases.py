@@ -1,4 +1,4 @@
-"""Takes an op case through the batching rules, and compares each row with a call of the case as it was."""
+"""Takes an op case through the batching rules, and compares each example with a call of the case as it was."""
 
 import contextlib
 import itertools
@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 
 from mil2onnx import compiler, read, reference
-from mil2onnx.batching.interface import over_rows
+from mil2onnx.batching.interface import over_examples
 from mil2onnx.errors import RunError
 from mil2onnx.mil.check import check_function
 from mil2onnx.mil.signature import Signature
@@ -18,11 +18,11 @@ from mil2onnx.options import Request
 
 from ..ops.engines import assert_same
 
-ROWS = 3
+EXAMPLES = 3
 
 
 def shared_choices(case):
-    """Sets of inputs for all rows to share: none, each one alone, and all but each one."""
+    """Sets of inputs for all examples to share: none, each one alone, and all but each one."""
     names = set(case.inputs)
     choices = [set(), *({name} for name in sorted(names)), *(names - {name} for name in sorted(names))]
     return [choice for choice in dict.fromkeys(map(frozenset, choices)) if choice != names]
@@ -40,18 +40,18 @@ def _candidates(array, number):
 
 
 def single_calls(function, inputs, shared):
-    """For each row, inputs that differ from the others' as far as the source accepts, and the source's results."""
+    """For each example, inputs that differ from the others' as far as the source accepts, and the source's results."""
     calls = []
-    for number in range(ROWS):
-        row = dict(inputs)
+    for number in range(EXAMPLES):
+        example = dict(inputs)
         for name in inputs.keys() - shared if number else ():
             for array in _candidates(inputs[name], number):
                 is_new = not np.array_equal(array, inputs[name])
                 with contextlib.suppress(RunError):
-                    if is_new and _shapes(_run(function, row | {name: array})) == _shapes(calls[0][1]):
-                        row[name] = np.asarray(array)
+                    if is_new and _shapes(_run(function, example | {name: array})) == _shapes(calls[0][1]):
+                        example[name] = np.asarray(array)
                         break
-        calls.append((row, _run(function, row)))
+        calls.append((example, _run(function, example)))
     return calls
 
 
@@ -65,8 +65,8 @@ def _run(function, inputs):
 
 
 def _stacked(arrays, port):
-    rows = np.stack(arrays)
-    return rows if rows.ndim == port.type.rank else rows[:, 0]
+    examples = np.stack(arrays)
+    return examples if examples.ndim == port.type.rank else examples[:, 0]
 
 
 def check_case(case, folder, size, shared, *, convert, tolerance=2e-5):
@@ -76,12 +76,14 @@ def check_case(case, folder, size, shared, *, convert, tolerance=2e-5):
     signature = Signature.of(source)
     inputs = {port.name: np.zeros(port.default_shape, NUMPY[port.type.dtype]) for port in signature.states}
     inputs |= {port.name: _fitted(case.inputs[port.name], port) for port in signature.inputs}
-    function = over_rows(source, size, shared)
+    function = over_examples(source, size, shared)
     check_function(function)
 
     calls, signature = single_calls(source, inputs, shared), Signature.of(function)
     feeds = {
-        port.name: inputs[port.name] if port.name in shared else _stacked([row[port.name] for row, _ in calls], port)
+        port.name: inputs[port.name]
+        if port.name in shared
+        else _stacked([example[port.name] for example, _ in calls], port)
         for port in signature.inputs + signature.states
     }
     results = itertools.chain(signature.outputs, (replace(port, name=port.result) for port in signature.states))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ..differential.programs import OPEN, Program
 from ..differential.steps import STEPS
 from ..differential.test_differential import examples
-from .cases import ROWS, check_case, shared_choices
+from .cases import EXAMPLES, check_case, shared_choices
 
 _LARGEST = 2500
 
@@ -24,7 +24,9 @@ def check_chain(data):
     case = p.case([x])
     note(case.text)
     with tempfile.TemporaryDirectory() as folder:
-        check_case(case, Path(folder), p.pick(None, ROWS), p.pick(*shared_choices(case)), convert=True, tolerance=1e-3)
+        check_case(
+            case, Path(folder), p.pick(None, EXAMPLES), p.pick(*shared_choices(case)), convert=True, tolerance=1e-3
+        )
 
 
 @examples(15)

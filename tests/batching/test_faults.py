@@ -1,4 +1,4 @@
-"""Faults that mix rows. A wrong rule misleads both engines, so only the comparison with single calls can show it."""
+"""Faults that mix examples. A wrong rule misleads both engines, so only the comparison with single calls can show it."""
 
 from dataclasses import replace
 
@@ -21,13 +21,13 @@ _BODY = f"""
 
 
 def leaking(monkeypatch, share):
-    """The rule for softmax, but that each row gets this share of the row opposite."""
+    """The rule for softmax, but that each example gets this share of the example opposite."""
     rule = RULES["softmax"]
 
     def wrong(b, op):
-        (rows,) = rule.function(b, op)
-        other = b.op("sub", x=b.op("reverse", x=rows.tensor, axes=[0]), y=rows.tensor)
-        return replace(rows, tensor=b.op("add", x=rows.tensor, y=b.op("mul", x=other, y=share)))
+        (examples,) = rule.function(b, op)
+        other = b.op("sub", x=b.op("reverse", x=examples.tensor, axes=[0]), y=examples.tensor)
+        return replace(examples, tensor=b.op("add", x=examples.tensor, y=b.op("mul", x=other, y=share)))
 
     monkeypatch.setitem(RULES, "softmax", replace(rule, function=wrong))
 
@@ -39,19 +39,21 @@ def leaking(monkeypatch, share):
         ("shares", 1.0, {"batch": 2}),
         ("best", 1.0, {"batch": "any"}),  # it is not taken for a near tie
         ("shares", 0.01, {"batch": "any", "precision": "fp16"}),  # nor for the rounding of a lossy mode
-        ("shares", 1.0, {"batch": "any", "inputs": {"x": np.ones((1, 8))}}),  # the user's one row cannot show it
-        ("shares", 1.0, {"batch": 2, "inputs": {"x": np.ones((2, 8))}}),  # nor can equal rows
+        ("shares", 1.0, {"batch": "any", "inputs": {"x": np.ones((1, 8))}}),  # the user's one example cannot show it
+        ("shares", 1.0, {"batch": 2, "inputs": {"x": np.ones((2, 8))}}),  # nor can equal examples
     ],
 )
-def test_a_rule_that_mixes_rows_is_caught(tmp_path, monkeypatch, output, share, options):
+def test_a_rule_that_mixes_examples_is_caught(tmp_path, monkeypatch, output, share, options):
     source = write_program(tmp_path, "tensor<fp32, [1, 8]> x", _BODY, output)
     assert mil2onnx.convert(source, tmp_path / "right.onnx", **options).verified
     leaking(monkeypatch, share)
-    with pytest.raises(mil2onnx.Error, match=rf"row \d of '{output}' is not the source's answer for that row alone"):
+    with pytest.raises(
+        mil2onnx.Error, match=rf"example \d of '{output}' is not the source's answer for that example alone"
+    ):
         mil2onnx.convert(source, tmp_path / "wrong.onnx", **options)
 
 
-def test_a_file_that_mixes_rows_is_caught_at_its_op(tmp_path):
+def test_a_file_that_mixes_examples_is_caught_at_its_op(tmp_path):
     source = write_program(tmp_path, "tensor<fp32, [1, 8]> x", _BODY, "shares")
     with edited(model := converted(source, batch="any")) as graph:
         (softmax,) = (node for node in graph.node if node.op_type == "Softmax")
@@ -60,8 +62,10 @@ def test_a_file_that_mixes_rows_is_caught_at_its_op(tmp_path):
     assert (verdict.verified, verdict.fault.name) == (False, "shares")
 
 
-def test_one_row_proves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(budgets, "OTHER_ROWS", ())  # as if the source refused the inputs that are made up
+def test_one_example_proves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(budgets, "OTHER_EXAMPLES", ())  # as if the source refused the inputs that are made up
     source = write_program(tmp_path, "tensor<fp32, [1, 8]> x", _BODY, "shares")
-    with pytest.raises(mil2onnx.Error, match="Nothing could be proved of a batch, as no trial had rows that differ"):
+    with pytest.raises(
+        mil2onnx.Error, match="Nothing could be proved of a batch, as no trial had examples that differ"
+    ):
         mil2onnx.convert(source, tmp_path / "m.onnx", batch="any", inputs={"x": np.arange(8)[None]})

@@ -39,7 +39,7 @@ def kinds_in_loops(path):
 
 @pytest.mark.parametrize("batch", ["any", 4])
 @pytest.mark.parametrize("sample", ["affine", "palette", "sparse"])
-def test_the_rows_go_onto_the_kernels_own_axis(tmp_path, sample, batch):
+def test_the_examples_go_onto_the_kernels_own_axis(tmp_path, sample, batch):
     source = SAMPLES / f"{sample}.mlmodelc"
     mil2onnx.convert(source, tmp_path / "one.onnx", verify=False)
     mil2onnx.convert(source, tmp_path / "many.onnx", batch=batch, verify=False)
@@ -50,11 +50,13 @@ def test_the_rows_go_onto_the_kernels_own_axis(tmp_path, sample, batch):
 
 
 @pytest.mark.parametrize("image_io", ["float", "uint8"])
-def test_a_classifier_gives_a_label_for_each_row(tmp_path, image_io):
+def test_a_classifier_gives_a_label_for_each_example(tmp_path, image_io):
     source = write(tmp_path / "m.mlpackage", standins.classifier())
     outputs = batched(source, image_io=image_io).predict({"image": pictures()})
     assert outputs["classLabel"] == ["red", "green", "blue"]
-    assert [row["green"] for row in outputs["classLabel_probs"]] == pytest.approx([10 / 255, 200 / 255, 10 / 255], 1e-3)
+    assert [example["green"] for example in outputs["classLabel_probs"]] == pytest.approx(
+        [10 / 255, 200 / 255, 10 / 255], 1e-3
+    )
 
 
 def test_an_output_with_no_leading_one_gains_an_axis(tmp_path):
@@ -63,7 +65,7 @@ def test_an_output_with_no_leading_one_gains_an_axis(tmp_path):
     assert classes.tolist() == [[[0, 0], [0, 0]], [[15, 0], [15, 0]]]
 
 
-def test_a_detector_suppresses_row_by_row_and_pads_with_zeros(tmp_path):
+def test_a_detector_suppresses_example_by_example_and_pads_with_zeros(tmp_path):
     weights = [[0, 0, 1], [0, 0, 1.1], [0, 1, 0]]
     boxes = [[0.2, 0.2, 0.1, 0.1], [0.5, 0.5, 0.1, 0.1], [0.8, 0.8, 0.1, 0.1]]
     model = batched(write(tmp_path / "m.mlpackage", standins.detector(weights, boxes)))
@@ -100,22 +102,24 @@ _BETWEEN_RAGGED_VALUES = """
     int32 y = add(x = sum, y = between);"""
 
 
-def test_a_value_that_all_rows_share_can_come_out_of_the_loop(tmp_path):
+def test_a_value_that_all_examples_share_can_come_out_of_the_loop(tmp_path):
     body = _BETWEEN_RAGGED_VALUES.format("int32 between = fill_like(ref_tensor = total, value = int32(10));")
     model = mil2onnx.load(write_program(tmp_path, "tensor<fp32, [1, 3]> x", body, "y"), batch="any")
     assert model.predict({"x": [[0, 0, 1], [1, 1, 0]]})["y"].tolist() == [32, 51]
 
 
-def test_a_list_of_rows_cannot_go_into_the_loop(tmp_path):
+def test_a_list_of_examples_cannot_go_into_the_loop(tmp_path):
     body = _BETWEEN_RAGGED_VALUES.format("""
         list<int32, ?> empty = make_list(dtype = string("int32"));
         list<int32, ?> full = list_write(ls = empty, index = int32(0), value = total);
         int32 between = list_read(ls = full, index = int32(0));""")
-    with pytest.raises(mil2onnx.Error, match="the list 'empty' would have to pass into or out of a loop over the rows"):
+    with pytest.raises(
+        mil2onnx.Error, match="the list 'empty' would have to pass into or out of a loop over the examples"
+    ):
         mil2onnx.load(write_program(tmp_path, "tensor<fp32, [1, 3]> x", body, "y"), batch="any")
 
 
-def test_rows_take_their_own_branches_and_write_their_own_states(tmp_path):
+def test_examples_take_their_own_branches_and_write_their_own_states(tmp_path):
     body = """
         tensor<bool, [1]> positive = greater(x = x, y = fp32(0));
         tensor<fp32, [1]> same = cond(pred = positive) {
@@ -129,19 +133,19 @@ def test_rows_take_their_own_branches_and_write_their_own_states(tmp_path):
     state = model.make_state()
     model.predict({"x": [1, -2, 3]}, state)
     assert model.predict({"x": [-1, 5, 4]}, state)["y"].tolist() == [[1, 1], [5, 5], [7, 7]]
-    with pytest.raises(mil2onnx.Error, match="the state 's' has 3 rows, and the inputs have 2"):
+    with pytest.raises(mil2onnx.Error, match="the state 's' has 3 examples, and the inputs have 2"):
         model.predict({"x": [1, 2]}, state)
 
 
-def test_each_row_writes_its_cache_at_its_own_position(tmp_path):
+def test_each_example_writes_its_cache_at_its_own_position(tmp_path):
     source = SAMPLES / "blockwise.mlmodelc"
     many, one = mil2onnx.load(source, batch="any"), mil2onnx.load(source, "reference")
     state, states = many.make_state(), [one.make_state() for _ in range(3)]
     for tokens, positions in (([5, 6, 7], [0, 0, 3]), ([9, 1, 2], [1, 4, 2])):
         logits = many.predict({"token": np.array(tokens)[:, None], "position": positions}, state)["logits"]
-        for row, (token, position) in enumerate(zip(tokens, positions, strict=True)):
-            alone = one.predict({"token": token, "position": position}, states[row])["logits"]
-            assert logits[row] == pytest.approx(alone[0], abs=5e-3)
+        for example, (token, position) in enumerate(zip(tokens, positions, strict=True)):
+            alone = one.predict({"token": token, "position": position}, states[example])["logits"]
+            assert logits[example] == pytest.approx(alone[0], abs=5e-3)
     assert kinds_in_loops(mil2onnx.convert(source, tmp_path / "m.onnx", batch=2, verify=False).model) == []
 
 
@@ -155,7 +159,7 @@ def test_a_stacked_cache_is_written_once(tmp_path):
     assert sorted(layers) == [1] * 6 + [3] * 2
 
 
-def test_an_optional_input_that_is_left_out_serves_every_row(tmp_path):
+def test_an_optional_input_that_is_left_out_serves_every_example(tmp_path):
     body = "tensor<fp32, [1, 4]> y = concat(values = (a, b), axis = int32(1));"
     optional = '[CoreML_InputDefaultValues = dict<string, fp32>({{"b", 1.5}})] '
     model = batched(
@@ -164,7 +168,7 @@ def test_an_optional_input_that_is_left_out_serves_every_row(tmp_path):
     a, want = np.float32([[1, 2], [3, 4]]), [[1, 2, 1.5, 1.5], [3, 4, 1.5, 1.5]]
     assert model.predict({"a": a})["y"].tolist() == want
     assert onnxruntime.InferenceSession(tmp_path / "batched.onnx").run(None, {"a": a})[0].tolist() == want
-    with pytest.raises(mil2onnx.Error, match="different numbers of rows: 2 in 'a', 1 in 'b'"):
+    with pytest.raises(mil2onnx.Error, match="different numbers of examples: 2 in 'a', 1 in 'b'"):
         model.predict({"a": a, "b": a[:1]})
 
 
@@ -190,7 +194,7 @@ def test_the_commands_find_the_option_in_the_model(tmp_path, capsys, batch):
 
     printed("convert", source, model, "--batch", batch, "--shape", "x=1,3", "--no-verify")
     rows = printed("verify", source, model)["verification"]["coverage"]["rows"]
-    assert rows["batch_sizes"] == ([1, 2, 3] if batch == "any" else [2])
+    assert examples["batch_sizes"] == ([1, 2, 3] if batch == "any" else [2])
     printed("run", model, "--inputs", tmp_path / "in.npz", "--outputs", tmp_path / "out.npz")
     assert np.load(tmp_path / "out.npz")["y"].tolist() == [6, 15]
 
@@ -200,7 +204,12 @@ def test_the_commands_find_the_option_in_the_model(tmp_path, capsys, batch):
     [
         ("tensor<fp32, [2, 3]> x", "tensor<fp32, [2, 3]> y = relu(x = x);", 4, "the input 'x' is .* no leading 1"),
         ("fp32 x", "fp32 y = relu(x = x);", 4, "has no input with an axis to batch"),
-        ("tensor<fp32, [1, 3]> x", "tensor<int32, [?, 2]> y = non_zero(x = x);", "any", "4: the rows of 'y' cannot be"),
+        (
+            "tensor<fp32, [1, 3]> x",
+            "tensor<int32, [?, 2]> y = non_zero(x = x);",
+            "any",
+            "4: the examples of 'y' cannot be",
+        ),
         *(("tensor<fp32, [1]> x", "tensor<fp32, [1]> y = relu(x = x);", b, "batch cannot be") for b in (0, True, "8")),
     ],
 )

@@ -1,4 +1,4 @@
-"""Every published model, sample and zoo model that takes one example: three rows match three single calls."""
+"""Every published model, sample and zoo model that takes one example: three examples match three single calls."""
 
 import warnings
 from pathlib import Path
@@ -40,7 +40,7 @@ def three_calls(source):
 
 @pytest.mark.batching
 @pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name)
-def test_three_rows_match_three_calls(tmp_path, source):
+def test_three_examples_match_three_calls(tmp_path, source):
     calls = three_calls(source)
     if calls is None:
         with pytest.raises(mil2onnx.Error, match="no leading 1"):
@@ -50,11 +50,11 @@ def test_three_rows_match_three_calls(tmp_path, source):
         warnings.filterwarnings("ignore", "the first axis of .* is flexible")
         assert mil2onnx.convert(source, tmp_path / "m.onnx", batch="any").verified
     onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
-    rows = {name: np.concatenate([call[name] for call in calls]) for name in calls[0]}
-    outputs, single = mil2onnx.load(tmp_path / "m.onnx").predict_arrays(rows), mil2onnx.load(source)
-    for row, call in enumerate(calls):
+    examples = {name: np.concatenate([call[name] for call in calls]) for name in calls[0]}
+    outputs, single = mil2onnx.load(tmp_path / "m.onnx").predict_arrays(examples), mil2onnx.load(source)
+    for example, call in enumerate(calls):
         for name, want in single.predict_arrays(call).items():
-            got = outputs[name][row] if outputs[name].ndim > want.ndim else outputs[name][row : row + 1]
+            got = outputs[name][example] if outputs[name].ndim > want.ndim else outputs[name][example : example + 1]
             if single.signature.detector:
                 assert not got[len(want) :].any()
                 got = got[: len(want)]

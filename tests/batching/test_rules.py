@@ -1,4 +1,4 @@
-"""Each op case, batched, gives for each row what the case gives for that row alone.
+"""Each op case, batched, gives for each example what the case gives for that example alone.
 
 The default suite runs them in the interpreter, and one case of each op in ONNX Runtime. `tox -e batching` runs all.
 """
@@ -14,7 +14,7 @@ from mil2onnx.mil.ops import SCHEMAS
 from mil2onnx.mil.traits import Role, Trait
 
 from ..ops import CASES, MIL_OPS
-from .cases import ROWS, check_case, shared_choices
+from .cases import EXAMPLES, check_case, shared_choices
 
 # These have no rule on purpose. A new op gets one, or a place here.
 LOOPED = {"crop_resize", "fill", "non_maximum_suppression", "non_zero", "range_1d", "reverse_sequence"}
@@ -23,7 +23,7 @@ FIRST_OF_EACH_OP = list({case.name.split("-")[0]: case for case in reversed(CASE
 
 
 def may_be_ragged(case, shared):
-    """Whether the case's rows may differ in a size, in a bound or in the way that they take through it."""
+    """Whether the case's examples may differ in a size, in a bound or in the way that they take through it."""
     for kind, arguments in re.findall(r"(\w+)\((\w+ = .*)", case.text):
         schema = SCHEMAS.get(kind)
         if schema and (schema.traits & (Trait.BRANCHES | Trait.SUPPRESSES) or kind in ("non_zero", "list_write")):
@@ -57,7 +57,7 @@ def test_converted(case, tmp_path):
 
 
 @pytest.mark.batching
-@pytest.mark.parametrize("size", [None, ROWS])
+@pytest.mark.parametrize("size", [None, EXAMPLES])
 @pytest.mark.parametrize("case", [case for case in CASES if case.inputs], ids=lambda case: case.name)
 def test_with_each_input_shared(case, size, tmp_path):
     for shared in shared_choices(case):
@@ -65,7 +65,7 @@ def test_with_each_input_shared(case, size, tmp_path):
 
 
 def test_every_op_has_a_rule_or_is_known_to_be_looped():
-    """A compressed weight is the same for all rows, and the other extensions are made after batching."""
+    """A compressed weight is the same for all examples, and the other extensions are made after batching."""
     needed = {kind for kind, schema in MIL_OPS.items() if not schema.traits & Trait.DECOMPRESSES}
     needed |= {kind for kind, schema in SCHEMAS.items() if schema.family == "pipeline"} | {"round_to"}
     assert needed - set(RULES) == LOOPED | LOOPED_EXTENSIONS

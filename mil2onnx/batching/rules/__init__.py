@@ -2,9 +2,9 @@
 
 from . import (  # noqa: F401 - each fills the table
     axes,
+    batch_axis,
     control,
     elementwise,
-    examples,
     gather,
     linear,
     pipeline,

@@ -3,12 +3,12 @@
 from ...mil.ir import Op
 from ...mil.traits import Trait
 from ...passes.core.axes import axes_of, axes_setting, perm_of
-from ..builder import RowBuilder, Rows, place
+from ..builder import BatchBuilder, Examples, place
 from ..registry import batches
 
 
 @batches(Trait.ALONG_AXIS, "topk", "split", "reverse", "layer_norm", varying="x")
-def along_axes(b: RowBuilder, op: Op) -> list[Rows] | None:
+def along_axes(b: BatchBuilder, op: Op) -> list[Examples] | None:
     if not op["x"].rank:
         return None
     named = axes_of(op)
@@ -17,7 +17,7 @@ def along_axes(b: RowBuilder, op: Op) -> list[Rows] | None:
 
 
 @batches(Trait.REDUCES, varying="x")
-def reduction(b: RowBuilder, op: Op) -> list[Rows] | None:
+def reduction(b: BatchBuilder, op: Op) -> list[Examples] | None:
     x, reduced = op["x"], axes_of(op)
     if not x.rank:
         return None
@@ -31,7 +31,7 @@ def reduction(b: RowBuilder, op: Op) -> list[Rows] | None:
 
 
 @batches("quantize", "dequantize", varying="input")
-def quantization(b: RowBuilder, op: Op) -> list[Rows]:
+def quantization(b: BatchBuilder, op: Op) -> list[Examples]:
     x = op["input"]
     if not x.rank or not any(op[name].rank for name in op.inputs if name != "input"):
         axes = b.axes(x)
@@ -42,26 +42,26 @@ def quantization(b: RowBuilder, op: Op) -> list[Rows]:
 
 
 @batches("transpose")
-def transpose(b: RowBuilder, op: Op) -> Rows | list[Rows]:
+def transpose(b: BatchBuilder, op: Op) -> Examples | list[Examples]:
     x, perm = op["x"], perm_of(op)
     axes = b.axes(x)
     order = [axis for axis in perm if axis in axes]
     for unmoved in (axes, tuple(axis for axis in axes if x.shape[axis] != 1)):
         if tuple(axis for axis in perm if axis in unmoved) == unmoved:
-            return b.rows[x].renumbered({axis: perm.index(axis) for axis in unmoved})
+            return b.examples[x].renumbered({axis: perm.index(axis) for axis in unmoved})
     moves = [0, *(place(axis, axes) for axis in order)]
     return b.again(op, tuple(map(perm.index, order)), x=b.held(x, axes), perm=moves)
 
 
 @batches("concat")
-def concat(b: RowBuilder, op: Op) -> list[Rows]:
+def concat(b: BatchBuilder, op: Op) -> list[Examples]:
     axis = op.settings["axis"] % op.output.rank
     axes = b.axes(op.output, *op.many("values"), also=[axis])
     return b.again(op, axes, values=[b.held(value, axes) for value in op.many("values")], axis=place(axis, axes))
 
 
 @batches("stack")
-def stack(b: RowBuilder, op: Op) -> list[Rows]:
+def stack(b: BatchBuilder, op: Op) -> list[Examples]:
     new = op.settings["axis"] % op.output.rank
     axes = b.axes(*op.many("values"))
     result_axes = with_new_axis(axes, new)
@@ -70,14 +70,14 @@ def stack(b: RowBuilder, op: Op) -> list[Rows]:
 
 
 @batches("sliding_windows")
-def sliding_windows(b: RowBuilder, op: Op) -> list[Rows]:
+def sliding_windows(b: BatchBuilder, op: Op) -> list[Examples]:
     (axis,) = axes_of(op)
     axes = b.axes(op["x"], also=[axis])
     return b.again(op, with_new_axis(axes, axis + 1), x=b.held(op["x"], axes), axis=place(axis, axes))
 
 
 @batches("one_hot", varying="indices")
-def one_hot(b: RowBuilder, op: Op) -> list[Rows]:
+def one_hot(b: BatchBuilder, op: Op) -> list[Examples]:
     new = op.settings["axis"] % op.output.rank
     axes = b.axes(op["indices"])
     result_axes = with_new_axis(axes, new)

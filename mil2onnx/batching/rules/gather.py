@@ -1,12 +1,12 @@
 """Gathers and scatters."""
 
 from ...mil.ir import Op, Value
-from ..builder import RowBuilder, Rows, every_axis, place
+from ..builder import BatchBuilder, Examples, every_axis, place
 from ..registry import batches
 
 
 @batches("gather")
-def gather(b: RowBuilder, op: Op) -> Rows | list[Rows]:
+def gather(b: BatchBuilder, op: Op) -> Examples | list[Examples]:
     x, indices, batch_dims = op["x"], op["indices"], op.settings["batch_dims"]
     axis = op.settings["axis"] % x.rank
     if batch_dims or {x, indices} <= b.varying:
@@ -23,18 +23,18 @@ def gather(b: RowBuilder, op: Op) -> Rows | list[Rows]:
         return b.again(op, axes, x=b.held(x, x_axes), axis=place(axis, x_axes))
     size, *sizes = b.shape(op.output, axes)
     (picked,) = b.like(op, [(*sizes[:axis], size, *sizes[axis:])], indices=b.held(indices, index_axes))
-    return Rows(b.moved(picked, axis, 0), axes)
+    return Examples(b.moved(picked, axis, 0), axes)
 
 
 @batches("gather_along_axis", "scatter_along_axis")
-def along_axis(b: RowBuilder, op: Op) -> list[Rows]:
+def along_axis(b: BatchBuilder, op: Op) -> list[Examples]:
     axis = op.settings["axis"] % op.output.rank
     axes = b.axes(op.output, *op.operands(), also=[axis])
     return b.again(op, axes, axis=place(axis, axes), **{name: b.held(op[name], axes) for name in op.inputs})
 
 
 @batches("gather_nd")
-def gather_nd(b: RowBuilder, op: Op) -> list[Rows]:
+def gather_nd(b: BatchBuilder, op: Op) -> list[Examples]:
     x, indices, batch_dims = op["x"], b.whole(op["indices"]), op.settings["batch_dims"]
     if x not in b.varying and not batch_dims:
         return b.again(op, every_axis(op.output), indices=indices)
@@ -42,7 +42,7 @@ def gather_nd(b: RowBuilder, op: Op) -> list[Rows]:
 
 
 @batches("scatter")
-def scatter(b: RowBuilder, op: Op) -> list[Rows] | None:
+def scatter(b: BatchBuilder, op: Op) -> list[Examples] | None:
     data, indices, updates = op["data"], op["indices"], b.whole(op["updates"])
     axes, axis = every_axis(data), op.settings["axis"] % data.rank
     if indices not in b.varying:
@@ -50,22 +50,22 @@ def scatter(b: RowBuilder, op: Op) -> list[Rows] | None:
     if indices.rank != 1:
         return None
     zeros = b.op("fill_like", ref_tensor=updates, value=0)
-    along = b.op("cast", x=b.view(b.rows[indices].shifted(axis), axes), dtype="int32")
+    along = b.op("cast", x=b.view(b.examples[indices].shifted(axis), axes), dtype="int32")
     settings = op.settings | {"axis": axis + 1}
     places = b.op("add", x=zeros, y=along)
-    return [Rows(b.op("scatter_along_axis", data=b.whole(data), indices=places, updates=updates, **settings), axes)]
+    return [Examples(b.op("scatter_along_axis", data=b.whole(data), indices=places, updates=updates, **settings), axes)]
 
 
 @batches("scatter_nd")
-def scatter_nd(b: RowBuilder, op: Op) -> Rows | list[Rows]:
+def scatter_nd(b: BatchBuilder, op: Op) -> Examples | list[Examples]:
     if 0 in op["indices"].shape[:-1]:
-        return Rows(b.whole(op["data"]), every_axis(op.output))
-    indices = with_row_numbers(b, b.op("cast", x=b.whole(op["indices"]), dtype="int32"))
+        return Examples(b.whole(op["data"]), every_axis(op.output))
+    indices = with_example_numbers(b, b.op("cast", x=b.whole(op["indices"]), dtype="int32"))
     return b.again(op, every_axis(op.output), data=b.whole(op["data"]), indices=indices, updates=b.whole(op["updates"]))
 
 
-def with_row_numbers(b: RowBuilder, indices: Value) -> Value:
-    """The number of its row becomes the first coordinate of each index."""
+def with_example_numbers(b: BatchBuilder, indices: Value) -> Value:
+    """The number of its example becomes the first coordinate of each index."""
     numbers = b.op("range_1d", start=0, end=b.scalar(b.count), step=1)
     column = b.op("expand_dims", x=numbers, axes=range(1, indices.rank))
     repeats = b.vector([1, *b.sizes_of(indices)[1:-1], 1])

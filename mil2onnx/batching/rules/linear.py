@@ -4,50 +4,50 @@ import string
 from typing import Any
 
 from ...mil.ir import Op
-from ..builder import RowBuilder, Rows, every_axis
+from ..builder import BatchBuilder, Examples, every_axis
 from ..registry import batches
 
 
-def on_last_axes(b: RowBuilder, op: Op, count: int) -> list[Rows]:
+def on_last_axes(b: BatchBuilder, op: Op, count: int) -> list[Examples]:
     x = op["x"]
     axes = b.axes(x, op.output, also=range(x.rank - count, x.rank))
     return b.again(op, axes, x=b.held(x, axes))
 
 
 @batches("linear", varying="x")
-def linear(b: RowBuilder, op: Op) -> list[Rows]:
+def linear(b: BatchBuilder, op: Op) -> list[Examples]:
     return on_last_axes(b, op, 1)
 
 
 @batches("band_part")
-def band_part(b: RowBuilder, op: Op) -> list[Rows]:
+def band_part(b: BatchBuilder, op: Op) -> list[Examples]:
     return on_last_axes(b, op, 2)
 
 
 @batches("l2_norm")
-def l2_norm(b: RowBuilder, op: Op) -> Rows | list[Rows]:
+def l2_norm(b: BatchBuilder, op: Op) -> Examples | list[Examples]:
     """It works on the last three axes, so a smaller value gains some."""
     x = op["x"]
     if x.rank >= 3:
         return on_last_axes(b, op, 3)
     axes = (*[None] * (3 - x.rank), *every_axis(x))
-    tensor = b.view(b.rows[x], axes)
-    return Rows(b.like(op, [tensor.shape], x=tensor)[0], axes)
+    tensor = b.view(b.examples[x], axes)
+    return Examples(b.like(op, [tensor.shape], x=tensor)[0], axes)
 
 
-def _on_matrices(b: RowBuilder, op: Op) -> list[Rows]:
+def _on_matrices(b: BatchBuilder, op: Op) -> list[Examples]:
     rank = op.output.rank
     axes = b.axes(op.output, *op.operands(), also=[rank - 2, rank - 1])
     return b.again(op, axes, **{name: b.broadcasting(op[name], axes, rank) for name in op.inputs})
 
 
 @batches("scaled_dot_product_attention")
-def attention(b: RowBuilder, op: Op) -> list[Rows]:
+def attention(b: BatchBuilder, op: Op) -> list[Examples]:
     return _on_matrices(b, op)
 
 
 @batches("matmul")
-def matmul(b: RowBuilder, op: Op) -> Rows | list[Rows]:
+def matmul(b: BatchBuilder, op: Op) -> Examples | list[Examples]:
     x, y = op["x"], op["y"]
     if y not in b.varying and y.rank == 2 and not (op.settings["transpose_x"] and x.rank > 1):
         axes = b.axes(x, op.output, also=[x.rank - 1])
@@ -57,7 +57,7 @@ def matmul(b: RowBuilder, op: Op) -> Rows | list[Rows]:
     return _with_a_vector(b, op)
 
 
-def _with_a_vector(b: RowBuilder, op: Op) -> Rows:
+def _with_a_vector(b: BatchBuilder, op: Op) -> Examples:
     """A vector on the left is one row of a matrix, and on the right one column."""
     x, y = op["x"], op["y"]
     rank = max(x.rank, y.rank, 2)
@@ -67,7 +67,7 @@ def _with_a_vector(b: RowBuilder, op: Op) -> Rows:
         if value.rank > 1:
             operands[name] = b.broadcasting(value, tuple(range(rank)), rank)
         elif value in b.varying:
-            operands[name] = b.view(b.rows[value].shifted(rank - 1 - new), range(rank))
+            operands[name] = b.view(b.examples[value].shifted(rank - 1 - new), range(rank))
         else:
             operands[name] = b.op("expand_dims", x=value, axes=[new])
         operands[f"transpose_{name}"] = op.settings[f"transpose_{name}"] and value.rank > 1
@@ -76,12 +76,12 @@ def _with_a_vector(b: RowBuilder, op: Op) -> Rows:
         axes.insert(rank - 2, None)
     if y.rank == 1:
         axes.append(None)
-    return Rows(b.op("matmul", result_dtype=op.output.dtype, **operands), tuple(axes))
+    return Examples(b.op("matmul", result_dtype=op.output.dtype, **operands), tuple(axes))
 
 
 @batches("einsum")
-def einsum(b: RowBuilder, op: Op) -> list[Rows] | None:
-    """The rows take the place of a first label of size 1 that all terms have, and otherwise get a new one."""
+def einsum(b: BatchBuilder, op: Op) -> list[Examples] | None:
+    """The examples take the place of a first label of size 1 that all terms have, and otherwise get a new one."""
     equation, values = op.settings["equation"].replace(" ", ""), op.many("values")
     given, arrow, result = equation.partition("->")
     terms = given.split(",")
@@ -93,9 +93,9 @@ def einsum(b: RowBuilder, op: Op) -> list[Rows] | None:
     if leads_all and all(value.shape[0] == 1 and value in b.varying for value in values):
         operands = [b.held(value, range(1, value.rank)) for value in values]
         return b.again(op, every_axis(op.output)[1:], values=operands)
-    # ONNX's Einsum does not broadcast. With the rows in every term, a product that does is still a MatMul.
+    # ONNX's Einsum does not broadcast. With the examples in every term, a product that does is still a MatMul.
     sizes = {pair for term, value in zip(terms, values, strict=True) for pair in zip(term, value.shape, strict=False)}
-    with_rows = set(values) if len(sizes) > len(dict(sizes)) else b.varying
-    operands = [b.whole(value) if value in with_rows else value for value in values]
-    terms = [unused[0] + term if value in with_rows else term for term, value in zip(terms, values, strict=True)]
+    with_examples = set(values) if len(sizes) > len(dict(sizes)) else b.varying
+    operands = [b.whole(value) if value in with_examples else value for value in values]
+    terms = [unused[0] + term if value in with_examples else term for term, value in zip(terms, values, strict=True)]
     return b.again(op, every_axis(op.output), values=operands, equation=f"{','.join(terms)}->{unused[0]}{result}")

@@ -3,18 +3,18 @@
 from ...mil.ir import Op, Value
 from ...mil.traits import Trait
 from ...passes.core.axes import is_pinned
-from ..builder import Axes, Entry, RowBuilder, Rows, every_axis, outer_axes
+from ..builder import Axes, BatchBuilder, Entry, Examples, every_axis, outer_axes
 from ..registry import batches
 
 
 @batches(Trait.RESHAPES, varying="x")
-def reshapes(b: RowBuilder, op: Op) -> Rows | None:
+def reshapes(b: BatchBuilder, op: Op) -> Examples | None:
     x, result = op["x"], op.output
     if (numbers := _same_axes(op)) is not None:
-        return b.rows[x].renumbered(numbers)
+        return b.examples[x].renumbered(numbers)
     if is_pinned(result.shape):
         axes = outer_axes(result.shape)
-        return _reshaped(b, op, b.rows[x].tensor, axes, [result.shape[axis] or -1 for axis in axes])
+        return _reshaped(b, op, b.examples[x].tensor, axes, [result.shape[axis] or -1 for axis in axes])
     if op.kind == "flatten2d":
         sizes, axis = b.sizes_of(x), op.settings["axis"]
         return _reshaped(b, op, b.whole(x), (0, 1), [b.product(sizes[:axis]), b.product(sizes[axis:])])
@@ -40,7 +40,7 @@ def _same_axes(op: Op) -> dict[int, int] | None:
     return dict(zip(old, new, strict=True)) if has_same_sizes and is_pinned(x.shape) else None
 
 
-def _to_computed_shape(b: RowBuilder, op: Op) -> Rows | None:
+def _to_computed_shape(b: BatchBuilder, op: Op) -> Examples | None:
     """A 0 copies a size of `x`, with both shapes aligned at the right, so `x` keeps all its axes in their places."""
     x, result = op["x"], op.output
     if 0 in result.shape:
@@ -49,11 +49,11 @@ def _to_computed_shape(b: RowBuilder, op: Op) -> Rows | None:
     axes = outer_axes(result.shape)
     shift = max(len(axes) - x.rank, 0)
     first = 1 if x.shape[:1] == (1,) and x.rank > len(axes) else 0
-    tensor = b.view(b.rows[x].shifted(shift), range(first, x.rank + shift))
+    tensor = b.view(b.examples[x].shifted(shift), range(first, x.rank + shift))
     return _reshaped(b, op, tensor, axes, [entries[axis] for axis in axes])
 
 
-def _reshaped(b: RowBuilder, op: Op, tensor: Value, axes: Axes, entries: list[Entry]) -> Rows:
+def _reshaped(b: BatchBuilder, op: Op, tensor: Value, axes: Axes, entries: list[Entry]) -> Examples:
     is_known = all(isinstance(entry, int) and entry > 0 for entry in entries)
     shape = b.vector([(b.size or -1) if is_known else b.count, *entries])
-    return Rows(b.op("reshape", x=tensor, shape=shape, result_shape=b.shape(op.output, axes)), axes)
+    return Examples(b.op("reshape", x=tensor, shape=shape, result_shape=b.shape(op.output, axes)), axes)

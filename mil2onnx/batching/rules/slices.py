@@ -1,4 +1,4 @@
-"""Ops with an entry for each axis: slices, tiles and padding. The rows get an entry that leaves them alone."""
+"""Ops with an entry for each axis: slices, tiles and padding. The examples get an entry that leaves them alone."""
 
 from typing import Any
 
@@ -6,17 +6,17 @@ import numpy as np
 
 from ...mil.ir import Op, Value
 from ...mil.traits import Role
-from ..builder import Axes, Entry, RowBuilder, Rows, every_axis
+from ..builder import Axes, BatchBuilder, Entry, Examples, every_axis
 from ..registry import batches
-from .gather import with_row_numbers
+from .gather import with_example_numbers
 
 # What each setting of a region is for an axis that is taken whole.
 _WHOLE = {"stride": 1, "begin_mask": True, "end_mask": True, "squeeze_mask": False}
 
 
-def _per_axis(b: RowBuilder, op: Op, name: str, axes: Axes, for_rows: int) -> Value:
+def _per_axis(b: BatchBuilder, op: Op, name: str, axes: Axes, for_examples: int) -> Value:
     entries = b.entries(op[name], op["x"].rank)
-    return b.vector([for_rows, *(entries[axis] for axis in axes)])
+    return b.vector([for_examples, *(entries[axis] for axis in axes)])
 
 
 def _unsqueezed_axes(op: Op) -> list[int]:
@@ -25,8 +25,8 @@ def _unsqueezed_axes(op: Op) -> list[int]:
     return [axis for axis in every_axis(op["x"]) if not (squeezed and squeezed[axis])]
 
 
-def _region(b: RowBuilder, op: Op, part: Value) -> tuple[Axes, Axes, dict[str, Any]]:
-    """The axes to hold of `x` and of its part, and the arguments that select that part of every row."""
+def _region(b: BatchBuilder, op: Op, part: Value) -> tuple[Axes, Axes, dict[str, Any]]:
+    """The axes to hold of `x` and of its part, and the arguments that select that part of every example."""
     origins = _unsqueezed_axes(op)
     axes = b.axes(op["x"], also=[origin for origin, size in zip(origins, part.shape, strict=True) if size != 1])
     arguments: dict[str, Any] = {name: _per_axis(b, op, name, axes, 0) for name in ("begin", "end")}
@@ -37,7 +37,7 @@ def _region(b: RowBuilder, op: Op, part: Value) -> tuple[Axes, Axes, dict[str, A
 
 
 @batches("slice_by_index")
-def slice_by_index(b: RowBuilder, op: Op) -> Rows | list[Rows] | None:
+def slice_by_index(b: BatchBuilder, op: Op) -> Examples | list[Examples] | None:
     if _has_own_bounds(b, op):
         return _gathered(b, op)
     axes, part_axes, arguments = _region(b, op, op.output)
@@ -45,7 +45,7 @@ def slice_by_index(b: RowBuilder, op: Op) -> Rows | list[Rows] | None:
 
 
 @batches("slice_update")
-def slice_update(b: RowBuilder, op: Op) -> Rows | list[Rows] | None:
+def slice_update(b: BatchBuilder, op: Op) -> Examples | list[Examples] | None:
     if _has_own_bounds(b, op):
         return _scattered(b, op)
     axes, part_axes, arguments = _region(b, op, op["update"])
@@ -53,7 +53,7 @@ def slice_update(b: RowBuilder, op: Op) -> Rows | list[Rows] | None:
 
 
 @batches("slice_by_size", varying="x begin")
-def slice_by_size(b: RowBuilder, op: Op) -> Rows | list[Rows] | None:
+def slice_by_size(b: BatchBuilder, op: Op) -> Examples | list[Examples] | None:
     if _has_own_bounds(b, op):
         return _gathered(b, op)
     axes = b.axes(op["x"], op.output)
@@ -62,7 +62,7 @@ def slice_by_size(b: RowBuilder, op: Op) -> Rows | list[Rows] | None:
 
 
 @batches("tile", varying="x")
-def tile(b: RowBuilder, op: Op) -> list[Rows] | None:
+def tile(b: BatchBuilder, op: Op) -> list[Examples] | None:
     if op["x"].rank != op.output.rank:
         return None
     axes = b.axes(op["x"], op.output)
@@ -70,7 +70,7 @@ def tile(b: RowBuilder, op: Op) -> list[Rows] | None:
 
 
 @batches("pad", varying="x")
-def pad(b: RowBuilder, op: Op) -> list[Rows] | None:
+def pad(b: BatchBuilder, op: Op) -> list[Examples] | None:
     """Its amounts are for the last axes."""
     x = op["x"]
     if not op["pad"].tensor.is_static:
@@ -83,29 +83,29 @@ def pad(b: RowBuilder, op: Op) -> list[Rows] | None:
     return b.again(op, axes, x=b.held(x, axes), pad=b.vector(kept or [0, 0]))
 
 
-# A region that starts at another place in each row, as in a cache. It is as large as the part that is read or written.
+# A region that starts at another place in each example, as in a cache. It has the size of what is read or written.
 
 
-def _has_own_bounds(b: RowBuilder, op: Op) -> bool:
+def _has_own_bounds(b: BatchBuilder, op: Op) -> bool:
     return not b.varying.isdisjoint(op.operands(Role.BOUND))
 
 
-def _gathered(b: RowBuilder, op: Op) -> Rows | None:
+def _gathered(b: BatchBuilder, op: Op) -> Examples | None:
     if (indices := _coordinates(b, op, op.output)) is None:
         return None
-    return Rows(b.op("gather_nd", x=b.whole(op["x"]), indices=indices, batch_dims=1), every_axis(op.output))
+    return Examples(b.op("gather_nd", x=b.whole(op["x"]), indices=indices, batch_dims=1), every_axis(op.output))
 
 
-def _scattered(b: RowBuilder, op: Op) -> Rows | None:
+def _scattered(b: BatchBuilder, op: Op) -> Examples | None:
     if (indices := _coordinates(b, op, op["update"])) is None:
         return None
     data, updates = b.whole(op["x"]), b.whole(op["update"])
-    updated = b.op("scatter_nd", data=data, indices=with_row_numbers(b, indices), updates=updates, mode="update")
-    return Rows(updated, every_axis(op.output))
+    updated = b.op("scatter_nd", data=data, indices=with_example_numbers(b, indices), updates=updates, mode="update")
+    return Examples(updated, every_axis(op.output))
 
 
-def _coordinates(b: RowBuilder, op: Op, part: Value) -> Value | None:
-    """Where each row's part lies in `x`, along the axes up to the last that it may not fill."""
+def _coordinates(b: BatchBuilder, op: Op, part: Value) -> Value | None:
+    """Where each example's part lies in `x`, along the axes up to the last that it may not fill."""
     x, origins = op["x"], _unsqueezed_axes(op)
     strides = op.settings.get("stride") or (1,) * x.rank
     if min(strides) < 0 or 0 in part.shape or op["begin"].rank != 1:

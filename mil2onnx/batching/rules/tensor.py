@@ -5,7 +5,7 @@ import numpy as np
 from ...mil.ir import Op
 from ...mil.ops import SCHEMAS
 from ...mil.traits import Trait
-from ..builder import RowBuilder, Rows, every_axis
+from ..builder import BatchBuilder, Examples, every_axis
 from ..registry import batches
 from .linear import on_last_axes
 
@@ -13,8 +13,8 @@ _DRAWS = [kind for kind, schema in SCHEMAS.items() if schema.traits & Trait.RAND
 
 
 @batches("shape", "fill_like")
-def measure(b: RowBuilder, op: Op) -> list[Rows]:
-    """All rows share the result."""
+def measure(b: BatchBuilder, op: Op) -> list[Examples]:
+    """All examples share the result."""
     sizes = b.sizes_of(op.operands()[0])
     shape = b.vector(sizes) if sizes else b.const(np.zeros(0, np.int32))
     if op.kind == "shape":
@@ -25,11 +25,11 @@ def measure(b: RowBuilder, op: Op) -> list[Rows]:
 
 
 @batches(*_DRAWS, varying="")
-def draw(b: RowBuilder, op: Op) -> list[Rows]:
-    """Each row draws its own."""
+def draw(b: BatchBuilder, op: Op) -> list[Examples]:
+    """Each example draws its own."""
     return b.again(op, every_axis(op.output), shape=b.vector([b.count, *b.entries(op["shape"], op.output.rank)]))
 
 
 @batches("random_categorical")
-def random_categorical(b: RowBuilder, op: Op) -> list[Rows]:
+def random_categorical(b: BatchBuilder, op: Op) -> list[Examples]:
     return on_last_axes(b, op, 1)

@@ -94,12 +94,12 @@ def _rotary_kernel(g: Graph, op: Op, x: Tensor, cos: Tensor, sin: Tensor, interl
     """For [batch, heads, positions, width], with angles that vary along the last two alone."""
     if x.rank != 4 or not all(is_by_position(x.sizes, table.sizes) for table in (cos, sin)):
         return None
-    own, rows, sin_rows, positions = (value.shape[-2] for value in (*op.operands(), op.output))
-    if rows != sin_rows or op.output.rank != 4:
+    own, of_cos, of_sin, positions = (value.shape[-2] for value in (*op.operands(), op.output))
+    if of_cos != of_sin or op.output.rank != 4:
         return None
     tables = [_by_position(g, table) for table in (cos, sin)]
     # The kernel does not broadcast, and either of two flexible sizes may be 1.
-    if rows != positions:
+    if of_cos != positions:
         shape = g.once((g, own, "positions"), lambda: vector(g, [size_of(g, x, -2), 1]))
         tables = [_expanded(g, table, shape) for table in tables]
     if own != positions:

@@ -40,19 +40,19 @@ def share_groups(b: Rewriter, op: Op) -> Value | None:
 def grouped_product(b: Rewriter, x: Value, shared: Value, transpose_y: bool) -> Value:
     heads, groups = x.shape[1], shared.shape[1]
     assert heads and groups
-    rows = b.size_of(x, 2)
-    stacked = _regrouped(b, x, groups, b.binary("mul", rows, heads // groups))
-    return _regrouped(b, b.matmul(stacked, shared, transpose_y=transpose_y), heads, rows)
+    tokens = b.size_of(x, 2)
+    stacked = _regrouped(b, x, groups, b.binary("mul", tokens, heads // groups))
+    return _regrouped(b, b.matmul(stacked, shared, transpose_y=transpose_y), heads, tokens)
 
 
-def _regrouped(b: Rewriter, x: Value, count: int, rows: Value) -> Value:
-    """[batch, count, rows, columns]. A zero keeps a size as it is, and -1 would mean nothing to an empty tensor."""
-    batch, old_count, old_rows, columns = x.shape
+def _regrouped(b: Rewriter, x: Value, count: int, tokens: Value) -> Value:
+    """[batch, count, tokens, columns]. A zero keeps a size as it is, and -1 would mean nothing to an empty tensor."""
+    batch, old_count, old_tokens, columns = x.shape
     assert old_count
-    shape = (batch, count, old_rows * old_count // count, columns)
+    shape = (batch, count, old_tokens * old_count // count, columns)
     has_elements = low(batch) > 0 and low(columns) > 0
-    if isinstance(old_rows, int) or has_elements:
+    if isinstance(old_tokens, int) or has_elements:
         return b.op(
             "reshape", x=x, shape=[0, count, -1 if isinstance(shape[2], Symbol) else shape[2], 0], result_shape=shape
         )
-    return b.op("reshape", x=x, shape=b.op("concat", values=[[0, count], rows, [0]], axis=0), result_shape=shape)
+    return b.op("reshape", x=x, shape=b.op("concat", values=[[0, count], tokens, [0]], axis=0), result_shape=shape)

@@ -1,7 +1,7 @@
 """Attends to a cache and to its new entry apart, in place of merging them with masks first.
 
 A decoder without states writes its new key into the cache with a mask, which rewrites the whole cache three times.
-The masks vary only along the positions, so they can go on the few rows that the cache is multiplied by:
+The masks vary only along the positions, so they can go on the few tokens that the cache is multiplied by:
 
     q (C a + k b)  =  (q C) a + (q k) b          p (C a + v b)'  =  (p a) C' + (p b) v'
 """
@@ -18,7 +18,8 @@ from ..core.patterns import MatrixProduct, product_orders
 rules = Rules(revisit=False)
 run = rules.apply
 
-# The other operand has at most one row for this many of the cache's. With more, masking it saves too little.
+# The other operand has at most one token for this many of the cache's positions, or of its width. With more, masking it
+# saves too little.
 _LEAST_GAIN = 8
 
 
@@ -67,9 +68,9 @@ def multiply_apart(b: Rewriter, op: Op) -> Value | None:
 
 
 def _apart(b: Rewriter, product: MatrixProduct) -> Value | None:
-    rows = product.x.tensor.dims[-1 if product.transpose_x else -2]
+    tokens = product.x.tensor.dims[-1 if product.transpose_x else -2]
     width, positions = product.y.tensor.dims[-2:]
-    update = _masked_update(b, product.y) if _LEAST_GAIN * rows <= min(width, positions) else None
+    update = _masked_update(b, product.y) if _LEAST_GAIN * tokens <= min(width, positions) else None
     if update is None:
         return None
     x = b.swapped(product.x) if product.transpose_x else product.x

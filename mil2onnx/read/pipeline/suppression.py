@@ -41,10 +41,10 @@ class Suppression:
         min_boxes, max_boxes = self._box_count_range()
         if not 0 <= min_boxes <= limits.MAX_SETTING_ELEMENTS or (max_boxes is not None and max_boxes < min_boxes):
             raise joiner.refusal(f"suppression cannot give {min_boxes} to {max_boxes} boxes")
-        rows = min_boxes if min_boxes == max_boxes else None
+        boxes = min_boxes if min_boxes == max_boxes else None
         outputs = [
-            Value(message.confidenceOutput, TensorType.of(confidence.dtype, (rows, confidence.shape[-1]))),
-            Value(message.coordinatesOutput, TensorType.of(coordinates.dtype, (rows, 4))),
+            Value(message.confidenceOutput, TensorType.of(confidence.dtype, (boxes, confidence.shape[-1]))),
+            Value(message.coordinatesOutput, TensorType.of(coordinates.dtype, (boxes, 4))),
         ]
         joiner.add_op(
             "suppress_detections",
@@ -60,7 +60,7 @@ class Suppression:
         joiner.provide({value.name: value for value in outputs})
 
     def _box_count_range(self) -> SizeRange:
-        """Either output's declared shape bounds the number of rows of both."""
+        """Either output's declared shape bounds the number of boxes of both."""
         names = (self.message.confidenceOutput, self.message.coordinatesOutput)
         features = [self.description.outputs.get(name, Feature()) for name in names]
         for feature in features:
@@ -68,8 +68,8 @@ class Suppression:
                 return feature.ranges[0]
         for feature in features:
             if feature.default_shape:
-                rows = feature.default_shape[0]
-                return rows, rows
+                boxes = feature.default_shape[0]
+                return boxes, boxes
         return 0, None
 
     def _threshold(self, joiner: Joiner, name: str, default: float) -> Value:
@@ -106,5 +106,5 @@ def _are_detections(confidence: Value, coordinates: Value) -> bool:
         return False
     if coordinates.outline[-1] not in (4, None) or confidence.shape[-1] == 0:
         return False
-    row_counts = {table.tensor.size // table.tensor.dims[-1] for table in tables if table.tensor.is_static}
-    return len(row_counts) <= 1
+    box_counts = {table.tensor.size // table.tensor.dims[-1] for table in tables if table.tensor.is_static}
+    return len(box_counts) <= 1

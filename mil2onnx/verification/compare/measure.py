@@ -164,7 +164,7 @@ def inner_difference(got: Array, want: Array) -> Difference:
 
 
 def stored_difference(got: Array | Patched, want: Array | Patched, slack: float = 0.0) -> Difference:
-    """Two patched caches are compared where either has changed, so that the untouched rows hide nothing."""
+    """Two patched caches are compared where either has changed, so that the untouched positions hide nothing."""
     if isinstance(got, Patched) and isinstance(want, Patched) and got.pattern.equals(want.pattern):
         places = np.union1d(got.places, want.places)
         changed = unmasked_difference(got.at(places), want.at(places), slack)

@@ -30,7 +30,7 @@ def score(got: Array, want: Array, vectors: Vectors, most: int | None = None) ->
     step = max(1, _CHUNK // width)
     chunks = (slice(start, start + step) for start in range(0, len(want), step))
     with np.errstate(all="ignore"):
-        return combined([part for chunk in chunks if (part := _score_rows(got[chunk], want[chunk], vectors.task))])
+        return combined([part for chunk in chunks if (part := _score_vectors(got[chunk], want[chunk], vectors.task))])
 
 
 def combined(scores: Sequence[Score]) -> Score | None:
@@ -49,7 +49,7 @@ def combined(scores: Sequence[Score]) -> Score | None:
     )
 
 
-def _score_rows(got: Array, want: Array, task: Task) -> Score | None:
+def _score_vectors(got: Array, want: Array, task: Task) -> Score | None:
     is_defined = np.isfinite(want.max(1)) & want.any(1)
     if not is_defined.any():
         return None
@@ -67,8 +67,8 @@ def _score_rows(got: Array, want: Array, task: Task) -> Score | None:
     return Score(len(want), top_agreement, divergence, cosine)
 
 
-def _log_probabilities(rows: Array, task: Task) -> Array:
+def _log_probabilities(vectors: Array, task: Task) -> Array:
     if task is Task.PROBABILITIES:  # an fp16 output gives 0 for anything smaller than this
-        rows = np.log(np.maximum(rows, np.finfo(np.float16).smallest_subnormal))
-    shifted = rows - rows.max(1, keepdims=True)
+        vectors = np.log(np.maximum(vectors, np.finfo(np.float16).smallest_subnormal))
+    shifted = vectors - vectors.max(1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(1, keepdims=True)))

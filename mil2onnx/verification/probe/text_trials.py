@@ -105,13 +105,13 @@ class TextTrials:
         return []
 
     def _affordable_length(self) -> int:
-        """A large cache is kept as the rows that differ from a pattern, which must be few."""
+        """A large cache is kept as the positions that differ from a pattern, which must be few."""
         decoder = self._decoder
         is_large = sum(math.prod(port.default_shape) for port in decoder.signature.states) > bounds.MOST_UNPATTERNED
         if not is_large or decoder.context is None:
             return bounds.TEXT_TOKENS
-        rows = int(decoder.context * bounds.MOST_PATCHED_SHARE) - budgets.RANDOM_TOKENS - 1
-        return min(bounds.TEXT_TOKENS, max(rows, bounds.TYPICAL_TOKENS))
+        positions = int(decoder.context * bounds.MOST_PATCHED_SHARE) - budgets.RANDOM_TOKENS - 1
+        return min(bounds.TEXT_TOKENS, max(positions, bounds.TYPICAL_TOKENS))
 
     def _write(self) -> Text:
         """The converted model writes, as it is much faster than the reference."""
@@ -134,16 +134,16 @@ class TextTrials:
 
 
 def _filled(state: Array | Patched, written: int, length: int) -> Array | Patched:
-    """A cache with its `written` rows repeated up to `length`. The first stays alone: attention treats it apart."""
+    """A cache with its `written` positions repeated up to `length`. The first stays alone: attention treats it apart."""
     array = as_array(state)
     for axis, size in enumerate(array.shape):
         if 1 < written < length < size:
             block, rest = np.split(array, [written + 1], axis)
             if not rest.any() and not block.take(written, axis).any():
-                rows = np.arange(size)
-                rows[1:] = 1 + rows[:-1] % (written - 1)
-                rows[length:] = written  # still empty
-                return Patched(Pattern(block.copy(), rows, axis))
+                positions = np.arange(size)
+                positions[1:] = 1 + positions[:-1] % (written - 1)
+                positions[length:] = written  # still empty
+                return Patched(Pattern(block.copy(), positions, axis))
     return state
 
 
