@@ -159,7 +159,7 @@ def _output(b: BatchBuilder, name: str, value: Value) -> Value:
     b.origin, b.where = name, value.op.where if value.op else f"the output '{name}'"
     tensor = b.held(value, outer_axes(value.shape))
     if value not in b.examples and value.op is not None:
-        value.name, value.origin = f"{name}/row", Origin(name)
+        value.name, value.origin = f"{name}/example", Origin(name)
     if tensor.is_step:
         tensor.name, tensor.origin = name, None
     return tensor

@@ -49,7 +49,9 @@ class Simulator:
     def _run(self, inputs: Inputs, tap: reference.Tap) -> list[Array]:
         outputs, states = reference.run(self._function, inputs, tap=tap)
         results = [array for array in (*outputs.values(), *states.values()) if array.dtype.kind == "f"]
-        return [*results, *self._decoder.rows(outputs)] if self._decoder and self._decoder.remembers else results
+        if self._decoder and self._decoder.remembers:
+            results += list(self._decoder.token_logits(outputs))
+        return results
 
 
 def _relative_error(result: Array, wanted: Array) -> float:

@@ -75,9 +75,17 @@ class Writer:
         return {port.name: np.zeros(port.default_shape, NUMPY[port.type.dtype]) for port in states}
 
     def _sample(self, logits: Array, position: int) -> int:
-        """The largest logit after Gumbel noise is a draw from their softmax."""
-        noise = np.random.default_rng([self._seed, 1, position]).gumbel(size=logits.size)
-        return int(np.argmax(logits / bounds.TEXT_TEMPERATURE + noise))
+        return sampled_token(logits, np.random.default_rng([self._seed, 1, position]))
+
+
+def sampled_token(logits: Array, random: np.random.Generator) -> int:
+    """The largest logit after Gumbel noise is a draw from their softmax."""
+    return int(np.argmax(logits / bounds.TEXT_TEMPERATURE + random.gumbel(size=logits.size)))
+
+
+def repeating_positions(size: int, written: int) -> Array:
+    """Those that fill a KV cache from its first `written`. The very first stays alone: attention treats it apart."""
+    return np.concatenate([[0], 1 + np.arange(size - 1) % (written - 1)])
 
 
 def prompt_length(decoder: Decoder, wanted: int) -> int | None:

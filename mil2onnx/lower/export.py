@@ -62,7 +62,7 @@ def _named_sizes(name: str, shape: Outline) -> list[int | str]:
 
 def _port(port: Port) -> onnx.ValueInfoProto:
     shape = _named_sizes(port.name, port.type.shape)
-    if port.takes_any_rows and port.feature.default_value is None:  # one that is left out has a single row
+    if port.takes_any_examples and port.feature.default_value is None:  # one that is left out has a single row
         shape[0] = "batch"
     return helper.make_tensor_value_info(port.name, ELEMENT_TYPES[port.type.dtype], shape, port.feature.description)
 

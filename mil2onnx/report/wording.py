@@ -18,6 +18,7 @@ from ..verification.result import (
     Failure,
     NoEvidence,
     NoValidInputs,
+    OneExampleOnly,
     OpFailure,
     OutputFailure,
     OutputResult,

@@ -14,6 +14,7 @@ from ..genai.files import context_length
 from ..genai.matching import find_decoder
 from ..genai.rewriting import LOGITS, MASK, PAST, PRESENT, TOKENS
 from ..inputs import bounds
+from ..inputs.text import repeating_positions, sampled_token
 from ..mil.ir import Function
 from ..mil.signature import Signature
 from ..mil.traits import Trait
@@ -97,7 +98,7 @@ def verify_folder(
         progress(f"comparing at {label}")
         for caches in (model.caches, source.states):
             for name, cache in caches.items():
-                caches[name] = _filled(cache, length)
+                caches[name] = cache.take(repeating_positions(cache.shape[-2], length), axis=-2)
         calls = [(text[1:3], context - 3), (text[3:4], context - 1)]  # the second reads what the first has written
         got, want = (np.concatenate([engine.logits(*call) for call in calls]) for engine in (model, source))
         differences[label] = unmasked_difference(got, want)
@@ -121,15 +122,7 @@ def _marked_text(function: Function, vocabulary: int) -> Array:
 
 
 def _written(model: _Model, vocabulary: int, length: int, random: np.random.Generator) -> Array:
-    """The largest logit after Gumbel noise is a draw from their softmax."""
     text = random.integers(vocabulary, size=length)
     for position in range(length - 1):
-        logits = model.logits(text[position : position + 1], position)[-1]
-        text[position + 1] = np.argmax(logits / bounds.TEXT_TEMPERATURE + random.gumbel(size=logits.size))
+        text[position + 1] = sampled_token(model.logits(text[position : position + 1], position)[-1], random)
     return text
-
-
-def _filled(cache: Array, written: int) -> Array:
-    """With its positions repeated to its end. The first stays alone: attention treats it apart."""
-    positions = np.concatenate([[0], 1 + np.arange(cache.shape[-2] - 1) % (written - 1)])
-    return cache.take(positions, axis=-2)

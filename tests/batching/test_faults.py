@@ -1,4 +1,4 @@
-"""Faults that mix examples. A wrong rule misleads both engines, so only the comparison with single calls can show it."""
+"""Faults that mix examples. A wrong rule misleads both engines, so only comparing with single calls can show it."""
 
 from dataclasses import replace
 

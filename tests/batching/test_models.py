@@ -193,7 +193,7 @@ def test_the_commands_find_the_option_in_the_model(tmp_path, capsys, batch):
         return json.loads(capsys.readouterr().out)
 
     printed("convert", source, model, "--batch", batch, "--shape", "x=1,3", "--no-verify")
-    rows = printed("verify", source, model)["verification"]["coverage"]["rows"]
+    examples = printed("verify", source, model)["verification"]["coverage"]["rows"]
     assert examples["batch_sizes"] == ([1, 2, 3] if batch == "any" else [2])
     printed("run", model, "--inputs", tmp_path / "in.npz", "--outputs", tmp_path / "out.npz")
     assert np.load(tmp_path / "out.npz")["y"].tolist() == [6, 15]

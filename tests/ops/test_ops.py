@@ -42,7 +42,8 @@ def test_case(case, tmp_path):
 
 
 def test_every_schema_has_both_engines_and_a_case():
-    assert set(SCHEMAS) == set(evaluators()) == set(lowerings())
+    assert set(SCHEMAS) == set(evaluators())
+    assert set(SCHEMAS) - set(lowerings()) == {"attention"}  # a pass gives it its form
     assert not set(MIL_OPS) - {kind for case in CASES for kind in re.findall(r"(\w+)\(", case.text)}
 
 

@@ -68,4 +68,4 @@ def test_convert_prints_the_estimate_and_the_flags_that_cut_it(tmp_path, monkeyp
 @pytest.mark.parametrize(("rows", "is_slow"), [(1, True), (600, False)])
 def test_packed_says_where_it_is_slow(tmp_path, rows, is_slow):
     report = mil2onnx.convert(_chain(tmp_path, _palette, rows), tmp_path / "out.onnx", weights="packed", verify=False)
-    assert any("slow for a few rows" in note and '`weights="compact"`' in note for note in report.notes) == is_slow
+    assert any("slow for a few tokens" in note and '`weights="compact"`' in note for note in report.notes) == is_slow

@@ -3,6 +3,7 @@
 import math
 
 from ...errors import InvalidModelError
+from ...mil.einsum import as_matmul
 from ...mil.types import is_float
 from ..graph import Graph, Tensor
 from ..helpers.arithmetic import promoted, scaled
@@ -33,7 +34,7 @@ def einsum(g: Graph, values: tuple[Tensor, ...], equation: str) -> Tensor:
     terms = operands.split(",")
     if len(terms) != len(values):
         raise InvalidModelError(f"the equation '{equation}' does not have {len(values)} operands")
-    if len(values) == 2 and arrow and "." not in equation:
+    if len(values) == 2 and arrow:
         product = _as_matmul(g, *promoted(g, *values), terms[0], terms[1], result)
         if product is not None:
             return product
@@ -42,20 +43,14 @@ def einsum(g: Graph, values: tuple[Tensor, ...], equation: str) -> Tensor:
 
 def _as_matmul(g: Graph, x: Tensor, y: Tensor, left: str, right: str, result: str) -> Tensor | None:
     """A batch of matrix products, if the equation is one."""
-    batch = [label for label in result if label in left and label in right]
-    rows, columns = [label for label in left if label not in right], [label for label in right if label not in left]
-    summed = [label for label in left if label in right and label not in result]
-    if not len(rows) == len(columns) == len(summed) == 1 or sorted(result) != sorted(batch + rows + columns):
+    orders = as_matmul(left, right, result, (x.rank, y.rank))
+    if orders is None:
         return None
-    if not x.rank == y.rank == len(left) == len(right) == len(batch) + 2:
-        return None
-    if result.index(rows[0]) > result.index(columns[0]):
+    if orders.result.index(x.rank - 2) > orders.result.index(x.rank - 1):  # the other order needs no last transpose
         return _as_matmul(g, y, x, right, left, result)
-    x = transposed(g, x, map(left.index, batch + rows + summed))
-    y = transposed(g, y, map(right.index, batch + summed + columns))
+    x, y = transposed(g, x, orders.x), transposed(g, y, orders.y)
     outer = [b if a == 1 else a for a, b in zip(x.sizes[:-2], y.sizes[:-2], strict=True)]
-    product = g.MatMul(x, y).shaped((*outer, x.sizes[-2], y.sizes[-1]))
-    return transposed(g, product, map((batch + rows + columns).index, result))
+    return transposed(g, g.MatMul(x, y).shaped((*outer, x.sizes[-2], y.sizes[-1])), orders.result)
 
 
 @lowers("scaled_dot_product_attention")

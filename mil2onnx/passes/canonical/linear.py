@@ -3,12 +3,12 @@
 import numpy as np
 
 from ...mil.constants import Constant
+from ...mil.einsum import as_matmul
 from ...mil.ir import Op, Value
 from ...mil.match import Name, Node, Pattern, node
 from ...mil.types import Array, is_float
 from ...weights import algebra
 from ...weights.recipes import Product, Sparse
-from ..core.axes import inverse
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import along, small
 
@@ -26,19 +26,11 @@ def einsum_to_matmul(b: Rewriter, op: Op) -> Value | None:
     """A batch of matrix products, written as an einsum  ->  transposes and a matmul"""
     operands, _, result = op.settings["equation"].replace(" ", "").partition("->")
     terms, values = operands.split(","), op.many("values")
-    if len(terms) != 2 or len(values) != 2 or "." in operands:
+    if len(terms) != 2 or len(values) != 2:
         return None
     (left, right), (x, y) = terms, values
-    batch = [label for label in result if label in left and label in right]
-    rows, columns = [label for label in left if label not in right], [label for label in right if label not in left]
-    summed = [label for label in left if label in right and label not in result]
-    if not len(rows) == len(columns) == len(summed) == 1 or sorted(result) != sorted(batch + rows + columns):
-        return None
-    if not x.rank == y.rank == len(left) == len(right) == len(batch) + 2:
-        return None
-    x = b.transpose(x, [left.index(label) for label in batch + rows + summed])
-    y = b.transpose(y, [right.index(label) for label in batch + summed + columns])
-    return b.transpose(b.matmul(x, y), inverse([result.index(label) for label in batch + rows + columns]))
+    orders = as_matmul(left, right, result, (x.rank, y.rank))
+    return orders and b.transpose(b.matmul(b.transpose(x, orders.x), b.transpose(y, orders.y)), orders.result)
 
 
 @rules("matmul")

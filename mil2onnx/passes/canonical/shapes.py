@@ -1,11 +1,11 @@
 """Works out the sizes that follow from the inputs', and folds the arithmetic on them. `--shape` relies on this."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ...mil.constants import Immediate
+from ...mil.folding import FOLDED
 from ...mil.infer.entries import LONGEST, entries
 from ...mil.infer.propagate import refine_sizes, reset_sizes
 from ...mil.ir import Function, Op, Value
@@ -17,26 +17,6 @@ from ..core.driver import Rewriter, Rules
 from ..core.patterns import small
 
 rules = Rules()
-
-_FOLDED: dict[str, Callable[..., Any]] = {
-    "abs": np.abs,
-    "add": np.add,
-    "cast": np.asarray,
-    "ceil": np.ceil,
-    "equal": np.equal,
-    "floor": np.floor,
-    "greater": np.greater,
-    "greater_equal": np.greater_equal,
-    "identity": np.asarray,
-    "less": np.less,
-    "less_equal": np.less_equal,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
-    "mul": np.multiply,
-    "not_equal": np.not_equal,
-    "select": np.where,
-    "sub": np.subtract,
-}
 
 
 def run(function: Function, options: Options) -> None:
@@ -89,7 +69,7 @@ def _operands(op: Op) -> list[Array] | None:
     return [array.astype(np.int64) if array.dtype.kind in "iu" else array for array in arrays]
 
 
-@rules(*_FOLDED)
+@rules(*FOLDED)
 def fold_elementwise(b: Rewriter, op: Op) -> Value | None:
     arrays = _operands(op)
     if arrays is None:
@@ -97,7 +77,7 @@ def fold_elementwise(b: Rewriter, op: Op) -> Value | None:
     is_mixed = len({array.dtype.kind for array in arrays}) > 1 and op.kind != "select"
     is_logical = op.has(Trait.ARITHMETIC) and op.output.dtype == "bool"
     with np.errstate(all="ignore"):
-        return None if is_mixed or is_logical else _result(b, op, _FOLDED[op.kind](*arrays))
+        return None if is_mixed or is_logical else _result(b, op, FOLDED[op.kind](*arrays))
 
 
 @rules("round_to")

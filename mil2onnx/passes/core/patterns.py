@@ -81,19 +81,6 @@ def has_unit_strides(op: Op) -> bool:
     return set(op.settings["stride"] or ()) <= {1}
 
 
-def whole_axes(op: Op) -> set[int]:
-    """The axes that a slice is sure to take whole, whatever their size."""
-    axes = range(op["x"].rank)
-    begins = integers(op["begin"]) or [-1] * len(axes)  # unknown ones count as not 0
-    if op.kind == "slice_by_size":
-        sizes = integers(op["size"]) or [0] * len(axes)
-        return {axis for axis in axes if begins[axis] == 0 and sizes[axis] < 0}
-    from_first, to_last, squeezed = (slice_mask(op, name) for name in ("begin_mask", "end_mask", "squeeze_mask"))
-    strides = op.settings["stride"] or (1,) * len(axes)
-    starts_at_zero = {axis for axis in axes if from_first[axis] or begins[axis] == 0}
-    return {axis for axis in starts_at_zero if to_last[axis] and strides[axis] == 1 and not squeezed[axis]}
-
-
 def slice_bounds(op: Op) -> list[range] | None:
     """The positions that a slice takes from each axis, if they and the operand's shape are known."""
     x, is_by_size = op["x"], op.kind == "slice_by_size"

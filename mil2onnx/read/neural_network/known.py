@@ -10,33 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from ...mil.folding import FOLDED
 from ...mil.ir import Op, Value
 from ...mil.traits import Trait
 from ...mil.types import Array, is_float
 
 LONGEST = 64  # elements: enough for any shape
 
-_ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    "abs": np.abs,
-    "add": np.add,
-    "cast": np.asarray,
-    "ceil": np.ceil,
-    "equal": np.equal,
-    "floor": np.floor,
-    "floor_div": np.floor_divide,
-    "greater": np.greater,
-    "greater_equal": np.greater_equal,
-    "identity": np.asarray,
-    "less": np.less,
-    "less_equal": np.less_equal,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
-    "mul": np.multiply,
-    "not_equal": np.not_equal,
-    "real_div": np.divide,
-    "select": np.where,
-    "sub": np.subtract,
-}
+_ELEMENTWISE = FOLDED | {"floor_div": np.floor_divide, "real_div": np.divide}
 _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "reduce_max": np.max,
     "reduce_min": np.min,

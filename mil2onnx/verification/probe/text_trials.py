@@ -16,7 +16,7 @@ from ...inputs import bounds
 from ...inputs.maker import InputMaker
 from ...inputs.patterns import Patched, Pattern, as_array
 from ...inputs.styles import STYLES
-from ...inputs.text import Text, Writer, affordable_calls, prompt_length, step_count
+from ...inputs.text import Text, Writer, affordable_calls, prompt_length, repeating_positions, step_count
 from ...mil.types import Array, is_float
 from ...runtime.session import Session
 from .. import budgets
@@ -134,14 +134,13 @@ class TextTrials:
 
 
 def _filled(state: Array | Patched, written: int, length: int) -> Array | Patched:
-    """A cache with its `written` positions repeated up to `length`. The first stays alone: attention treats it apart."""
+    """A cache with its `written` positions repeated up to `length`."""
     array = as_array(state)
     for axis, size in enumerate(array.shape):
         if 1 < written < length < size:
             block, rest = np.split(array, [written + 1], axis)
             if not rest.any() and not block.take(written, axis).any():
-                positions = np.arange(size)
-                positions[1:] = 1 + positions[:-1] % (written - 1)
+                positions = repeating_positions(size, written)
                 positions[length:] = written  # still empty
                 return Patched(Pattern(block.copy(), positions, axis))
     return state
