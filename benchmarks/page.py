@@ -61,17 +61,36 @@ _COLUMNS = {
         *(_times(key.capitalize(), key) for key in ("ops", "weights", "time", "memory")),
     ],
 }
+_MAIN_MODES = ("default", "ort", "packed", "dense", "int8 ort")
 _COLOURS = {"default": "#0072b2", "packed ort": "#cc79a7", "int8 ort": "#e69f00", "ort": "#009e73"}
 
 
-def table(section, rows):
-    columns = _COLUMNS[section]
+def _markdown(columns, rows):
     lines = [
         [title for title, _ in columns],
         ["---"] * len(columns),
         *([cell(row) for _, cell in columns] for row in rows),
     ]
-    text = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _by_program(rows):
+    """The default mode in full, and then a table of the main modes for each measure."""
+    cells = dict(_COLUMNS["programs"])
+    titles = ("Program", "Time", "Of the limit", "Estimate / peak", "File", "Error")
+    defaults = [row for row in rows if row["mode"] == "default"]
+    tables = [_markdown([(title, cells[title]) for title in titles], defaults)]
+    for title in ("Speed", "Load time", "Peak, MB"):
+        programs = {row["program"]: {title: row["program"]} for row in rows}
+        for row in rows:
+            programs[row["program"]][row["mode"]] = cells[title](row)
+        tables.append(_markdown([_text(key, key) for key in (title, *_MAIN_MODES)], programs.values()))
+    return "\n\n".join(tables)
+
+
+def table(section, rows, is_for_the_page=False):
+    is_condensed = is_for_the_page and section == "programs"
+    text = _by_program(rows) if is_condensed else _markdown(_COLUMNS[section], rows)
     if section == "peers":
         text += f"\n\nGeometric mean of the speeds: {statistics.geometric_mean(row['speed'] for row in rows):.2f}."
     if section == "programs":
@@ -105,6 +124,7 @@ def chart(rows):
 def update(section, rows):
     path = DOCS / "performance.md"
     marked = re.compile(f"(<!-- {section} -->\n).*?(<!-- end -->)", re.DOTALL)
-    path.write_text(marked.sub(lambda found: f"{found[1]}{table(section, rows)}\n{found[2]}", path.read_text()))
+    text = table(section, rows, is_for_the_page=True)
+    path.write_text(marked.sub(lambda found: f"{found[1]}{text}\n{found[2]}", path.read_text()))
     if section == "programs":
         (DOCS / "performance.svg").write_text(chart(rows))

@@ -7,6 +7,8 @@
 
 `examination.py` takes batches of trials through the first three, within `budgets.py`. The `Result` holds facts, which
 `report/` puts into words.
+
+The package is not called `verify`, which would hide the public function.
 """
 
 from collections.abc import Callable, Mapping
