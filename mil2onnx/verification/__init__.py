@@ -23,6 +23,7 @@ from .compare.coreml import CoreML, CoreMLSource
 from .compare.recorded import check_recording, with_recording
 from .compare.signatures import signature_mismatch
 from .diagnose.blame import Converter
+from .every_weight import examine_every_weight
 from .examination import examine
 from .judge.conclusion import conclude, find_failure
 from .judge.evidence import Evidence
@@ -74,6 +75,7 @@ def verify(
     if function.unbatched:
         examination = examine_other_examples(subject, signature, seed, examination)
     examination = examine_stand_ins(subject, evidence, examination)
+    examination = examine_every_weight(subject, examination)
 
     failure = find_failure(subject, examination, evidence, converter)
     failure = failure or trials.refusal_of_default(examination.passed_trials)

@@ -36,6 +36,8 @@ QUADRATIC_LENGTH = 256
 STAND_IN_RANGES = ((0, 1), (0, 1), (0, 1), (0, 16), (-16, 16), (-16, 16), (-1024, 1024), (-1024, 1024))
 # They go on until every output has varied, and this many are used at the least.
 LEAST_STAND_INS = 3
+# The deviation of a layer's made-up operands: small enough that the gates of a recurrent one do not saturate.
+OPERAND_SPREAD = 0.25
 
 # --- The far end of sizes and integers
 

@@ -70,11 +70,16 @@ def find_wrong_op(
 
 
 def wrong_ops(
-    subject: Subject, trial: Trial, observed: Mapping[Value, Array], most_suspects: int | None, allowed: Allowed
+    subject: Subject,
+    trial: Trial,
+    observed: Mapping[Value, Array],
+    most_suspects: int | None,
+    allowed: Allowed,
+    part: Function | None = None,
 ) -> Iterator[Finding]:
-    """`allowed` gains the allowances that the search uses."""
+    """In a slice, or else in the whole source. `allowed` gains the allowances that the search uses."""
     search = _Search(subject, trial, allowed)
-    return search.find(subject.flow.function, observed, {**trial.draws, **observed}, most_suspects)
+    return search.find(part or subject.flow.function, observed, {**trial.draws, **observed}, most_suspects)
 
 
 class _Search:
