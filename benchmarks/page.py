@@ -23,9 +23,9 @@ def _text(title, key):
 _COLUMNS = {
     "programs": [
         *(_text("Program", "program"), _text("Mode", "mode"), _TIME, _times("Of the limit", "of_limit")),
-        *(_times("Speed", "speed"), _times("Speed / default", "speed_of_default"), _times("Load time", "load")),
+        *(_times("Speed", "speed"), _times("Load time", "load")),
         ("Peak, MB", lambda row: f"{row['peak_bytes'] / 1e6:,.0f}"),
-        ("Estimate / peak", lambda row: f"{row['estimate']:.2f}" if row["estimate"] else ""),
+        _times("Estimate / peak", "estimate"),
         *(_times("File", "size"), ("Error", lambda row: f"{row['error']:.1e}")),
     ],
     "memory": [_text("Model", "model"), *(_text(mode, mode) for mode in ESTIMATED)],

@@ -35,6 +35,8 @@ MODES = {
 }
 # Without integer weights, qdq is the default. Calibrating avx2 takes many runs of the interpreter.
 _ONLY_FOR = {"qdq": ["conformer_int4"], "int8 avx2": ["tinyllama"]}
+# These take turns with the baseline first, and the others after. All at once would need 25 GB of memory.
+_FIRST_HEAT = ("default", "ort", "qdq")
 _ROWS, _INNER, _COLUMNS = 1024, 1024, 4096
 
 
@@ -73,8 +75,13 @@ def measure(shared, folder, name, rounds):
         if name in _ONLY_FOR.get(mode, NEEDED):
             entries[mode] = (folder / f"{mode}.onnx", inputs)
             mil2onnx.convert(source, entries[mode][0], verify=False, **options)
-    results = race(entries, rounds)
-    limit, baseline = results.pop("limit"), results["baseline"]
+    common = {label: entries.pop(label) for label in ("limit", "baseline")}
+    first = {mode: entries.pop(mode) for mode in _FIRST_HEAT if mode in entries}
+    return [row for heat in (first, entries) for row in _rows(shared, source, name, race(common | heat, rounds))]
+
+
+def _rows(shared, source, name, results):
+    limit, baseline = results.pop("limit"), results.pop("baseline")
     share = NEEDED[name] * 1e9 / (2 * _ROWS * _INNER * _COLUMNS)
     expected, weights = (
         np.load(shared / f"programs/{name}.expected.npz"),
@@ -87,9 +94,8 @@ def measure(shared, folder, name, rounds):
             "seconds": result.seconds,
             "of_limit": share * ratio(limit, result),
             "speed": ratio(baseline, result),
-            "speed_of_default": ratio(results["default"], result),
             "load": result.load / baseline.load,
-            "estimate": estimate(source, MODES[mode]) / result.peak_bytes if mode != "baseline" else None,
+            "estimate": estimate(source, MODES[mode]) / result.peak_bytes,
             "size": result.file_bytes / weights,
             "error": _error(result.outputs, expected),
             "load_seconds": result.load,
