@@ -7,7 +7,7 @@ import sys
 
 import mil2onnx
 
-WEIGHTS = ("int4", "palette4")
+WEIGHTS = ("int4", "palette4", "palette6")
 MODES = {
     "default": {},
     "ort": {"target": "ort"},
