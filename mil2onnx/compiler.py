@@ -8,6 +8,7 @@ from pathlib import Path
 from .adapt import adapt
 from .adapt.images import shape_for
 from .adapt.outputs import kept
+from .analysis.decoder import find_decoder
 from .errors import InvalidModelError, UnsupportedError, UsageError
 from .lower.footprint import Footprint, footprint
 from .lower.weights.plan import Plan
@@ -18,6 +19,7 @@ from .mil.rounding import keep_deciding_roundings
 from .mil.signature import Port, Signature
 from .mil.types import NARROW_FLOATS, StateType, TensorType
 from .options import Options, Request
+from .runtime.decoder import Decoder
 from .runtime.feeds import check_shape
 from .runtime.fingerprint import take_fingerprint
 from .runtime.record import Record, stamp
@@ -122,6 +124,7 @@ class Prepared:
 
     source: Function
     function: Function
+    decoder: Decoder | None  # if it is a language model, and called as its source is
     exact: Set[Constant] = frozenset()  # the weights that a lossy mode leaves exact
 
 
@@ -129,16 +132,16 @@ def prepare(request: Request, source: Function, leave_out: Container[str] = ()) 
     """`leave_out` has names of passes."""
     from .passes import optimize
 
-    function, options = source, request.options
+    function, options, decoder = source, request.options, find_decoder(source)
     if options.optimize:
         request.announce(f"optimising {source.name}")
         function = optimize(source, options, leave_out)
     if not options.mode.multiplies_integers:
-        return Prepared(source, function)
+        return Prepared(source, function, decoder)
     from .calibration import sensitive_weights
 
     request.announce(f"finding the sensitive layers of {source.name}")
-    return Prepared(source, function, sensitive_weights(source, function, options, request.tolerance))
+    return Prepared(source, function, decoder, sensitive_weights(request, source, function, decoder))
 
 
 def write_models(
@@ -188,6 +191,7 @@ def write_prepared(
                 request.tolerance,
                 reshaped=lowered.reshaped,
                 in_place=tuple(lowered.in_place),
+                decoder=prepared.decoder and replace(prepared.decoder, signature=signature),
             )
             stamp(model, records[name], program.metadata)
             (folder / name).write_bytes(model.SerializeToString(deterministic=True))

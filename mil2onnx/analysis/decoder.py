@@ -1,164 +1,152 @@
-"""Recognises a language model by what it does with its inputs, and says how to call it on some tokens."""
+"""Recognises a language model by what it does with its inputs."""
 
-import enum
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Container, Sequence
 
 from ..errors import UsageError
-from ..mil.cost import elements
-from ..mil.ir import Function
+from ..mil.ir import Function, Value
 from ..mil.signature import Port, Signature
-from ..mil.traits import Trait
-from ..mil.types import NUMPY, Array, is_float, is_integer
-from ..runtime.feeds import check_shape
-from .paths import find_readers, trace
+from ..mil.trace import producer, source_of
+from ..mil.traits import Role, Trait
+from ..mil.types import StateType, is_float, is_integer
+from ..runtime.conversation import checked_tokens
+from ..runtime.decoder import Decoder, Part
+from .paths import Readers, find_readers, other_operand, trace
 from .tasks import Task, find_tasks, looked_up_table
-from .uses import Purpose, Use
+from .uses import COUNTING, Purpose, Use, find_uses
+
+_LEAST_CACHE_RANK = 3
+_ATTENTION = ("softmax", "exp", "scaled_dot_product_attention")
 
 
-class Part(enum.Enum):
-    """What an input of a language model holds."""
-
-    TOKENS = enum.auto()
-    POSITIONS = enum.auto()  # of each token, or of the first
-    ATTENTION_MASK = enum.auto()  # for each query and key: added to the scores, or true where they count
-    PADDING_MASK = enum.auto()  # ones for the keys that count
-
-
-@dataclass(frozen=True)
-class Decoder:
-    parts: Mapping[str, Part]
-    signature: Signature
-    logits: str  # the output's name
-    logits_axis: int
-    vocabulary: int
-    context: int | None  # how many positions it has, if that shows
-    weights: int  # the elements that each token is multiplied by
-    ops: int
-
-    @property
-    def remembers(self) -> bool:
-        return bool(self.signature.states)
-
-    @property
-    def predicts_every_position(self) -> bool:
-        (port,) = (port for port in self.signature.outputs if port.name == self.logits)
-        return elements(port.type.shape, unknown=2) > self.vocabulary
-
-    @property
-    def default_width(self) -> int:
-        """How many tokens a call takes by default."""
-        return next(port.default_shape[-1] for port in self.signature.inputs if self.parts[port.name] is Part.TOKENS)
-
-    def takes(self, count: int, start: int = 0) -> bool:
-        """Whether the declared shapes allow a call with `count` tokens, after `start` earlier ones."""
-        if count < 1 or (start and not self.remembers) or start + count > (self.context or math.inf):
-            return False
-        for port in self.signature.inputs:
-            shape = self._shape(port, count, start)
-            try:
-                check_shape(port, shape)
-            except UsageError:
-                return False
-            if self.parts[port.name] is Part.TOKENS and shape[-1] != count:
-                return False
-        return True
-
-    def inputs(
-        self, tokens: Sequence[int] | Array, start: int = 0, unpadded: int | None = None, *, is_causal: bool = True
-    ) -> dict[str, Array]:
-        """Every input but the states. A padding mask hides the positions from `unpadded` on."""
-        positions = np.arange(start, start + len(tokens))
-        inputs = {}
-        for port in self.signature.inputs:
-            shape, dtype = self._shape(port, len(tokens), start), NUMPY[port.type.dtype]
-            match self.parts[port.name]:
-                case Part.TOKENS:
-                    values = np.asarray(tokens)
-                case Part.POSITIONS:
-                    values = positions if math.prod(shape) > 1 else positions[0]
-                case Part.PADDING_MASK:
-                    values = np.arange(shape[-1]) < min(positions[-1] + 1, unpadded or math.inf)
-                case Part.ATTENTION_MASK:
-                    is_by_token = is_causal and shape[-2:-1] == (len(tokens),)
-                    queries = positions[:, None] if is_by_token else positions[-1]
-                    is_seen = np.arange(shape[-1]) <= queries
-                    values = np.where(is_seen, 0, -np.inf) if is_float(port.type.dtype) else is_seen
-            inputs[port.name] = np.broadcast_to(values, shape).astype(dtype, order="C")
-        return inputs
-
-    def token_logits(self, outputs: Mapping[str, Array]) -> Array:
-        """[tokens, vocabulary]"""
-        return np.moveaxis(outputs[self.logits], self.logits_axis, -1).reshape(-1, self.vocabulary).astype(np.float32)
-
-    def _shape(self, port: Port, count: int, start: int) -> tuple[int, ...]:
-        part, declared = self.parts[port.name], port.type.shape
-        wanted = list(port.default_shape)
-        if wanted:
-            wanted[-1] = count if part in (Part.TOKENS, Part.POSITIONS) else start + count
-        if part is Part.ATTENTION_MASK and len(wanted) > 1:
-            wanted[-2] = count
-        return tuple(size if fixed is None else fixed for size, fixed in zip(wanted, declared, strict=True))
-
-
-def find_decoder(function: Function, signature: Signature, uses: Mapping[str, Use]) -> Decoder | None:
+def find_decoder(function: Function) -> Decoder | None:
     """A function that looks tokens up in a table, scores each of its entries, and needs only masks and positions."""
+    signature, tasks = Signature.of(function), find_tasks(function)
     outputs = {port.name: port for port in signature.outputs}
-    tasks = find_tasks(function)
-    scored = {
-        outputs[name].type.shape[vectors.axis]: name
-        for name, vectors in tasks.items()
-        if vectors.task is Task.LOGITS and name in outputs
-    }
-    if not scored:
+    scored = {outputs[name].type.shape[found.axis]: name for name, found in tasks.items() if found.task is Task.LOGITS}
+    # A state that is only read holds something other than the text, such as an encoder's keys.
+    written = {op["input"].name for op in function.body.walk() if op.kind == "write_state"}
+    if not scored or function.unbatched or any(port.name not in written for port in signature.states):
         return None
-    readers = find_readers(function)
+    readers, uses, pasts = find_readers(function), find_uses(function), _pasts(function)
+    values = {value.name: value for value in function.body.inputs}
+    ports = [port for port in signature.inputs if port.name not in pasts]
     vocabularies = {
-        value.name: table.tensor.dims[0]
-        for value in function.body.inputs
-        for op, parameter, _ in trace(value, readers)
+        port.name: table.tensor.dims[0]
+        for port in ports
+        for op, parameter, _ in trace(values[port.name], readers)
         if parameter == "indices" and (table := looked_up_table(op)) and table.outline[0] in scored
     }
-    parts = {port.name: _part(port, uses[port.name], port.name in vocabularies) for port in signature.inputs}
-    known = {name: part for name, part in parts.items() if part is not None}
-    kinds = list(known.values())
-    # Beside an attention mask, a second mask may say where to write, which cannot be told from padding.
-    has_two_masks = Part.ATTENTION_MASK in kinds and Part.PADDING_MASK in kinds
-    if len(known) < len(parts) or kinds.count(Part.TOKENS) != 1 or has_two_masks:
+    parts = {}
+    for port in ports:
+        value = values[port.name]
+        if port.name in vocabularies:
+            part = Part.TOKENS if value.rank and math.prod(port.default_shape[:-1]) == 1 else None
+        elif _blends_into_cache(value, readers, pasts):
+            part = Part.UPDATE_MASK
+        else:
+            part = _part(port, uses[port.name], _reached_kinds(value, readers))
+        if part is None:
+            return None
+        parts[port.name] = part
+    kinds = list(parts.values())
+    # Beside an attention mask, a second one may say where to write in a way that cannot be told from padding.
+    if kinds.count(Part.TOKENS) != 1 or {Part.ATTENTION_MASK, Part.PADDING_MASK} <= set(kinds):
         return None
 
-    vocabulary = next(vocabularies[name] for name, part in known.items() if part is Part.TOKENS)
-    limits = [_position_limit(port, known[port.name], uses[port.name]) for port in signature.inputs]
-    products = [op for op in function.body.ops if op.has(Trait.MULTIPLIES)]
-    return Decoder(
-        parts=known,
-        signature=signature,
-        logits=scored[vocabulary],
-        logits_axis=tasks[scored[vocabulary]].axis,
-        vocabulary=vocabulary,
-        context=min(filter(None, limits), default=None),
-        weights=sum(elements(weight.shape) for op in products if (weight := op.get("weight"))),
-        ops=len(function.body.ops),
+    vocabulary = next(vocabularies[name] for name, part in parts.items() if part is Part.TOKENS)
+    logits = scored[vocabulary]
+    remembers = bool(signature.states or pasts)
+    limits = [_position_limit(port, parts[port.name], uses[port.name], remembers) for port in ports]
+    context = min(filter(None, limits), default=None)
+    return Decoder(signature, parts, pasts, logits, tasks[logits].axis, vocabulary, context)
+
+
+def fitted_prompt(tokens: Sequence[int], function: Function) -> list[int]:
+    """As much of the user's prompt as the function's context holds."""
+    decoder = find_decoder(function) if tokens else None
+    if tokens and decoder is None:
+        raise UsageError(f"'{function.name}' is not known to be a language model", hint="leave out `prompt`")
+    return [] if decoder is None else checked_tokens(tokens, decoder.vocabulary)[: decoder.context]
+
+
+def _pasts(function: Function) -> dict[str, str]:
+    """The inputs that come back as an output, with entries joined on or put in."""
+    pasts = {}
+    for name, output in zip(function.output_names, function.body.outputs, strict=True):
+        if is_float(output.dtype) and output.rank >= _LEAST_CACHE_RANK:
+            match [value for value in _carried_inputs(output) if _may_become(value, output)]:
+                case [past]:
+                    pasts[past.name] = name
+    return pasts
+
+
+def _carried_inputs(output: Value) -> set[Value]:
+    """Those whose elements reach it by moves and masks alone."""
+    seen, pending = {output}, [output]
+    while pending:
+        op = pending.pop().op
+        if op is not None and (op.has(Trait.MOVES | Trait.SCATTERS) or op.kind in ("cast", "add", "mul", "select")):
+            pending += set(op.operands(Role.DATA)) - seen
+            seen.update(op.operands(Role.DATA))
+    return {value for value in seen if value.op is None and value.constant is None}
+
+
+def _may_become(past: Value, present: Value) -> bool:
+    if not is_float(past.dtype) or past.rank != present.rank or past.outline.count(None) > 1:
+        return False
+    return all(new is None or old == new for old, new in zip(past.outline, present.outline, strict=True))
+
+
+def _blends_into_cache(mask: Value, readers: Readers, pasts: Container[str]) -> bool:
+    """Whether it is a vector of a fixed length, and a KV cache is multiplied by one minus it."""
+
+    def is_cache(value: Value) -> bool:
+        source = source_of(value, Trait.MOVES, "cast")
+        state = read["input"] if (read := producer(source, "read_state")) else source
+        return isinstance(state.type, StateType) or state.name in pasts
+
+    if not mask.tensor.is_static or sum(size != 1 for size in mask.shape) != 1:
+        return False
+    return any(
+        op.kind == "mul" and (path.scale, path.least, path.most) == (-1, 1, 1) and is_cache(other_operand(op, name))
+        for op, name, path in trace(mask, readers)
     )
 
 
-def _part(port: Port, use: Use, looks_up: bool) -> Part | None:
+def _reached_kinds(start: Value, readers: Readers) -> set[str]:
+    """Of the ops that its numbers reach, up to the first layer, softmax or attention."""
+    kinds, seen, pending = set(), {start}, [start]
+    while pending:
+        for op, _ in readers.get(pending.pop(), ()):
+            kinds.add(op.kind)
+            if op.kind not in _ATTENTION and "weight" not in op.inputs and not op.has(Trait.SIZES_ONLY):
+                pending += set(op.outputs) - seen
+                seen.update(op.outputs)
+    return kinds
+
+
+def _part(port: Port, use: Use, reached: set[str]) -> Part | None:
+    """For an input that holds no tokens. A wrong guess would go unseen, as both engines would be called alike."""
     rank, dtype = port.type.rank, port.type.dtype
-    if looks_up:
-        return Part.TOKENS if rank and math.prod(port.default_shape[:-1]) == 1 else None
     if rank and Purpose.BIAS in use.purposes and not is_integer(dtype) and Purpose.MASK not in use.purposes:
         return Part.ATTENTION_MASK
-    if rank and Purpose.MASK in use.purposes:
-        return Part.ATTENTION_MASK if rank > 2 and not is_float(dtype) else Part.PADDING_MASK
-    return Part.POSITIONS if is_integer(dtype) and math.prod(port.default_shape[:-1]) == 1 else None
+    is_vector = is_integer(dtype) and math.prod(port.default_shape[:-1]) == 1
+    if Purpose.MASK not in use.purposes:
+        if is_vector and (use.purposes & COUNTING or not reached.isdisjoint(("sin", "cos"))):
+            return Part.POSITIONS
+        if not is_vector or reached.isdisjoint(_ATTENTION) or "linear" in reached:
+            return None
+    if rank > 2 and not is_float(dtype):
+        return Part.ATTENTION_MASK
+    return Part.PADDING_MASK if rank else None
 
 
-def _position_limit(port: Port, part: Part, use: Use) -> int | None:
-    if part is Part.TOKENS:
+def _position_limit(port: Port, part: Part, use: Use, remembers: bool) -> int | None:
+    if part is Part.TOKENS and remembers:
         return None
+    if part is Part.UPDATE_MASK:
+        return math.prod(port.default_shape)
     if part is Part.POSITIONS:
         return math.floor(use.bound) + 1 if math.isfinite(use.bound) else None
     if port.feature.enumerated:

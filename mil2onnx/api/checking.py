@@ -1,11 +1,12 @@
 """Connects verification to the converter, and to the files that a caller names."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import compiler
+from ..analysis.decoder import fitted_prompt
 from ..errors import UsageError
 from ..mil.cost import compression
 from ..mil.ir import Function, Program
@@ -15,9 +16,10 @@ from ..report.conversion import Report
 from ..report.verdict import Verdict
 from ..runtime import providers
 from ..runtime.providers import Provider
-from .arguments import by_name, files_in
+from .arguments import by_name, checked_path, files_in
 from .examples import Example, examples
 from .reproducers import ReproducerFiles, with_reproducer
+from .tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,26 @@ def files_read(request: Request) -> list[Path]:
     return files_in(request.inputs) + files_in(request.expected)
 
 
+def with_prompt_tokens(request: Request) -> Request:
+    if request.prompt is None:
+        return request
+    if request.tokenizer is None:
+        raise UsageError("`prompt` needs `tokenizer`", hint="give the folder of the model's checkpoint")
+    tokens = Tokenizer(checked_path(request.tokenizer)).encode(request.prompt)
+    if not tokens:
+        raise UsageError("the prompt has no tokens", hint="give some text, or leave out `prompt`")
+    return replace(request, prompt_tokens=tokens)
+
+
 def check(request: Request, conversion: Conversion, model: Path, reproducer: ReproducerFiles | None) -> Verdict:
     from ..report.wording import verdict_of
     from ..verification import CoreMLSource, budgets, verify
     from ..verification.result import OpFailure
 
     provider = providers.find(request.provider, request.provider_options)
+    prompt = fitted_prompt(request.prompt_tokens, conversion.function)
     if conversion.options.format == "genai":
-        return _check_genai(request, provider, conversion, model)
+        return _check_genai(request, provider, conversion, model, prompt)
     signature = Signature.of(conversion.function)
     first, *others = _thinned(examples(request.inputs, signature.inputs), budgets.MOST_OF_A_SERIES)
     if others and request.expected is not None:
@@ -80,6 +94,7 @@ def check(request: Request, conversion: Conversion, model: Path, reproducer: Rep
         series={f"picture {number} ({other.picture})": other.inputs for number, other in enumerate(others, 2)},
         expected=None if request.expected is None else by_name(request.expected, signature.outputs),
         against_coreml=coreml if request.against else None,
+        prompt=prompt,
         seed=request.seed,
         tolerance=request.tolerance,
     )
@@ -89,7 +104,9 @@ def check(request: Request, conversion: Conversion, model: Path, reproducer: Rep
     return verdict
 
 
-def _check_genai(request: Request, provider: Provider, conversion: Conversion, model: Path) -> Verdict:
+def _check_genai(
+    request: Request, provider: Provider, conversion: Conversion, model: Path, prompt: Sequence[int]
+) -> Verdict:
     from ..report.wording import verdict_of
     from ..verification.genai import verify_folder
 
@@ -97,7 +114,15 @@ def _check_genai(request: Request, provider: Provider, conversion: Conversion, m
         problem = "a model for genai has other inputs than its source, and is verified on a text of its own"
         raise UsageError(problem, hint="leave out `inputs`, `expected` and `against`")
     return verdict_of(
-        verify_folder(conversion.function, model, provider, request.announce, request.seed, request.tolerance)
+        verify_folder(
+            conversion.function,
+            model,
+            provider,
+            request.announce,
+            prompt=prompt,
+            seed=request.seed,
+            limit=request.tolerance,
+        )
     )
 
 

@@ -8,6 +8,7 @@ from ..options import NEWEST_OPSET, Request, Target, Weights
 from ..options.types import IO, Arrays, Batch, Format, ImageIO, PathLike, Precision, Progress, Shapes
 from ..report.conversion import Report, verification_error
 from ..runtime import providers
+from .checking import with_prompt_tokens
 from .planning import convert_all
 from .sources import source_path
 
@@ -26,6 +27,7 @@ def convert(
     opset: int = NEWEST_OPSET,
     format: Format = "source",
     tokenizer: PathLike | None = None,
+    prompt: str | None = None,
     optimize: bool = True,
     verify: bool = True,
     inputs: Arrays | None = None,
@@ -57,8 +59,9 @@ def convert(
         keep: Only these outputs, in this order. A name may be that of an inner value of the source.
         target: The runtime whose kernels may be used. The default keeps to standard ONNX ops.
         opset: From 13 to 21, for older runtimes and tools. The model gets the IR version of its day.
-        format: "genai" writes a stateful language model as a folder that onnxruntime-genai loads.
-        tokenizer: For that format: the checkpoint's folder, with its tokeniser's files and special tokens.
+        format: "genai" writes a language model with a KV cache as a folder that onnxruntime-genai loads.
+        tokenizer: For that format, or a prompt: the checkpoint's folder, with its tokeniser and special tokens.
+        prompt: A text to verify a language model on. `weights="int8"` is calibrated on it too.
         optimize: False converts one MIL op at a time, with no pass.
         verify: False skips verification.
         inputs: What to verify with: arrays by name, or an .npz file. Any that are left out are made up.
@@ -81,9 +84,9 @@ def convert(
         VerificationError: The model disagrees with the source, or nothing could be proved. It has the `report`.
         Error: Any other refusal.
     """
-    request = Request.of(locals())
-    if (format == "genai") != (tokenizer is not None):
-        raise UsageError('`format="genai"` and `tokenizer` go together', hint="give both, or neither")
+    request = with_prompt_tokens(Request.of(locals()))
+    if (format == "genai" or prompt is not None) != (tokenizer is not None):
+        raise UsageError('`tokenizer` goes with `format="genai"` or `prompt`', hint="give both, or neither")
     if format == "genai":
         from ..genai.writing import genai_options
 

@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import numpy as np
-
 from ..mil.ir import Function
 from ..mil.types import Array
 from ..runtime.providers import CPU
 from ..runtime.record import Record
-from ..runtime.session import Placement, Session
+from ..runtime.session import Placement, Session, as_array
 
 
 class Engine(Protocol):
@@ -21,10 +19,6 @@ class Engine(Protocol):
 
     def placement(self, feeds: Mapping[str, Array]) -> Placement | None:
         """Where the nodes run. None if they all run on the CPU."""
-
-
-def as_array(value: Any) -> Array:
-    return value if isinstance(value, np.ndarray) else np.asarray(value.numpy())
 
 
 def _as_arrays(feeds: Mapping[str, Any]) -> dict[str, Array]:

@@ -1,19 +1,25 @@
 """`load`."""
 
+import functools
+import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import compiler
+from .. import compiler, genai
+from ..analysis.decoder import find_decoder
 from ..errors import UsageError
+from ..genai.conversation import GenaiConversation
 from ..mil.ir import Function, Program
 from ..mil.signature import Signature
 from ..options import NEWEST_OPSET, Options, Request, Target, Weights
 from ..options.types import IO, Batch, ImageIO, PathLike, Precision, Shapes
 from ..runtime import providers
+from ..runtime.conversation import Conversation, DecoderConversation
+from ..runtime.decoder import Decoder
 from ..runtime.fingerprint import foreign_data
 from ..runtime.providers import Provider
 from ..runtime.record import Record, model_files, open_model
@@ -21,7 +27,7 @@ from ..runtime.session import Session
 from ..sniff import is_onnx
 from ..write.system import in_temporary_folder
 from .arguments import checked_path
-from .engines import ReferenceEngine, RuntimeEngine
+from .engines import Engine, ReferenceEngine, RuntimeEngine
 from .model import Model
 from .sources import load_program
 
@@ -54,7 +60,7 @@ def load(
     The keywords from `function` on are for a source.
 
     Args:
-        path: A converted model, or a source in any form that `convert` takes.
+        path: A converted model, a folder for onnxruntime-genai, or a source in any form that `convert` takes.
         provider: The execution provider: "cpu", "cuda", "openvino", ... or a full ONNX Runtime name. "reference" runs
             a source in the NumPy interpreter.
         provider_options: That provider's own options.
@@ -82,19 +88,42 @@ def load(
 def load_model(request: Request, path: Path) -> Model:
     is_interpreted = request.provider == "reference"
     provider = None if is_interpreted else providers.find(request.provider, request.provider_options)
+    path = path / genai.MODEL if is_genai_folder(path) else path
     if is_onnx(path):
         if provider is None:
             raise UsageError(f"{path} is an ONNX model, and the reference interpreter runs MIL", hint="give the source")
         proto, record = open_converted(request, path)
         session = Session(path, provider, threads=request.threads, spins=True)
-        return Model(record.signature, RuntimeEngine(session, record), model_files(path, proto))
+        return _in_runtime(session, record, model_files(path, proto))
 
     program = load_program(request, path)
     selected = compiler.select(program, request.function, request.shape, request.options)
     if provider is None:
-        return Model(Signature.of(selected), ReferenceEngine(selected), program.files)
+        engine = ReferenceEngine(selected)
+        return Model(Signature.of(selected), engine, program.files, _converse(find_decoder(selected), engine))
     with in_temporary_folder():
         return _convert_and_load(request, program, selected, provider)
+
+
+def is_genai_folder(path: Path) -> bool:
+    return os.path.isfile(path / genai.CONFIG)
+
+
+def _in_runtime(session: Session, record: Record, files: list[Path]) -> Model:
+    engine = RuntimeEngine(session, record)
+    if record.options.format != "genai":
+        return Model(record.signature, engine, files, _converse(record.decoder, engine))
+
+    def converse() -> Conversation:
+        from ..genai.files import context_length
+
+        return GenaiConversation(session, record.signature, context_length(session.path.parent))
+
+    return Model(record.signature, engine, files, converse)
+
+
+def _converse(decoder: Decoder | None, engine: Engine) -> Callable[[], Conversation] | None:
+    return functools.partial(DecoderConversation, decoder, engine.run) if decoder else None
 
 
 def open_converted(request: Request, path: Path) -> tuple["onnx.ModelProto", Record]:
@@ -116,8 +145,7 @@ def _convert_and_load(request: Request, program: Program, function: Function, pr
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    record = written.records[name]
-    model = Model(record.signature, RuntimeEngine(session, record), program.files)
+    model = _in_runtime(session, written.records[name], program.files)
     weakref.finalize(model, _discard, session, folder)
     return model
 

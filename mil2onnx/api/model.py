@@ -1,21 +1,24 @@
 """A loaded model and its state, used as coremltools' MLModel and MLState are."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import RunError, UsageError
+from ..errors import RunError, UnsupportedError, UsageError
 from ..mil.description import Classifier
 from ..mil.signature import Port, Signature
 from ..mil.types import NUMPY, Array
 from ..options.types import Fit
 from ..runtime.casting import cast_input
+from ..runtime.conversation import Conversation, checked_tokens
 from ..runtime.feeds import as_input, prepare
 from ..runtime.images import to_picture
-from ..runtime.session import Placement
-from .engines import Engine, as_array
+from ..runtime.session import Placement, as_array
+from .engines import Engine
 from .pictures import image_of
 
 if TYPE_CHECKING:
@@ -124,10 +127,12 @@ class Model:
     files: list[Path]
     """The files that it was loaded from."""
 
-    def __init__(self, signature: Signature, engine: Engine, files: list[Path]) -> None:
+    def __init__(
+        self, signature: Signature, engine: Engine, files: list[Path], converse: Callable[[], Conversation] | None
+    ) -> None:
         self.signature = signature
         self.files = files
-        self._engine = engine
+        self._engine, self._converse = engine, converse
 
     def make_state(self) -> State:
         """A state of zeros."""
@@ -175,6 +180,48 @@ class Model:
         outputs, next_states = self._engine.run(feeds | states)
         state._values.update(next_states)
         return outputs
+
+    def generate(
+        self,
+        prompt: Sequence[int],
+        max_tokens: int | None = None,
+        *,
+        temperature: float = 0.0,
+        seed: int | None = None,
+        stop: Collection[int] = (),
+    ) -> Iterator[int]:
+        """A language model's next tokens, as they come, until its context is full. Each call is a new conversation.
+
+        Args:
+            prompt: Token ids.
+            max_tokens: The most to give.
+            temperature: At 0 each is the top token. Above that it is drawn from the softmax of the logits over this.
+            seed: For those draws. Without one they differ each time.
+            stop: Ids that end the text, such as the tokeniser's end token. The one that does is the last to be given.
+
+        Raises:
+            Error: The model is no language model, or the prompt or a setting cannot be used.
+        """
+        if self._converse is None:
+            raise UnsupportedError(
+                "this is not known to be a language model, whose inputs are tokens, masks, positions and a KV cache",
+                hint="call `predict` yourself. If an earlier release converted it, convert it again",
+            )
+        conversation = self._converse()
+        tokens = checked_tokens(prompt, conversation.vocabulary)
+        if len(tokens) > conversation.room:
+            problem = f"the prompt has {len(tokens):,} tokens, and the model's context {conversation.context:,}"
+            raise UsageError(problem, hint="shorten it, or export the model with a longer context")
+        if not 0 <= temperature < math.inf or (max_tokens or 0) < 0:
+            raise UsageError("`temperature` and `max_tokens` cannot be below 0", hint="leave them out for the defaults")
+        random = np.random.default_rng(None if seed is None else seed % 2**64)
+        return self._while_loaded(
+            itertools.islice(conversation.continued(tokens, temperature, random, stop), max_tokens)
+        )
+
+    def _while_loaded(self, tokens: Iterator[int]) -> Iterator[int]:
+        """It holds on to the model, whose temporary files go with it."""
+        yield from tokens
 
     def to_image(self, name: str, array: Any) -> "PIL.Image.Image":
         """An image output as a PIL image: RGB, or mode L for grayscale, or mode F for grayscale of 16-bit floats.

@@ -18,7 +18,7 @@ from ..runtime.fingerprint import foreign_data
 from ..runtime.record import Record, model_files, open_model
 from . import outputs
 from .arguments import checked_path
-from .checking import Conversion, check, files_read
+from .checking import Conversion, check, files_read, with_prompt_tokens
 from .extras import Extras
 from .sources import load_program, source_path
 
@@ -36,6 +36,8 @@ def verify(
     inputs: Arrays | None = None,
     expected: Arrays | None = None,
     against: Against | None = None,
+    prompt: str | None = None,
+    tokenizer: PathLike | None = None,
     seed: int = 0,
     tolerance: float | None = None,
     provider: str = "cpu",
@@ -58,6 +60,8 @@ def verify(
         inputs: What to verify with: arrays by name, or an .npz file. Any that are left out are made up.
         expected: Outputs for those inputs that were recorded elsewhere, in the same form, to compare with too.
         against: "coreml" also compares with Core ML itself. It needs macOS and coremltools.
+        prompt: A text to verify a language model on.
+        tokenizer: For the prompt: the checkpoint's folder. A folder for onnxruntime-genai has its own.
         seed: For the inputs that are made up.
         tolerance: Your own limit for an output's relative error. By default the one that the model records, if any.
         provider: The execution provider: "cpu", "cuda", "openvino", ... or a full ONNX Runtime name.
@@ -79,6 +83,9 @@ def verify(
     providers.find(provider, provider_options)  # one that is missing is refused before any work
     proto, record = open_model(model)
     request = replace(request, options=record.options, random_weights=random_weights or record.random_weights)
+    if record.options.format == "genai" and tokenizer is None:
+        request = replace(request, tokenizer=model.parent)
+    request = with_prompt_tokens(request)
     foreign = foreign_data(model, proto, record.data)
     program = load_program(request, source)
     conversion = Conversion(source, program, _select_as_recorded(program, record, function, shape), record.options)

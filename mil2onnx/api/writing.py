@@ -57,7 +57,7 @@ def write(request: Request, plan: Plan, started: float) -> list[Report]:
         written = _write_files(request, plan, stage.folder, stage.free_data_name(target, models))
         obsolete = (
             [name for name in TOKENIZER_FILES if name not in written.side_files]
-            if request.tokenizer is not None
+            if request.options.format == "genai"
             else []
         )
         files = Staged(models, written.data, written.side_files, obsolete)
@@ -80,7 +80,7 @@ def write(request: Request, plan: Plan, started: float) -> list[Report]:
 
 
 def _write_files(request: Request, plan: Plan, folder: Path, data_name: str) -> compiler.Written:
-    if request.tokenizer is None:
+    if request.options.format != "genai" or request.tokenizer is None:
         return compiler.write_models(request, plan.program, plan.functions, folder, data_name)
     from ..genai.writing import write_folder
 

@@ -50,7 +50,7 @@ def over_examples(function: Function, size: int | None, shared: Collection[str])
         _count_examples(b, source, inputs)
     b.block(body)
     outputs = [_output(b, name, value) for name, value in zip(source.output_names, body.outputs, strict=True)]
-    _name_examples(b, source)
+    name_examples(b, source)
 
     result = Block([inputs.get(value, value) for value in body.inputs], b.ops, outputs)
     remove_dead(result)
@@ -165,7 +165,7 @@ def _output(b: BatchBuilder, name: str, value: Value) -> Value:
     return tensor
 
 
-def _name_examples(b: BatchBuilder, source: Function) -> None:
+def name_examples(b: BatchBuilder, source: Function) -> None:
     """So that a node, and a failure, lead back to the source."""
     for value, examples in b.examples.items():
         if examples.tensor.is_step and value.op is not None and value.name not in source.output_names:

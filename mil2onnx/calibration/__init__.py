@@ -7,12 +7,15 @@ layers is measured once, and its share is divided among them by the error that e
 
 import numpy as np
 
-from ..inputs.typical import recognised_decoder, typical_inputs
+from ..analysis.decoder import fitted_prompt
+from ..inputs.typical import typical_inputs, typical_text
 from ..lower.weights.plan import Plan
 from ..mil.constants import Constant
 from ..mil.ir import Function
-from ..options import Options
+from ..options import Request
 from ..options.modes import INTEGER_LIMIT
+from ..runtime.decoder import Decoder
+from .measures import Measure, OfOutputs, OfTask
 from .simulator import Simulator
 
 _SHARE_OF_LIMIT = 0.7  # the rest is for inputs that are harder than these
@@ -23,19 +26,19 @@ _COST_OF_A_LAYER = 3 << 20  # the nodes of an exact layer take as long as this m
 _AIM = 0.9  # of the budget, since the shares are estimates
 
 
-def sensitive_weights(source: Function, function: Function, options: Options, limit: float | None) -> set[Constant]:
-    """The weights of `function`, which is `source` optimised, to leave exact for the mode's limit or another."""
-    plan = Plan(function, options)
+def sensitive_weights(request: Request, source: Function, function: Function, decoder: Decoder | None) -> set[Constant]:
+    """The weights of `function`, which is `source` optimised, to leave exact for the mode's limit or the user's."""
+    plan = Plan(function, request.options)
     layers = {
         op: weight
         for op in function.body.walk()
         if op.kind == "linear" and (weight := plan.constant(op["weight"])) and plan.rounds(weight)
     }
-    input_sets = typical_inputs(source, _SEED) if layers else []
-    if not input_sets:
+    measure = _measure(request, source, function, decoder) if layers else None
+    if measure is None:
         return set()
-    simulator = Simulator(function, plan, layers, input_sets, recognised_decoder(source))
-    weights, budget = list(dict.fromkeys(layers.values())), _SHARE_OF_LIMIT * (limit or INTEGER_LIMIT)
+    simulator = Simulator(plan, layers, measure)
+    weights, budget = list(dict.fromkeys(layers.values())), _SHARE_OF_LIMIT
     error = simulator.errors(weights).max()
     if error <= budget:
         return set()
@@ -48,6 +51,19 @@ def sensitive_weights(source: Function, function: Function, options: Options, li
         if not rounded or (error := simulator.errors(rounded).max()) <= budget:
             return set(weights) - set(rounded)
     return set(weights)
+
+
+def _measure(request: Request, source: Function, function: Function, decoder: Decoder | None) -> Measure | None:
+    """None if the source refuses all the inputs that are made."""
+    if decoder and decoder.writes_text:
+        texts = [
+            text
+            for text in (typical_text(source, decoder, _SEED), fitted_prompt(request.prompt_tokens, source))
+            if text
+        ]
+        return OfTask(function, decoder, texts, request.tolerance) if texts else None
+    input_sets = typical_inputs(source, _SEED)
+    return OfOutputs(function, input_sets, request.tolerance or INTEGER_LIMIT) if input_sets else None
 
 
 def _shares(simulator: Simulator, weights: list[Constant]) -> dict[Constant, float]:

@@ -1,63 +1,36 @@
 """Runs a function in the interpreter, with some layers' operands rounded as integer kernels round them."""
 
 import collections
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 
 import numpy as np
 
-from .. import reference
-from ..analysis.decoder import Decoder
 from ..lower.weights.plan import Form, Plan
 from ..mil.constants import Constant
-from ..mil.ir import Function, Op
+from ..mil.ir import Op
 from ..mil.types import Array
 from ..weights import blocks, integers
+from .measures import Measure
 
 _SAMPLED_ROWS = 64
 _LEVELS = 127
 
-Inputs = Mapping[str, Array]
-
 
 class Simulator:
-    """A language model's `decoder` has its logits judged a position at a time, since a call may give only one."""
-
-    def __init__(
-        self,
-        function: Function,
-        plan: Plan,
-        layers: dict[Op, Constant],
-        input_sets: Sequence[Inputs],
-        decoder: Decoder | None,
-    ) -> None:
-        self._function, self._plan, self._layers, self._input_sets = function, plan, layers, input_sets
-        self._decoder = decoder
+    def __init__(self, plan: Plan, layers: dict[Op, Constant], measure: Measure) -> None:
+        self._plan, self._layers, self._measure = plan, layers, measure
         gauge = _Gauge(plan, layers)
-        self._exact = [self._run(inputs, gauge) for inputs in input_sets]
+        self._exact = measure.run(gauge)
         self.own_errors = gauge.errors
 
     def errors(self, rounded: Collection[Constant]) -> Array:
-        """Of each output and state, for each set of inputs."""
+        """Each is a share of its limit."""
         chosen = set(rounded)
         tap = _Rounding(self._plan, {op: weight for op, weight in self._layers.items() if weight in chosen})
-        errors = [0.0]
-        for inputs, exact in zip(self._input_sets, self._exact, strict=True):
-            results = zip(self._run(inputs, tap), exact, strict=True)
-            errors += [_relative_error(result, wanted) for result, wanted in results if result.shape == wanted.shape]
-        return np.array(errors)
-
-    def _run(self, inputs: Inputs, tap: reference.Tap) -> list[Array]:
-        outputs, states = reference.run(self._function, inputs, tap=tap)
-        results = [array for array in (*outputs.values(), *states.values()) if array.dtype.kind == "f"]
-        if self._decoder and self._decoder.remembers:
-            results += list(self._decoder.token_logits(outputs))
-        return results
-
-
-def _relative_error(result: Array, wanted: Array) -> float:
-    counted = np.isfinite(wanted) & np.isfinite(result) & ((wanted != 0) | (result != 0))
-    result, wanted = result[counted].astype(np.float64), wanted[counted].astype(np.float64)
-    return float(np.linalg.norm(result - wanted) / (np.linalg.norm(wanted) or 1))
+        pairs = (
+            pair for pair in zip(self._measure.run(tap), self._exact, strict=True) if pair[0].shape == pair[1].shape
+        )
+        return np.array([0.0, *(error for pair in pairs for error in self._measure.errors(*pair))])
 
 
 class _Rounding:

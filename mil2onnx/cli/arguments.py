@@ -21,6 +21,7 @@ _COMMANDS = {
     "convert": ("convert a model, then verify it", [_SOURCE, _OUTPUT]),
     "verify": ("compare ONNX Runtime with the reference interpreter", [_SOURCE, _MODEL]),
     "run": ("run a model; --provider reference runs a source in the interpreter", [_PATH]),
+    "generate": ("stream a language model's answer to a prompt", [_PATH]),
     "inspect": ("show the signature, ops, compression, size, FLOPs, memory and what cannot convert", [_PATH]),
     "bench": ("measure load time, latency and memory on each provider, or on those named", [_PATH]),
     "providers": ("list the providers that are installed, and how to get the others", []),
@@ -43,7 +44,7 @@ def parser() -> argparse.ArgumentParser:
         command = subparsers.add_parser(
             name, help=summary, description=summary, argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
-        command.set_defaults(command=getattr(commands, name))
+        command.set_defaults(command=getattr(commands, name), streams=name == "generate")
         command.usage = "%(prog)s [options]"  # argparse would list every flag there too
         for keyword, metavar, help in positionals:
             command.add_argument(keyword, metavar=metavar, help=help)

@@ -3,12 +3,12 @@
 import contextlib
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..api import conversion, inspection, running, verifying
+from ..api import conversion, generating, inspection, running, verifying
 from ..api.arguments import checked_path
 from ..errors import Error, UsageError
 from ..options import Request
@@ -28,6 +28,7 @@ class Outcome:
     data: dict[str, Any]  # for --json
     status: int = 0
     problem: str = ""  # for stderr
+    remark: str = ""  # likewise, but no error
 
 
 def convert(report: str | None = None, **arguments: Any) -> Outcome:
@@ -55,6 +56,12 @@ def inspect(progress: Progress, **arguments: Any) -> Outcome:
 def run(path: str, **arguments: Any) -> Outcome:
     report = running.run(Request.of(arguments), path)
     return Outcome(str(report), report.to_json(), UsageError.exit_code if report.problem else 0, report.problem)
+
+
+def generate(path: str, write: Callable[[str], None], **arguments: Any) -> Outcome:
+    """Its text has been written by then, but for the end of the line."""
+    report = generating.generate(Request.of(arguments), path, write)
+    return Outcome("", report.to_json(), remark=str(report))
 
 
 def bench(path: str, provider: Sequence[str] = (), **arguments: Any) -> Outcome:

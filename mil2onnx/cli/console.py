@@ -36,6 +36,10 @@ def complain(problem: str) -> None:
     _to_stderr(f"error: {problem}")
 
 
+def remark(text: str) -> None:
+    _to_stderr(text)
+
+
 def _to_stderr(text: str) -> None:
     """Later lines are indented, so that a newline in a name cannot start a message of its own."""
     try:
@@ -70,20 +74,29 @@ def plain_warnings() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def stdout_reserved() -> Iterator[None]:
-    """Keeps stdout for the report: whatever is printed meanwhile goes to stderr.
+def stdout_reserved() -> Iterator[Callable[[str], None]]:
+    """Keeps stdout for the report, and for the function that it gives. All else that is printed goes to stderr.
 
     ONNX Runtime and its providers print from Python, from native code and in the processes that `bench` starts. Only
     the file descriptor is common to all three.
     """
     if sys.stdout is None:  # it was closed
-        yield
+        yield lambda text: None
         return
     sys.stdout.flush()
     saved = os.dup(_STDOUT)
     os.dup2(_STDERR, _STDOUT)
+
+    def write(text: str) -> None:
+        sys.stdout.flush()
+        os.dup2(saved, _STDOUT)
+        try:
+            print(inert(text), end="", flush=True)
+        finally:
+            os.dup2(_STDERR, _STDOUT)
+
     try:
-        yield
+        yield write
     finally:
         sys.stdout.flush()
         os.dup2(saved, _STDOUT)

@@ -29,7 +29,9 @@ def _run(argv: Sequence[str] | None) -> int:
     arguments = vars(parser().parse_args(argv))
     command, as_json = arguments.pop("command"), arguments.pop("json", False)
     try:
-        with console.stdout_reserved(), console.plain_warnings(), console.progress_line() as progress:
+        with console.stdout_reserved() as write, console.plain_warnings(), console.progress_line() as progress:
+            if arguments.pop("streams"):
+                arguments["write"] = (lambda piece: None) if as_json else write
             outcome: Outcome = command(progress=progress, **arguments)
     except Error as error:
         console.complain(as_flags(str(error)))
@@ -41,6 +43,8 @@ def _run(argv: Sequence[str] | None) -> int:
         console.show_json(outcome.data)
     else:
         console.show(outcome.text)
+    if outcome.remark:
+        console.remark(outcome.remark)
     if outcome.problem:
         console.complain(outcome.problem)
     return outcome.status

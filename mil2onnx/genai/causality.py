@@ -9,14 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from .. import reference
-from ..analysis.decoder import Part
-from ..batching.analysis import Analysis
 from ..errors import Error
 from ..mil.dataflow import has_effect, remove_dead
 from ..mil.ir import Block, Function, Op, Value
 from ..mil.trace import steps_back
 from ..mil.traits import Role, Trait
-from ..mil.types import NUMPY, Array, TensorType
+from ..mil.types import Array, with_shape
 from ..passes.attention.filled_part import HIDDEN
 from ..passes.canonical.shapes import propagated
 from .matching import Cache, Match, refusal
@@ -27,31 +25,32 @@ _GROWTH = 4  # from each further count or position that is tried to the next
 _WRITES_ENTRIES = ("update_cache", "scatter_along_axis")
 
 
-def check_causal(function: Function, found: Match) -> None:
-    """`function` is the one that was matched."""
-    decoder = found.decoder
-    said = [value for value in function.body.inputs if decoder.parts.get(value.name, Part.TOKENS) is Part.TOKENS]
-    from_text = Analysis(function.body, said).varying  # the states count too, as they hold the earlier text
+def sliding_windows(function: Function, found: Match) -> list[int | None]:
+    """For each layer, how many positions a token sees, itself included. None if it sees all before it.
+
+    `function` is the one that was matched.
+    """
+    from_text = found.from_text
     for layer in found.layers:
         if layer.op["mask"] in from_text:
             problem = f"the mask '{layer.op['mask'].name}' depends on the text itself, so it is not always causal"
             raise refusal(problem, layer.op.where)
         if layer.keys.positions in from_text or layer.values.positions in from_text:
             raise refusal("the text itself decides where its cache is written", layer.op.where)
-    _check_writes(function, found, from_text)
-    _check_calls(function, found)
+    _check_writes(function, found)
+    return _check_calls(function, found)
 
 
 def _caches(found: Match) -> list[Cache]:
     return [cache for layer in found.layers for cache in (layer.keys, layer.values)]
 
 
-def _check_writes(function: Function, found: Match, from_text: set[Value]) -> None:
+def _check_writes(function: Function, found: Match) -> None:
     """A cache must get what it held and the new keys or values, with their elements moved and never changed."""
-    states = {cache.state for cache in _caches(found)}
-    writes = [op for op in function.body.walk() if op.kind == "write_state" and op["input"].name in states]
+    from_text, outputs = found.from_text, dict(zip(function.output_names, function.body.outputs, strict=True))
     seen = {source for new in _new_entries(function, found) for source in steps_back(new, Trait.RESHAPES, "transpose")}
-    pending = [op["data"] for op in writes]
+    pending = [op["data"] for op in function.body.walk() if op.kind == "write_state"]
+    pending += [outputs[name] for name in found.decoder.pasts.values()]
     while pending:
         value = pending.pop()
         if value in seen or value not in from_text or value.op is None or value.op.kind == "read_state":
@@ -80,9 +79,10 @@ def _only_moves(op: Op) -> bool:
     return op.has(Trait.MOVES) or (op.kind in _WRITES_ENTRIES and op.settings.get("mode", "update") == "update")
 
 
-def _check_calls(function: Function, found: Match) -> None:
+def _check_calls(function: Function, found: Match) -> list[int | None]:
     masks = list(dict.fromkeys(layer.op["mask"] for layer in found.layers))
-    places = list(dict.fromkeys(cache.positions for cache in _caches(found)))
+    places = list(dict.fromkeys(cache.positions for cache in _caches(found) if cache.positions))
+    windows: dict[Value, int] = {}
     body = Block(function.body.inputs, [op for op in function.body.ops if not has_effect(op)], masks + places)
     remove_dead(body)
     part = replace(function, body=body, output_names=[str(index) for index in range(len(body.outputs))])
@@ -95,12 +95,21 @@ def _check_calls(function: Function, found: Match) -> None:
         positions = np.arange(start, start + count)
         if not all(_is_at(written, positions) for written in results[len(masks) :]):
             raise refusal(f"{call}, it writes other positions of its cache than the next ones")
-        for mask in results[: len(masks)]:
-            is_seen = np.arange(mask.shape[-1]) <= positions[:, None]
-            if mask.shape[-1] <= positions[-1] or np.any(is_seen & (mask != 0)):
-                raise refusal(f"{call}, a token does not attend alike to all before it, as under a sliding window")
-            if not np.all(is_seen | (mask <= -HIDDEN)):
+        for value, mask in zip(masks, results, strict=False):
+            # The first call ends the context, so its last token shows any window.
+            window = windows.setdefault(value, int(np.count_nonzero(mask.reshape(-1, mask.shape[-1])[-1] == 0)))
+            ages = positions[:, None] - np.arange(mask.shape[-1])
+            is_seen = (ages >= 0) & (ages < window)
+            if not np.all((ages >= 0) | (mask <= -HIDDEN)):
                 raise refusal(f"{call}, a token attends to later positions")
+            if (
+                not window
+                or mask.shape[-1] <= positions[-1]
+                or not np.all(np.where(is_seen, mask == 0, mask <= -HIDDEN))
+            ):
+                raise refusal(f"{call}, a token does not attend alike to all before it, or to a window of them")
+    by_layer = (windows[layer.op["mask"]] for layer in found.layers)
+    return [window if window < found.context else None for window in by_layer]
 
 
 def _is_at(written: Array, positions: Array) -> bool:
@@ -115,7 +124,7 @@ def _calls(found: Match) -> list[tuple[int, int]]:
     most = max(min(context, _MOST_MASK_ELEMENTS // context), 3)
     widest = next(count for count in range(most, 0, -1) if takes(count))
     wide_calls = min(-(-context // widest), _MOST_WIDE_CALLS)
-    calls = [(3, 0), (3, 2), (1, context - 1), (2, context - 2)]
+    calls = [(1, context - 1), (widest, context - widest), (3, 0), (3, 2), (2, context - 2)]
     calls += [(widest, int(start)) for start in np.linspace(0, context - widest, wide_calls)]
     size = 1
     while size < context:
@@ -126,12 +135,9 @@ def _calls(found: Match) -> list[tuple[int, int]]:
 
 def _run(part: Function, found: Match, count: int, start: int) -> list[Array]:
     """A mask is often cut to the size of a layer's keys. With the sizes fixed first, no layer has to run."""
-    inputs = found.decoder.inputs([0] * count, start)
+    inputs = found.decoder.inputs([0] * count, start) | found.decoder.zero_caches(start)
     sized = part.copy()
     for value in sized.body.inputs:
-        if value.name in inputs:
-            value.type = TensorType(value.dtype, inputs[value.name].shape)
-    ports = found.decoder.signature.states
-    states = {port.name: np.zeros(port.default_shape, NUMPY[port.type.dtype]) for port in ports}
-    outputs, _ = reference.run(propagated(sized), inputs | states, rounded=False)
+        value.type = with_shape(value.type, inputs[value.name].shape)
+    outputs, _ = reference.run(propagated(sized), inputs, rounded=False)
     return list(outputs.values())

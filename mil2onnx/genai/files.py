@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UsageError
-from . import CONFIG, MODEL
+from . import CONFIG, LOGITS, MASK, MODEL, PAST, PRESENT, TOKENS
 from .checkpoint import Checkpoint
 from .generation import search_settings, special_tokens
 from .matching import Match
-from .rewriting import LOGITS, MASK, PAST, PRESENT, TOKENS
 from .tokenizer import read_tokenizer
 
 

@@ -1,145 +1,158 @@
-"""Gives a decoder genai's inputs and outputs, and one kernel for each attention layer."""
+"""Gives a decoder genai's inputs and outputs, by running its step for every token of a batch at once.
 
+One kernel stands in for each attention layer. After the last, only the last token of each text goes on.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 
-from ..analysis.decoder import Part
-from ..mil.dataflow import has_effect, remove_dead
-from ..mil.infer.moves import is_by_position
-from ..mil.ir import Function, Op, Value
-from ..mil.trace import producer
+import numpy as np
+
+from .. import reference
+from ..batching.analysis import Analysis
+from ..batching.builder import Examples
+from ..batching.driver import Batcher
+from ..batching.interface import name_examples, over_examples
+from ..mil.dataflow import remove_dead
+from ..mil.ir import Block, Function, Value
+from ..mil.sizes import unknown
+from ..mil.trace import producer, source_of
+from ..mil.traits import Trait
 from ..mil.types import TensorType
 from ..options import Options
-from ..passes.attention.operands import operands_of
+from ..passes import with_declared_outputs
 from ..passes.canonical import cleanup
-from ..passes.core.builder import PassBuilder
+from . import LOGITS, MASK, PAST, PRESENT, TOKENS
 from .matching import Match, refusal
-
-TOKENS, MASK, LOGITS = "input_ids", "attention_mask", "logits"
-PAST = {"key": "past_key_values.%d.key", "value": "past_key_values.%d.value"}
-PRESENT = {"key": "present.%d.key", "value": "present.%d.value"}
-
-_HEADS_FIRST = (0, 2, 1, 3)  # and back again
-_ROTARY_WIDTH_UNIT = 16  # GroupQueryAttention's
+from .step import Layer, Step, one_step
 
 
-def in_genai_form(function: Function, found: Match, options: Options) -> Function:
-    """`function` is the one that was matched. It is used up."""
-    rewriter = _Rewriter(function, found, options)
-    for op in function.body.ops:
-        if op.kind == "attention":
-            rewriter.attend(op)
-        elif not has_effect(op):
-            rewriter.keep(op)
-    result = rewriter.finished()
-    cleanup.run(result, options)
-    return result
+def in_genai_form(function: Function, found: Match, windows: Sequence[int | None], options: Options) -> Function:
+    """`function` is the one that was matched, and is used up. `windows` has each layer's sliding window."""
+    step = one_step(function, found, options)
+    widener = _Widener(step, found, options.precision)
+    for layer, window in zip(step.layers, windows, strict=True):
+        widener.attend(layer, window)
+    body = widener.finished()
+    names = [value.name for value in body.outputs]
+    result = replace(function, body=body, output_names=names, input_features={}, output_features={})
+    return with_declared_outputs(_cleaned(result, options), result)
 
 
-class _Rewriter:
-    def __init__(self, function: Function, found: Match, options: Options) -> None:
-        self._function, self._found = function, found
-        self._b = b = PassBuilder(options)
-        self._inputs = [Value(name, TensorType.of("int64", (1, None))) for name in (TOKENS, MASK)]
-        self._outputs: dict[str, Value] = {}
-        self._replaced: dict[Value, Value] = {}
-        self._shapes: dict[Value, Value] = {}  # of the source's masks, which are not made
-        self._tables: dict[Value, Value] = {}
-        tokens, mask = self._inputs
-        self._count = b.size_of(tokens, 1)
-        # For graph capture, genai makes the mask as wide as the cache, with zeros after the text.
-        self._total = b.op("reduce_sum", x=b.op("cast", x=mask, dtype="int32"), axes=[1], keep_dims=False)
-        self._start = b.binary("sub", self._total, self._count)
-        for value in function.body.inputs:
-            if value.name in found.decoder.parts:
-                self._stand_in_for(value, found.decoder.parts[value.name])
+def _cleaned(function: Function, options: Options) -> Function:
+    function = function.copy()
+    cleanup.run(function, options)
+    return function
 
-    def _stand_in_for(self, value: Value, part: Part) -> None:
-        b, (tokens, mask) = self._b, self._inputs
-        if part is Part.ATTENTION_MASK or (part is Part.PADDING_MASK and value.tensor.is_static):
-            flexible = [*[[1]] * value.rank, self._count, self._total][-value.rank :]
-            sizes = [own if size is None else [size] for size, own in zip(value.outline, flexible, strict=True)]
-            self._shapes[value] = b.op("concat", values=sizes, axis=0)
-            return
-        if part is Part.TOKENS:
-            numbers = tokens
-        elif part is Part.PADDING_MASK:
-            numbers = b.op(
-                "slice_by_size", x=mask, begin=[0, 0], size=b.op("concat", values=[[1], self._total], axis=0)
-            )
-        elif value.tensor.is_static:
-            numbers = self._start
-        else:
-            numbers = b.op("range_1d", start=b.reshape(self._start, ()), end=b.reshape(self._total, ()), step=1)
-        self._replaced[value] = b.reshape(b.op("cast", x=numbers, dtype=value.dtype), value.shape)
 
-    def keep(self, op: Op) -> None:
-        if op.kind == "shape" and op["x"] in self._shapes:
-            self._replaced[op.output] = self._shapes[op["x"]]
-            return
-        for inner in (op, *(inner for block in op.blocks for inner in block.walk())):
-            inner.substitute(self._replaced)
-        self._b.ops.append(op)
+class _Widener:
+    """Texts are padded at the right, and only in a first call. Their masks may go on with zeros, for graph capture."""
 
-    def attend(self, op: Op) -> None:
-        b, found = self._b, self._found
-        b.where, b.origin = op.where, op.output.source_name
-        number = len(self._outputs) // 2
-        shape = (1, found.groups, None, found.width)
-        pasts = [Value(name % number, TensorType.of("fp32", shape)) for name in PAST.values()]
-        presents = [Value(name % number, TensorType.of("fp32", shape)) for name in PRESENT.values()]
-        query, keys, rope = self._before_kernel(op)
-        parts = [self._by_token(x) for x in (query, keys, op["values"])]
-        mixed = b.value(TensorType("fp32", parts[0].shape), "attention")
-        split = producer(parts[0], "split")
-        if split is not None and split.outputs == parts and split.settings["axis"] in (-1, 2):
-            parts = [split["x"]]
+    def __init__(self, step: Step, found: Match, dtype: str) -> None:
+        self._step, self._found, self._dtype = step, found, dtype
+        body = step.function.body
+        analysis = Analysis(body, body.inputs)
+        if ragged := next((value for value in body.outputs if value in analysis.ragged), None):
+            raise refusal(f"the size of '{ragged.source_name}' depends on its position")
+        self._b = b = Batcher(step.function.opset, unknown(1), analysis)
+        self._places = {op: place for place, op in enumerate(body.ops)}
+        self._done = 0  # of the step's ops
+        self._tables: dict[tuple[Value, ...], list[Value]] = {}
+        self._inputs = [Value(name, TensorType.of("int64", (None, None))) for name in (TOKENS, MASK)]
+        self._presents: list[Value] = []
+
+        tokens, mask = (b.op("cast", x=value, dtype="int32") for value in self._inputs)
+        self._sizes = b.op("shape", x=tokens)
+        self._texts, count = (b.op("slice_by_size", x=self._sizes, begin=[axis], size=[1]) for axis in (0, 1))
+        self._totals = b.op("reduce_sum", x=mask, axes=[1], keep_dims=False)
+        self._longest = b.scalar(b.op("maximum", x=b.op("reduce_max", x=self._totals, keep_dims=True), y=count))
+        starts = b.op("maximum", x=b.op("sub", x=self._totals, y=count), y=0)
+        b.count = b.op("mul", x=self._texts, y=count)
+        firsts = b.op("range_1d", start=0, end=b.scalar(b.count), step=b.scalar(count))
+        self._lasts = b.op("add", x=firsts, y=b.op("sub", x=b.op("sub", x=self._totals, y=starts), y=1))
+        offsets = b.op("range_1d", start=0, end=b.scalar(count), step=1)
+        positions = b.op("add", x=b.op("expand_dims", x=starts, axes=[1]), y=offsets)
+        # Padding may be -1, which is no token.
+        for value, numbers in ((step.token, b.op("maximum", x=tokens, y=0)), (step.position, positions)):
+            b.examples[value] = Examples(b.op("reshape", x=numbers, shape=[-1], result_shape=(b.size,)), ())
+
+    def _compute(self, wanted: Sequence[Value]) -> None:
+        """Every op of the step up to those that make these values."""
+        body = self._step.function.body
+        stop = max(self._done, *(self._places[value.op] + 1 for value in wanted if value.op), 0)
+        read_later = [value for op in body.ops[stop:] for value in op.reads()]
+        self._b.block(Block([], body.ops[self._done : stop], body.outputs + read_later))
+        self._done = stop
+
+    def attend(self, layer: Layer, window: int | None) -> None:
+        b, found, parts = self._b, self._found, layer.parts
+        self._compute(parts)
+        if joined := _joined(parts):
+            parts = [joined]
+        b.start(layer.op)
+        number, shape = len(self._presents) // 2, (None, found.groups, None, found.width)
+        pasts = [Value(name % number, TensorType.of(self._dtype, shape)) for name in PAST.values()]
+        presents = [Value(name % number, TensorType.of(self._dtype, shape)) for name in PRESENT.values()]
+        mixed = b.value(TensorType.of("fp32", (None, None, found.heads * found.width)), "attention")
         b.define(
             "cached_attention",
             [mixed, *presents],
-            parts=parts,
+            parts=[self._by_text(part) for part in parts],
             past_keys=pasts[0],
             past_values=pasts[1],
-            total=self._total,
+            totals=self._totals,
+            longest=self._longest,
             heads=found.heads,
-            scale=op.settings["scale"],
-            **rope,
+            scale=layer.op.settings["scale"],
+            window=window or 0,
+            **self._rope(layer),
         )
-        by_head = b.transpose(b.reshape(mixed, (1, None, found.heads, found.width)), _HEADS_FIRST)
-        self._replaced[op.output] = by_head
+        width = mixed.shape[-1]
+        b.examples[layer.result] = Examples(
+            b.op("reshape", x=mixed, shape=[-1, width], result_shape=(b.size, width)), (1,)
+        )
         self._inputs += pasts
-        self._outputs.update({value.name: value for value in presents})
+        self._presents += presents
 
-    def _by_token(self, x: Value) -> Value:
-        """[1, heads, tokens, width] as [1, tokens, heads * width]"""
-        return self._b.reshape(self._b.transpose(x, _HEADS_FIRST), (1, None, (x.shape[1] or 0) * self._found.width))
+    def _by_text(self, part: Value) -> Value:
+        """[texts, tokens, width]"""
+        b, width = self._b, part.tensor.size
+        shape = b.op("concat", values=[self._sizes, [width]], axis=0)
+        return b.op("reshape", x=b.held(part, (part.rank - 1,)), shape=shape, result_shape=(None, None, width))
 
-    def _before_kernel(self, op: Op) -> tuple[Value, Value, dict[str, object]]:
-        """The query and the keys, and the arguments of their RoPE if the kernel can apply that itself."""
-        tables: dict[str, Value] = {name: op[name] for name in ("cos", "sin") if name in op.inputs}
-        fits = all(is_by_position(op["query"].outline, angles.outline) for angles in tables.values())
-        if tables and fits and self._found.width % _ROTARY_WIDTH_UNIT == 0:
-            rope = {name: self._table(angles) for name, angles in tables.items()}
-            return op["query"], op["keys"], {**rope, "interleaved": op.settings["interleaved"]}
-        turned = operands_of(self._b, op)
-        return turned.query, turned.keys.new, {}
+    def _rope(self, layer: Layer) -> dict[str, object]:
+        """The kernel looks angles up by position, so they are worked out here for the whole context."""
+        if not layer.angles:
+            return {}
+        if layer.angles not in self._tables:
+            step, context = self._step, self._found.context
+            body = Block([step.position], list(step.function.body.ops), list(layer.angles))
+            remove_dead(body)
+            angles = over_examples(replace(step.function, body=body, output_names=["cos", "sin"]), context, ())
+            tables, _ = reference.run(angles, {step.position.name: np.arange(context, dtype=np.int32)}, rounded=False)
+            self._tables[layer.angles] = [self._b.const(table) for table in tables.values()]
+        cos, sin = self._tables[layer.angles]
+        return {"cos": cos, "sin": sin, "interleaved": layer.op.settings["interleaved"]}
 
-    def _table(self, angles: Value) -> Value:
-        """The kernel looks angles up by position. Those of earlier tokens are never read."""
-        if angles not in self._tables:
-            b, shape = self._b, (None, angles.shape[-1])
-            amounts = b.op("concat", values=[self._start, [0, 0, 0]], axis=0)
-            self._tables[angles] = b.op("pad", x=b.reshape(angles, shape), pad=amounts, result_shape=shape)
-        return self._tables[angles]
-
-    def finished(self) -> Function:
-        function, b = self._function.copy(), self._b
-        (logits,) = self._function.body.outputs
-        output = Value(LOGITS, TensorType("fp32", logits.shape))
-        b.define("cast", [output], x=logits, dtype="fp32")
-        body = replace(function.body, inputs=self._inputs, ops=b.ops, outputs=[output, *self._outputs.values()])
+    def finished(self) -> Block:
+        b, step = self._b, self._step
+        name_examples(b, step.function)
+        b.size, b.count, b.origin = unknown(1), self._texts, LOGITS
+        for value, held in b.examples.items():
+            lasts = b.op("gather", x=held.tensor, indices=self._lasts, result_shape=(b.size, *held.tensor.shape[1:]))
+            b.examples[value] = replace(held, tensor=lasts)
+        self._compute([step.logits])
+        by_text = b.op("expand_dims", x=b.held(step.logits, (1,)), axes=[1])
+        logits = Value(LOGITS, TensorType(self._dtype, by_text.shape))
+        b.define("cast", [logits], x=by_text, dtype=self._dtype)
+        body = Block(self._inputs, b.ops, [logits, *self._presents])
         remove_dead(body)
-        for op in body.walk():
-            if stray := next((value for value in op.operands() if value in self._function.body.inputs), None):
-                raise refusal(f"it uses '{stray.name}' for more than attention", op.where)
-        names = [LOGITS, *self._outputs]
-        return replace(function, body=body, output_names=names, input_features={}, output_features={})
+        return body
+
+
+def _joined(parts: list[Value]) -> Value | None:
+    """The vector that the query, the keys and the values are cut from, in that order."""
+    sources = [source_of(part, Trait.RESHAPES) for part in parts]
+    split = producer(sources[0], "split")
+    is_vector = split is not None and split["x"].tensor.is_static and set(split["x"].shape[:-1]) <= {1}
+    return split["x"] if split and is_vector and split.outputs == sources else None

@@ -9,7 +9,7 @@ from ..errors import UsageError
 from . import TOKENIZER_FILES
 from .checkpoint import HINT, Checkpoint
 
-_TOKENIZER, _CONFIG, _TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
+TOKENIZER, CONFIG, _TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
 # Those that onnxruntime-genai 0.18 loads, each also with "Fast" at its end. A test holds the list to it.
 CLASSES = (
     "PreTrainedTokenizer TokenizersBackend BaichuanTokenizer ChatGLMTokenizer CLIPTokenizer CodeGenTokenizer "
@@ -18,7 +18,6 @@ CLASSES = (
 ).split()
 # genai stops at another type under one of these keys, and also at null.
 _TYPES = {
-    "chat_template": ((str,), "a string, or a list with a template called default"),
     "clean_up_tokenization_spaces": ((bool,), "true or false"),
     "model_max_length": ((int, float), "a number"),
 }
@@ -34,18 +33,18 @@ def read_tokenizer(checkpoint: Checkpoint, vocabulary: int) -> Tokenizer:
     """`vocabulary` is the model's."""
     ordinary, added = _token_numbers(checkpoint)
     _check_fits(set(ordinary.values()) - set(added.values()), added, vocabulary)
-    numbers, config = ordinary | added, checkpoint.json(_CONFIG)
+    numbers, config = ordinary | added, checkpoint.json(CONFIG)
     files = {name: checkpoint.contents(name) for name in TOKENIZER_FILES if checkpoint.has(name)}
     usable = _usable_config(checkpoint, config)
     if usable != config:
-        files[_CONFIG] = (json.dumps(usable, indent=2) + "\n").encode()
-    texts = {role: _token_text(checkpoint, config, f"{role}_token") for role in ("bos", "eos", "pad", "unk")}
+        files[CONFIG] = (json.dumps(usable, indent=2) + "\n").encode()
+    texts = {role: token_text(checkpoint, config, f"{role}_token") for role in ("bos", "eos", "pad", "unk")}
     return Tokenizer(files, {role: numbers[text] for role, text in texts.items() if text in numbers})
 
 
 def _token_numbers(checkpoint: Checkpoint) -> tuple[dict[str, int], dict[str, int]]:
     """Of the tokeniser's own vocabulary, and of the tokens that were added to it."""
-    tokenizer = checkpoint.json(_TOKENIZER)
+    tokenizer = checkpoint.json(TOKENIZER)
     try:
         ordinary = tokenizer["model"]["vocab"]
         if isinstance(ordinary, list):  # of a unigram model: pieces and their scores
@@ -53,14 +52,14 @@ def _token_numbers(checkpoint: Checkpoint) -> tuple[dict[str, int], dict[str, in
         added = {token["content"]: token["id"] for token in tokenizer.get("added_tokens") or ()}
         tokens, merges = [*ordinary.items(), *added.items()], list(tokenizer["model"].get("merges") or ())
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise UsageError(f"{checkpoint.folder / _TOKENIZER} is not in Hugging Face's format", hint=HINT) from error
+        raise UsageError(f"{checkpoint.folder / TOKENIZER} is not in Hugging Face's format", hint=HINT) from error
     for text, number in tokens:
         if not isinstance(text, str) or type(number) is not int or number < 0:
-            raise checkpoint.misfit(_TOKENIZER, "a token", [text, number], "a string with a whole number from 0")
+            raise checkpoint.misfit(TOKENIZER, "a token", [text, number], "a string with a whole number from 0")
     for merge in merges:
         pieces = merge.split(" ", 1) if isinstance(merge, str) else merge
         if not isinstance(pieces, list) or [type(piece) for piece in pieces] != [str, str]:
-            raise checkpoint.misfit(_TOKENIZER, "a merge", merge, "two pieces")
+            raise checkpoint.misfit(TOKENIZER, "a merge", merge, "two pieces")
     return ordinary, added
 
 
@@ -76,31 +75,41 @@ def _check_fits(ordinary: set[int], added: dict[str, int], vocabulary: int) -> N
 
 def _usable_config(checkpoint: Checkpoint, config: dict[str, Any]) -> dict[str, Any]:
     """One that means to genai what the checkpoint's means to Hugging Face's library."""
-    usable = {key: value for key, value in config.items() if value is not None or key not in _TYPES}
-    template = checkpoint.text(_TEMPLATE) if checkpoint.has(_TEMPLATE) else None
-    if template is not None and "chat_template" in usable:  # genai would pass the file over
+    usable = {key: value for key, value in config.items() if value is not None or key not in (*_TYPES, "chat_template")}
+    template = chat_template(checkpoint, usable)
+    if "chat_template" in usable:  # genai would pass a file of its own over
         usable["chat_template"] = template
-    if isinstance(templates := usable.get("chat_template"), list):
-        defaults = (entry for entry in templates if isinstance(entry, dict) and entry.get("name") == "default")
-        usable["chat_template"] = next((entry.get("template") for entry in defaults), templates)
     for key, (types, wanted) in _TYPES.items():
         if key in usable and type(usable[key]) not in types:
-            raise checkpoint.misfit(_CONFIG, key, usable[key], wanted)
+            raise checkpoint.misfit(CONFIG, key, usable[key], wanted)
     name = usable.get("tokenizer_class")
     if not isinstance(name, str) or name.removesuffix("Fast") not in CLASSES:
-        raise checkpoint.misfit(_CONFIG, "tokenizer_class", name, f"one of {', '.join(CLASSES)}")
+        raise checkpoint.misfit(CONFIG, "tokenizer_class", name, f"one of {', '.join(CLASSES)}")
     listed = usable.get("added_tokens_decoder") or {}
     if not isinstance(listed, dict) or not all(map(str.isdecimal, listed)):
-        raise checkpoint.misfit(_CONFIG, "added_tokens_decoder", listed, "tokens by their numbers")
+        raise checkpoint.misfit(CONFIG, "added_tokens_decoder", listed, "tokens by their numbers")
     for number in listed:
-        _token_text(checkpoint, listed, number)
+        token_text(checkpoint, listed, number)
     return usable
 
 
-def _token_text(checkpoint: Checkpoint, config: dict[str, Any], key: str) -> str | None:
+def chat_template(checkpoint: Checkpoint, config: dict[str, Any]) -> str | None:
+    """A file of its own comes before the one in the tokeniser's settings."""
+    if checkpoint.has(_TEMPLATE):
+        return checkpoint.text(_TEMPLATE)
+    template = config.get("chat_template")
+    if isinstance(template, list):
+        defaults = (entry for entry in template if isinstance(entry, dict) and entry.get("name") == "default")
+        template = next((entry.get("template") for entry in defaults), template)
+    if template is not None and not isinstance(template, str):
+        raise checkpoint.misfit(CONFIG, "chat_template", template, "a string, or a list with a template called default")
+    return template
+
+
+def token_text(checkpoint: Checkpoint, config: dict[str, Any], key: str) -> str | None:
     match config.get(key):
         case None:
             return None
         case str(text) | {"content": str(text)}:
             return text
-    raise checkpoint.misfit(_CONFIG, f"the token '{key}'", config[key], "a string")
+    raise checkpoint.misfit(CONFIG, f"the token '{key}'", config[key], "a string")

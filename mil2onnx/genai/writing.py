@@ -9,13 +9,13 @@ from ..errors import UsageError
 from ..mil.ir import Function, Program
 from ..options import Options, Request
 from . import MODEL
-from .causality import check_causal
+from .causality import sliding_windows
 from .files import FromCheckpoint, write_beside_model
-from .matching import find_decoder, match
+from .matching import decoder_of, match
 from .rewriting import in_genai_form
 
-# The options that say how weights are held. genai decides the rest.
-_FREE_OPTIONS = ("weights", "target", "format", "io")
+# The options that say how numbers are held. genai decides the rest.
+_FREE_OPTIONS = ("weights", "precision", "target", "format", "io")
 
 
 def genai_options(options: Options) -> Options:
@@ -30,11 +30,11 @@ def genai_options(options: Options) -> Options:
 def write_folder(
     request: Request, program: Program, source: Function, checkpoint: Path, folder: Path, data_name: str
 ) -> Written:
-    decoder = find_decoder(source)
+    decoder = decoder_of(source)
     taken = FromCheckpoint.read(checkpoint, decoder.vocabulary)
     prepared = compiler.prepare(request, source)
     found = match(decoder, prepared.function)
-    check_causal(prepared.function, found)
-    prepared = replace(prepared, function=in_genai_form(prepared.function, found, request.options))
+    function = in_genai_form(prepared.function, found, sliding_windows(prepared.function, found), request.options)
+    prepared = replace(prepared, function=function, decoder=None)
     written = compiler.write_prepared(request, program, {MODEL: prepared}, folder, data_name)
     return replace(written, side_files=write_beside_model(folder, found, taken))

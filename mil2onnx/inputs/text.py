@@ -7,9 +7,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..analysis.decoder import Decoder
 from ..errors import RunError
-from ..mil.types import NUMPY, Array
+from ..mil.cost import elements
+from ..mil.ir import Function
+from ..mil.traits import Trait
+from ..mil.types import Array
+from ..runtime.conversation import sampled_token
+from ..runtime.decoder import Decoder
 from . import bounds
 from .work import OP_WORK, TERMS_PER_ELEMENT
 
@@ -35,13 +39,13 @@ class Writer:
     def by_steps(self, length: int) -> Text:
         """One call for each token, with the state carried along."""
         decoder, tokens = self._decoder, self._random_tokens(length)
-        states = self.empty_states()
+        states = decoder.zero_caches()
         with contextlib.suppress(RunError):
             for position in range(length - 1):
                 self.last_inputs = decoder.inputs(tokens[position : position + 1], position) | states
                 outputs = self._predict(self.last_inputs)
                 tokens[position + 1] = self._sample(decoder.token_logits(outputs)[-1], position)
-                states = {port.name: outputs[port.result] for port in decoder.signature.states}
+                states = {port.name: outputs[port.result] for port in decoder.caches}
             return Text(tokens, length)
         return Text(tokens, 0)
 
@@ -54,7 +58,7 @@ class Writer:
         first, written = None, 0
         for _ in range(most_passes):
             try:
-                logits = decoder.token_logits(self._predict(decoder.inputs(tokens) | self.empty_states()))
+                logits = decoder.token_logits(self._predict(decoder.inputs(tokens) | decoder.zero_caches()))
             except RunError:
                 return Text(tokens, 0)
             first = logits[0] if first is None else first
@@ -70,27 +74,13 @@ class Writer:
     def _random_tokens(self, length: int) -> Array:
         return np.random.default_rng([self._seed, 0]).integers(self._decoder.vocabulary, size=length)
 
-    def empty_states(self) -> dict[str, Array]:
-        states = self._decoder.signature.states
-        return {port.name: np.zeros(port.default_shape, NUMPY[port.type.dtype]) for port in states}
-
     def _sample(self, logits: Array, position: int) -> int:
-        return sampled_token(logits, np.random.default_rng([self._seed, 1, position]))
-
-
-def sampled_token(logits: Array, random: np.random.Generator) -> int:
-    """The largest logit after Gumbel noise is a draw from their softmax."""
-    return int(np.argmax(logits / bounds.TEXT_TEMPERATURE + random.gumbel(size=logits.size)))
-
-
-def repeating_positions(size: int, written: int) -> Array:
-    """Those that fill a KV cache from its first `written`. The very first stays alone: attention treats it apart."""
-    return np.concatenate([[0], 1 + np.arange(size - 1) % (written - 1)])
+        return sampled_token(logits, bounds.TEXT_TEMPERATURE, np.random.default_rng([self._seed, 1, position]))
 
 
 def prompt_length(decoder: Decoder, wanted: int) -> int | None:
     """The most tokens, up to `wanted`, that a first call takes. Failing that its default, unless that is one token."""
-    lengths = (*range(wanted, 1, -1), decoder.default_width)
+    lengths = (*range(wanted, 1, -1), decoder.tokens.default_shape[-1])
     return next((length for length in lengths if length > 1 and decoder.takes(length)), None)
 
 
@@ -99,9 +89,11 @@ def step_count(decoder: Decoder, wanted: int) -> int:
     return next((position for position in range(wanted) if not decoder.takes(1, position)), wanted)
 
 
-def affordable_calls(decoder: Decoder, length: int) -> int:
+def affordable_calls(function: Function, length: int) -> int:
     """On `length` tokens each."""
-    work = decoder.weights * (1 + length / TERMS_PER_ELEMENT) + decoder.ops * OP_WORK
+    ops = function.body.ops
+    weights = sum(elements(op["weight"].shape) for op in ops if op.has(Trait.MULTIPLIES) and "weight" in op.inputs)
+    work = weights * (1 + length / TERMS_PER_ELEMENT) + len(ops) * OP_WORK
     return max(bounds.LEAST_TEXT_CALLS, int(bounds.TEXT_WORK / work))
 
 

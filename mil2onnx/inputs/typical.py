@@ -1,16 +1,23 @@
 """Inputs like those that a model will meet, for callers that measure it."""
 
+import contextlib
+import functools
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from .. import reference
-from ..analysis.decoder import Decoder, Part, find_decoder
+from ..analysis.decoder import find_decoder
 from ..errors import RunError
 from ..mil.cost import multiplications
 from ..mil.ir import Function
 from ..mil.signature import Signature
 from ..mil.types import NUMPY, Array, holds_nan
+from ..options.modes import TASK_POSITIONS
+from ..runtime.conversation import DecoderConversation
+from ..runtime.decoder import Decoder
 from . import bounds
 from .guard import Guard, steered_loops
 from .maker import InputMaker
@@ -21,11 +28,6 @@ from .text import Writer, affordable_calls, prompt_length, step_count
 from .work import OP_WORK, TERMS_PER_ELEMENT
 
 
-def recognised_decoder(function: Function) -> Decoder | None:
-    signature = Signature.of(function)
-    return find_decoder(function, signature, InputMaker(function, signature, 0).uses)
-
-
 def typical_inputs(function: Function, seed: int) -> list[dict[str, Array]]:
     """Sets of every input and state, of their declared types. Empty if the source refuses all that are made.
 
@@ -34,12 +36,25 @@ def typical_inputs(function: Function, seed: int) -> list[dict[str, Array]]:
     """
     signature = Signature.of(function)
     maker = InputMaker(function, signature, seed)
-    decoder = find_decoder(function, signature, maker.uses)
+    decoder = find_decoder(function)
     if decoder and (text := _own_text(function, decoder, seed)):
-        (name,) = (name for name, part in decoder.parts.items() if part is Part.TOKENS)
+        name = decoder.tokens.name
         random_tokens = maker.random.integers(decoder.vocabulary, size=text[name].shape).astype(text[name].dtype)
         return [text, text | {name: random_tokens}]
     return list(_affordable(_valid_inputs(function, maker)))
+
+
+def typical_text(function: Function, decoder: Decoder, seed: int) -> list[int]:
+    """One that a model with a KV cache writes in the reference interpreter. Empty if the source refuses its calls."""
+    run = functools.partial(reference.run, function, rounded=False)
+    random, conversation = np.random.default_rng(seed), DecoderConversation(decoder, run)
+    length = int(min(TASK_POSITIONS, conversation.room))
+    if not decoder.takes(2):
+        length = min(length, max(affordable_calls(function, 1), bounds.TYPICAL_TOKENS))
+    start = [int(random.integers(decoder.vocabulary))]
+    with contextlib.suppress(RunError):
+        return [*start, *itertools.islice(conversation.continued(start, bounds.TEXT_TEMPERATURE, random), length - 1)]
+    return []
 
 
 def _affordable(runs: Iterator[tuple[dict[str, Array], int]]) -> Iterator[dict[str, Array]]:
@@ -62,13 +77,13 @@ def _own_text(function: Function, decoder: Decoder, seed: int) -> dict[str, Arra
     writer = Writer(decoder, predict, seed)
     length = prompt_length(decoder, bounds.TEXT_TOKENS)
     if length and decoder.predicts_every_position:
-        text = writer.by_passes(length, affordable_calls(decoder, length))
-        return decoder.inputs(text.tokens) | writer.empty_states() if text.written else None
-    steps = step_count(decoder, min(bounds.TYPICAL_TOKENS, affordable_calls(decoder, 1)))
+        text = writer.by_passes(length, affordable_calls(function, length))
+        return decoder.inputs(text.tokens) | decoder.zero_caches() if text.written else None
+    steps = step_count(decoder, min(bounds.TYPICAL_TOKENS, affordable_calls(function, 1)))
     if steps < 2 or not writer.by_steps(steps + 1).written:
         return None
     last = writer.last_inputs
-    return last | {port.name: last[port.name].astype(NUMPY[port.type.dtype]) for port in states}
+    return last | {port.name: last[port.name].astype(NUMPY[port.type.dtype]) for port in decoder.caches}
 
 
 def _typical_shapes(maker: InputMaker) -> list[Shapes]:

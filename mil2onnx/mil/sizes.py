@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import collections
 import weakref
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -123,6 +123,15 @@ def merged(first: Iterable[Dim | None], second: Iterable[Dim]) -> Shape:
 
 def _surer(a: Dim | None, b: Dim) -> Dim:
     return b if a is None or (isinstance(a, Symbol) and not isinstance(b, Symbol)) else a
+
+
+def evaluated(size: Dim, numbers: Mapping[Dim, int]) -> int | None:
+    """Its number, if it is a sum of the symbols that have one."""
+    if not isinstance(size, Symbol):
+        return size
+    if any(_symbol(term) not in numbers for term, _ in size.terms):
+        return None
+    return size.offset + sum(factor * numbers[_symbol(term)] for term, factor in size.terms)
 
 
 def low(size: Dim) -> int:

@@ -28,6 +28,11 @@ class WeightMode:
 
 # The relative error that a mode with integer products may leave in an output. It is calibrated and verified to this.
 INTEGER_LIMIT = 3e-2
+# A lossy language model is held to these instead, over a text of this many positions: the mean Kullback-Leibler
+# divergence from the source, in nats, and the share of positions with the source's top token.
+MOST_DIVERGENCE = 0.02
+LEAST_TOP_AGREEMENT = 0.9
+TASK_POSITIONS = 256
 
 WEIGHT_MODES: dict[Weights, WeightMode] = {
     "compact": WeightMode("exact, and as small on disk as the source"),

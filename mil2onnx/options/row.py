@@ -19,6 +19,7 @@ class Group(Enum):
     PORTS = "the model's inputs and outputs"
     FILES = "the model's files"
     DATA = "data to run on"
+    TEXT = "language models"
     DEVICE = "where it runs"
     CHECK = "verification"
     RESULTS = "results"

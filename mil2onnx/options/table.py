@@ -12,9 +12,12 @@ from .row import Group, Option, option, options_of
 from .types import IO, Against, Arrays, Batch, Fit, Format, ImageIO, PathLike, Precision, Progress, Shapes
 
 _CONVERT = ("convert",)
+_GENERATE = ("generate",)
 _CONVERTING = ("convert", "run", "bench")
+_COMPUTING = (*_CONVERTING, "generate")
 _CHECKING = ("convert", "verify")
-_READING = ("convert", "verify", "run", "bench")
+_FEEDING = ("convert", "verify", "run", "bench")
+_READING = (*_FEEDING, "generate")
 _SELECTING = (*_READING, "inspect")
 
 
@@ -25,14 +28,14 @@ class Options:
     weights: Weights = option(
         "compact",
         Group.FORM,
-        _CONVERTING,
+        _COMPUTING,
         "how weights are stored and multiplied",
         choices=get_args(Weights),
         meanings=WEIGHT_MODES,
         page="weights.md",
     )
     precision: Precision = option(
-        "fp32", Group.FORM, _CONVERTING, "the type of products; fp16 is for GPUs", choices=get_args(Precision)
+        "fp32", Group.FORM, _COMPUTING, "the type of products; fp16 is for GPUs", choices=get_args(Precision)
     )
     io: IO = option(
         "source",
@@ -44,7 +47,7 @@ class Options:
     target: Target = option(
         "portable",
         Group.FORM,
-        (*_CONVERTING, "inspect"),
+        (*_COMPUTING, "inspect"),
         "the runtime whose kernels may be used",
         choices=get_args(Target),
         meanings=TARGETS,
@@ -103,7 +106,7 @@ class Options:
         if self.batch not in (None, "any") and not (type(self.batch) is int and self.batch > 0):
             raise UsageError(f"batch cannot be {self.batch!r}", hint="use a whole number above 0, or any")
         if self.batch is not None and self.format == "genai":
-            raise UsageError("a model for genai cannot take a batch", hint="leave out `batch` or `format`")
+            raise UsageError("a model for genai takes any batch as it is", hint="leave out `batch`")
         if type(self.opset) is not int or self.opset not in IR_VERSIONS:
             hint = f"use a whole number from {min(IR_VERSIONS)} to {NEWEST_OPSET}"
             raise UsageError(f"opset cannot be {self.opset!r}", hint=hint)
@@ -111,6 +114,11 @@ class Options:
     @property
     def mode(self) -> WeightMode:
         return WEIGHT_MODES[self.weights]
+
+    @property
+    def keeps_own_cache(self) -> bool:
+        """Whether a kernel of the runtime holds the KV cache, in place of the source's states and masks."""
+        return self.format == "genai"
 
     @property
     def runtime(self) -> TargetRuntime:
@@ -123,6 +131,7 @@ class Request:
 
     options: Options = field(default_factory=Options)
     progress: Progress | None = None
+    prompt_tokens: Sequence[int] = ()
 
     function: str | None = option(None, Group.SOURCE, _SELECTING, "one function of a multifunction model", value="NAME")
     shape: Shapes | None = option(
@@ -149,14 +158,29 @@ class Request:
         value="SIZE",
         syntax="size",
     )
+
     tokenizer: PathLike | None = option(
-        None, Group.FILES, _CONVERT, 'for `format="genai"`: the checkpoint\'s folder', value="PATH"
+        None,
+        Group.TEXT,
+        (*_CHECKING, *_GENERATE),
+        "the checkpoint's folder, with its tokeniser and special tokens",
+        value="FOLDER",
+        page="text.md",
+    )
+    prompt: str | None = option(
+        None, Group.TEXT, (*_CHECKING, *_GENERATE), "a text to verify on, or to answer", value="TEXT", page="text.md"
+    )
+    max_tokens: int | None = option(
+        None, Group.TEXT, _GENERATE, "stop after so many, if no end token has come", value="N", syntax="count"
+    )
+    temperature: float | None = option(
+        None, Group.TEXT, _GENERATE, "sample, in place of taking the top token", value="X", syntax="number"
     )
 
     inputs: Arrays | None = option(
         None,
         Group.DATA,
-        _READING,
+        _FEEDING,
         "an .npz file, or NAME=FILE for one .npy, a picture or a folder of pictures; repeatable",
         value="FILE",
         syntax="arrays",
@@ -188,7 +212,7 @@ class Request:
         flag="provider-option",
     )
     threads: int | None = option(
-        None, Group.DEVICE, ["run", "bench"], "threads for ONNX Runtime", value="N", syntax="count"
+        None, Group.DEVICE, ["run", "bench", "generate"], "threads for ONNX Runtime", value="N", syntax="count"
     )
     runs: int = option(
         5, Group.DEVICE, ["bench"], "timed runs, after one to warm up (default 5)", value="N", syntax="count"
@@ -211,7 +235,9 @@ class Request:
         choices=get_args(Against),
         page="verification.md",
     )
-    seed: int = option(0, Group.CHECK, _CHECKING, "for the inputs that verification makes", value="N", syntax="integer")
+    seed: int = option(
+        0, Group.DATA, (*_CHECKING, *_GENERATE), "for made-up inputs, and for sampling", value="N", syntax="integer"
+    )
     tolerance: float | None = option(
         None,
         Group.CHECK,

@@ -48,14 +48,14 @@ def optimize(function: Function, options: Options, leave_out: Container[str] = (
     result = function.copy()
     for _ in _run(result, options, leave_out):
         pass
-    return _with_declared_outputs(result, function)
+    return with_declared_outputs(result, function)
 
 
 def stages(function: Function, options: Options) -> Iterator[tuple[str, Function]]:
     """Each pass's name, and the function after it."""
     result = function.copy()
     for name in _run(result, options):
-        yield name, _with_declared_outputs(result.copy(), function)
+        yield name, with_declared_outputs(result.copy(), function)
 
 
 def _run(function: Function, options: Options, leave_out: Container[str] = ()) -> Iterator[str]:
@@ -67,7 +67,7 @@ def _run(function: Function, options: Options, leave_out: Container[str] = ()) -
             yield name
 
 
-def _with_declared_outputs(function: Function, original: Function) -> Function:
+def with_declared_outputs(function: Function, original: Function) -> Function:
     """Put back the casts that give the outputs their element types."""
     body = function.body
     for index, (value, declared) in enumerate(zip(body.outputs, original.body.outputs, strict=True)):

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..mil.ir import Op
+from ..options.modes import LEAST_TOP_AGREEMENT, MOST_DIVERGENCE
 from ..verification import limits
 from ..verification.result import Coverage, Reach, Result, Sensitivity
 from .formatting import limit_text
@@ -28,6 +29,15 @@ def success_summary(result: Result, outputs: list[ComparedOutput]) -> str:
     largest = max(output.error for output in outputs if output.against == "reference")
     whose = "your tolerance" if result.tolerance.is_users else "the limit"
     errors = f"the largest error is {largest:.1e}, and {whose} is {limit_text(result.tolerance.limit)}"
+    if coverage.is_by_task and result.tolerance.is_users:
+        errors = (
+            f"the error over the text is {outputs[0].error:.1e}, and {whose} is {limit_text(result.tolerance.limit)}"
+        )
+    elif coverage.is_by_task:
+        errors = (
+            f"the KL divergence is at most {MOST_DIVERGENCE:g}, "
+            f"and the top token agrees in at least {LEAST_TOP_AGREEMENT:.0%} of a text"
+        )
     return f"Verified on {scope}: {errors}.{_reach_sentence(coverage)}"
 
 
@@ -35,6 +45,7 @@ def _reach_sentence(coverage: Coverage) -> str:
     sizes = [_size_text(reach) for reach in coverage.reaches if reach.flexible_axes]
     values = [_value_text(reach) for reach in coverage.reaches if reach.largest_value is not None]
     parts = [f"{coverage.own_tokens} tokens of its own text"] if coverage.own_tokens else []
+    parts += [f"{coverage.prompt_tokens} tokens, from your prompt on"] if coverage.prompt_tokens else []
     parts += [f"{what} up to {_listed(texts)}" for what, texts in (("sizes", sizes), ("integers", values)) if texts]
     if coverage.genai_context:
         parts.append(f"the end of its {coverage.genai_context:,} positions")

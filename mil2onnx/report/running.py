@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -228,3 +228,28 @@ def _provider_state(entry: dict[str, Any]) -> str:
     if entry["installed"]:
         return "installed"
     return f"did not start: {entry['problem']}" if entry["problem"] else str(entry["install"])
+
+
+@dataclass(frozen=True)
+class GenerationReport:
+    text: str
+    prompt_tokens: int
+    tokens: list[int]
+    stopped_at: Literal["end token", "max tokens", "context"]
+    prefill_seconds: float  # until the first token
+    tokens_per_second: float | None  # after that one
+
+    @staticmethod
+    def of(text: str, prompt: list[int], tokens: list[int], times: list[float], stopped_at: Any) -> "GenerationReport":
+        """`times` has the start, and the time of each token."""
+        rate = (len(tokens) - 1) / (times[-1] - times[1]) if times[-1] > times[1] else None
+        return GenerationReport(text, len(prompt), tokens, stopped_at, times[1] - times[0], rate)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        rate = self.tokens_per_second or 1 / self.prefill_seconds
+        full = "The context is full. " if self.stopped_at == "context" else ""
+        prefill = f"{self.prompt_tokens:,} tokens of prompt in {self.prefill_seconds:.2f} s"
+        return f"{full}{prefill}, then {len(self.tokens):,} at {rate:,.1f} tokens a second"

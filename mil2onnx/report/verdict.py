@@ -110,6 +110,8 @@ class TaskScore:
     """The mean, in nats."""
     cosine: float | None
     """The least."""
+    on_prompt: bool = False
+    """Whether they are its predictions on the user's prompt, and on what it wrote after that."""
 
 
 def task_sentence(task: Mapping[str, Any]) -> str:
@@ -122,6 +124,8 @@ def task_sentence(task: Mapping[str, Any]) -> str:
     if task["cosine"] is not None:
         figures.append(f"the cosine is at least {task['cosine']:.6f}")
     scope = "positions of its own text" if task["on_own_text"] else "vectors"
+    if task.get("on_prompt"):
+        scope = "positions, from your prompt on"
     return f"'{task['name']}', over {task['vectors']:,} {scope}: {', '.join(figures)}."
 
 

@@ -7,6 +7,7 @@ from typing import assert_never
 import numpy as np
 
 from ..analysis.tasks import Task
+from ..options.modes import LEAST_TOP_AGREEMENT
 from ..verification.compare.measure import Crash, Symptom, WrongDistribution, WrongElement, WrongShape
 from ..verification.result import (
     AllRandom,
@@ -27,6 +28,7 @@ from ..verification.result import (
     RecordingFailure,
     Result,
     SignatureFailure,
+    TaskFailure,
     TaskResult,
 )
 from .coverage import coverage_json, coverage_notes, op_text, sensitivity_json, success_summary
@@ -127,6 +129,7 @@ def _task_score(task: TaskResult) -> TaskScore:
         score.top_agreement,
         score.divergence,
         score.cosine,
+        task.is_on_prompt,
     )
 
 
@@ -167,6 +170,13 @@ def _failure_summary(failure: Failure, result: Result) -> str:
             if result.tolerance.is_users:
                 problem += f", and your tolerance is {limit_text(result.tolerance.limit)}"
             return f"Verification failed on {failure.trial}: {problem}. {_output_reason(failure, result)}"
+        case TaskFailure():
+            return (
+                f"Verification failed on {failure.trial}: the KL divergence is {failure.score.divergence:.2g}, of at most "
+                f"{failure.most_divergence:.2g}, and the top token agrees in {failure.score.top_agreement:.0%}, where a "
+                f"whole text needs {LEAST_TOP_AGREEMENT:.0%}. "
+                'Use `weights="compact"` and `precision="fp32"`, or accept it with `tolerance`.'
+            )
         case SignatureFailure():
             return f"{failure.model_name} was not made from this source: {_signature_problem(failure)}."
         case RecordingFailure():
@@ -236,10 +246,12 @@ def _output_reason(failure: OutputFailure, result: Result) -> str:
                 f"It is right on the CPU without graph optimisations, so {result.provider} is at fault. "
                 "Try `optimize=False`, or another provider or version."
             )
-        case Cause.GENAI if result.tolerance.is_lossy:
-            return 'Use `weights="compact"`, or accept it with `tolerance`.'
-        case Cause.GENAI:
-            return 'Convert it again. If that fails too, do so without `format="genai"`, which locates the op at fault.'
+        case Cause.TEXT if result.tolerance.is_lossy:
+            return 'Use `weights="compact"` and `precision="fp32"`, or a wider `tolerance`.'
+        case Cause.TEXT:
+            return "Convert it again. If that fails too, do so with no `format` or `prompt`, to locate the op at fault."
+        case Cause.NO_LOGITS:
+            return "The source itself gives no finite logits there, so nothing could be proved."
         case Cause.FOREIGN:
             return "It has no record from mil2onnx, or has split activations, so the op at fault cannot be located."
     raise AssertionError(f"{failure.cause} is not a cause of wrong outputs")

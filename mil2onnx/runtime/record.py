@@ -17,6 +17,7 @@ from ..mil.signature import Port, Signature
 from ..mil.sizes import Outline
 from ..mil.types import PortType, dtype_of
 from ..options import Options
+from .decoder import Decoder
 from .fingerprint import Fingerprint, extents
 from .providers import CPU
 
@@ -44,6 +45,7 @@ class Record:
     splits_activations: bool = False  # only in format 2
     # Those of `transposed` that are then reshaped, with the shape before and after. The source may declare less.
     reshaped: Mapping[str, tuple[Outline, Outline]] = field(default_factory=dict)
+    decoder: Decoder | None = None  # of a language model that has its source's inputs
     format: int = FORMAT
     checksum: int | None = None  # of the model's file, in a record that was read
 
@@ -89,6 +91,7 @@ def stamp(model: onnx.ModelProto, record: Record, metadata: Metadata) -> None:
         "repairs": [asdict(repair) for repair in record.repairs],
         "data": record.data and asdict(record.data),
         "tolerance": record.tolerance,
+        "decoder": record.decoder and record.decoder.to_json(),
     }
     about = {key: value for key, value in asdict(metadata).items() if key != "user" and value}
     properties = {**about, KEY: json.dumps(ours, ensure_ascii=False)}
@@ -158,6 +161,7 @@ def _from_json(text: str, path: Path) -> Record:
         in_place=tuple(data.get("in_place", ())),
         splits_activations=bool(data.get("splits_activations")),
         reshaped={tensor: (tuple(old), tuple(new)) for tensor, (old, new) in data.get("reshaped", {}).items()},
+        decoder=Decoder.from_json(data["decoder"], signature) if data.get("decoder") else None,
         format=data["format"],
         checksum=int(data["checksum"], 16) if "checksum" in data else None,
     )

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..errors import Error, RunError, UsageError
 from ..mil.types import Array
 from .plugins import runtime_devices
@@ -141,6 +143,11 @@ class Session:
         on_cpu = collections.Counter(node["op_name"] for node in left if node["provider"] != CUDA)
         on_cuda = len(left) - on_cpu.total()
         return Placement(self.provider.name, len(nodes) - len(left), dict(on_cpu.most_common()), on_cuda)
+
+
+def as_array(value: Any) -> Array:
+    """An array, or one of ONNX Runtime's own buffers."""
+    return value if isinstance(value, np.ndarray) else np.asarray(value.numpy())
 
 
 def _in_main_memory(value: Any) -> Any:

@@ -5,13 +5,14 @@
 3. `judge/` holds each difference to `limits.py` and to `allowances.py`, and alone says pass or fail.
 4. `diagnose/` says whose fault a failure is.
 
-`examination.py` takes batches of trials through the first three, within `budgets.py`. The `Result` holds facts, which
-`report/` puts into words.
+`examination.py` takes batches of trials through the first three, within `budgets.py`. `text.py` and `genai.py`
+do so for a language model's text. The `Result` holds facts, which `report/` puts into words.
 
 The package is not called `verify`, which would hide the public function.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +29,13 @@ from .examination import examine
 from .judge.conclusion import conclude, find_failure
 from .judge.evidence import Evidence
 from .judge.examples import examine_other_examples, signature_for_trials, with_examples_checked
+from .limits import ANY_CALL
 from .probe.subject import Subject
 from .probe.trials import TrialMaker
 from .result import Baseline, Result
 from .series import examine_series
 from .stand_ins import examine_stand_ins
+from .text import with_text
 
 __all__ = ["Converter", "CoreMLSource", "Result", "verify"]
 
@@ -48,13 +51,14 @@ def verify(
     series: Mapping[str, Mapping[str, Any]] | None = None,
     expected: Mapping[str, Any] | None = None,
     against_coreml: CoreMLSource | None = None,
+    prompt: Sequence[int] = (),
     seed: int = 0,
     tolerance: float | None = None,
 ) -> Result:
     """Compare a model with the function, as read, that it was made from. `series` has further inputs, by label.
 
     `inputs` may leave some out. `expected` has outputs recorded elsewhere for them. `tolerance` replaces the
-    limit for an output.
+    limit for an output. `prompt` has the tokens of a text for a language model.
     """
     if against_coreml and function.unbatched:
         raise UsageError("Core ML cannot run a batch of this model", hint="convert without `batch` to compare with it")
@@ -64,6 +68,10 @@ def verify(
     if mismatch := signature_mismatch(signature, subject.model):
         return Result(provider.name, subject.tolerance, mismatch)
 
+    for_text = subject.tolerance
+    is_by_task = for_text.is_lossy and subject.decoder is not None and subject.decoder.writes_text
+    if is_by_task:
+        subject = replace(subject, tolerance=replace(for_text, limit=ANY_CALL, is_users=False))
     trials = TrialMaker(subject, signature_for_trials(signature, inputs or {}), inputs or {}, seed)
     if expected is not None:
         check_recording(expected, signature, trials.has_every_input)
@@ -82,6 +90,10 @@ def verify(
     result = conclude(subject, examination, evidence, trials.maker, failure)
     if function.unbatched and not failure:
         result = with_examples_checked(result, subject, function.unbatched, examination)
+
+    if (is_by_task or prompt) and not failure:
+        result = with_text(result, subject, function, for_text, prompt, seed)
+    result = replace(result, tolerance=for_text)
 
     first = examination.outcomes[0].run
     if expected is not None and first.outputs and first.trial.is_users == bool(inputs):

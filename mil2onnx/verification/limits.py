@@ -68,6 +68,14 @@ SURE_MASK = 1024
 # The others count as having at least this root mean square: they may be nothing but the rounding of the huge ones.
 LEAST_UNMASKED = 0.05
 
+# --- A lossy language model, which is judged by its task
+
+# A single call has no limit of its own. One whose error is as large as its result is searched for a wrong op.
+ANY_CALL = 1.0
+# A spot check of a few positions may pass the limit by this many times the whole text's error. For the divergence,
+# which grows with the square of an error, by the square of this.
+SPOT_MARGIN = 3
+
 # --- When to search for a wrong op although the outputs agree
 
 # Rounding builds up along a network, and a fault comes all at once. An error this many times all before it is suspect.

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from ..analysis.scores import Score
 from ..analysis.tasks import Task
 from ..mil.ir import Function, Op
 from ..mil.sizes import Outline
 from ..mil.types import Array, PortType
 from ..runtime.session import Placement
 from .compare.measure import Difference
-from .compare.scores import Score
 from .limits import Tolerance
 
 CauseCode: TypeAlias = Literal[
@@ -53,7 +53,11 @@ class Cause(enum.Enum):
     FUSION = "provider", "the outputs are right on the CPU with ONNX Runtime's optimiser off"
     UNLOCATED = "mismatch", "far beyond rounding, from an error too small to show where it is made"
     FOREIGN = "mismatch", "the model is from another tool or has split activations, and cannot be looked into"
-    GENAI = "model", "a folder for genai is past the limit, and its attention kernel cannot be looked into"
+
+    # A language model's logits on a text, where no inner value is compared.
+    TEXT = "model", "they are past the limit"
+    TASK = "rounding", "in a lossy mode, they predict too differently"
+    NO_LOGITS = "unproved", "the source gives none that are finite"
 
     # No one trial is at fault.
     SIGNATURE = "mismatch", "the model has other inputs or outputs than the source"
@@ -152,6 +156,14 @@ class OutputFailure:
 
 
 @dataclass(frozen=True)
+class TaskFailure:
+    trial: str  # its label
+    score: Score
+    most_divergence: float
+    cause: Cause = Cause.TASK
+
+
+@dataclass(frozen=True)
 class SignatureFailure:
     model_name: str
     role: Literal["input", "output"]
@@ -226,6 +238,7 @@ Failure: TypeAlias = (
     OpFailure
     | CrashFailure
     | OutputFailure
+    | TaskFailure
     | SignatureFailure
     | RecordingFailure
     | NoValidInputs
@@ -285,6 +298,7 @@ class TaskResult:
     task: Task
     score: Score
     is_on_own_text: bool
+    is_on_prompt: bool = False
 
 
 @dataclass(frozen=True)
@@ -313,6 +327,8 @@ class Coverage:
     has_untried_sizes: bool = False  # the model is flexible, and passed at one size only
     reaches: tuple[Reach, ...] = ()
     own_tokens: int = 0  # of the text that the model wrote and passed on
+    prompt_tokens: int = 0  # of the text that starts with the user's prompt
+    is_by_task: bool = False  # a lossy language model was judged over a whole text, and by no single call
     sensitivity: Sensitivity | None = None
     cases: tuple[Case, ...] = ()  # that any device can be held to
     genai_context: int | None = None  # of a folder for genai, whose last positions were tried

@@ -14,7 +14,7 @@ from mil2onnx.inputs import bounds
 from mil2onnx.report.html import html_report
 from mil2onnx.runtime.session import Session
 from mil2onnx.verification import budgets
-from mil2onnx.verification.compare.scores import score
+from mil2onnx.analysis.scores import score
 from samples.writer import Writer
 
 from ..support import SAMPLES, write_program

@@ -7,7 +7,7 @@ from ..builder import BatchBuilder, Examples, place
 from ..registry import batches
 
 
-@batches(Trait.ALONG_AXIS, "topk", "split", "reverse", "layer_norm", varying="x")
+@batches(Trait.ALONG_AXIS, "topk", "split", "reverse", "layer_norm", "rms_norm", varying="x")
 def along_axes(b: BatchBuilder, op: Op) -> list[Examples] | None:
     if not op["x"].rank:
         return None

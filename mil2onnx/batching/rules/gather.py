@@ -26,6 +26,12 @@ def gather(b: BatchBuilder, op: Op) -> Examples | list[Examples]:
     return Examples(b.moved(picked, axis, 0), axes)
 
 
+@batches("embedding", varying="indices")
+def embedding(b: BatchBuilder, op: Op) -> list[Examples]:
+    indices = op["indices"]
+    return b.again(op, (*b.axes(indices), indices.rank), indices=b.held(indices, b.axes(indices)))
+
+
 @batches("gather_along_axis", "scatter_along_axis")
 def along_axis(b: BatchBuilder, op: Op) -> list[Examples]:
     axis = op.settings["axis"] % op.output.rank

@@ -41,7 +41,7 @@ def _on_matrices(b: BatchBuilder, op: Op) -> list[Examples]:
     return b.again(op, axes, **{name: b.broadcasting(op[name], axes, rank) for name in op.inputs})
 
 
-@batches("scaled_dot_product_attention")
+@batches("scaled_dot_product_attention", "rotary")
 def attention(b: BatchBuilder, op: Op) -> list[Examples]:
     return _on_matrices(b, op)
 

@@ -5,6 +5,7 @@ import numpy as np
 from ...mil.ir import Op
 from ...mil.ops import SCHEMAS
 from ...mil.traits import Trait
+from ...mil.types import NUMPY, is_integer
 from ..builder import BatchBuilder, Examples, every_axis
 from ..registry import batches
 from .linear import on_last_axes
@@ -22,6 +23,15 @@ def measure(b: BatchBuilder, op: Op) -> list[Examples]:
     else:
         b.define("fill", op.outputs, shape=shape, **op.settings)
     return []
+
+
+@batches("range_1d", varying="start end")
+def range_1d(b: BatchBuilder, op: Op) -> Examples | None:
+    """Each example has a start of its own. A range whose length is not known is ragged, and gets no rule."""
+    if not is_integer(op.output.dtype):
+        return None
+    steps = b.op("mul", x=b.const(np.arange(op.output.tensor.size, dtype=NUMPY[op.output.dtype])), y=op["step"])
+    return Examples(b.op("add", x=b.op("expand_dims", x=b.whole(op["start"]), axes=[1]), y=steps), (0,))
 
 
 @batches(*_DRAWS, varying="")

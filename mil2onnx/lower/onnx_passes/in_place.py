@@ -17,7 +17,12 @@ _COPYING = ("Slice", "Gather", "Split", "Shape")
 
 
 def run(lowered: Lowered, options: Options) -> None:
-    writes = _final_writes(lowered) if options.optimize else {}
+    if not options.optimize:
+        return
+    # Identity copies nothing either, when its result is its operand's buffer.
+    copies = {(node.inputs[0], lowered.results.get(node.outputs[0])) for node in lowered.nodes if _is_copy(node)}
+    lowered.in_place = [state for state, next_value in lowered.states.items() if (state, next_value) in copies]
+    writes = _final_writes(lowered)
     if not writes:
         return
     written = {node.outputs[0] for node in writes.values()}
@@ -33,7 +38,7 @@ def run(lowered: Lowered, options: Options) -> None:
         if zero is not None:
             node.inputs[1] = g.Add(Tensor(node.inputs[1], "int64"), zero).name
         g.nodes.append(node)
-    lowered.nodes, lowered.in_place = g.nodes, list(writes)
+    lowered.nodes, lowered.in_place = g.nodes, [*lowered.in_place, *writes]
     lowered.initializers = lowered.model.initializers | lowered.initializers
     lowered.prune()
 
@@ -52,6 +57,10 @@ def _final_writes(lowered: Lowered) -> dict[str, Node]:
             if lowered.results.get(result) == next_value and not readers[result]:
                 writes[state] = write
     return writes
+
+
+def _is_copy(node: Node) -> bool:
+    return node.op_type == "Identity"
 
 
 def _is_write(node: Node, state: str) -> bool:

@@ -10,7 +10,7 @@ from ...weights import algebra
 from ..graph import Node
 from ..nodes import Lowered
 
-PRODUCTS = frozenset("Conv ConvTranspose Einsum GRU Gemm LSTM MatMul MatMulNBits RNN".split())
+PRODUCTS = frozenset("Conv ConvTranspose Einsum GRU Gemm GroupQueryAttention LSTM MatMul MatMulNBits RNN".split())
 # Their result is far larger than their operand.
 _AMPLIFYING = frozenset("Cosh Exp Pow Range ReduceProd ReduceSumSquare Sinh".split())
 # Their result is of a modest size, whatever their operand's.

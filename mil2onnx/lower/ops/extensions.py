@@ -122,22 +122,25 @@ def cached_attention(
     parts: tuple[Tensor, ...],
     past_keys: Tensor,
     past_values: Tensor,
-    total: Tensor,
+    totals: Tensor,
+    longest: Tensor,
     cos: Tensor | None,
     sin: Tensor | None,
     heads: int,
+    window: int,
     scale: float,
     interleaved: bool,
 ) -> list[Tensor]:
-    lengths = g.once((total.name, "lengths"), lambda: [g.Sub(total, g.like(total, 1)), g.Squeeze(total, [0])])
+    lasts = g.once((totals.name, "lasts"), lambda: g.Sub(totals, g.like(totals, 1)))
     return g.node(
         "GroupQueryAttention",
-        [*(*parts, None, None)[:3], past_keys, past_values, *lengths, cos, sin],
+        [*(*parts, None, None)[:3], past_keys, past_values, lasts, longest, cos, sin],
         ["fp32"] * 3,
         "com.microsoft",
         num_heads=heads,
         kv_num_heads=past_keys.sizes[1],
         scale=scale,
+        local_window_size=window or -1,
         do_rotary=int(cos is not None),
         rotary_interleaved=int(interleaved),
     )

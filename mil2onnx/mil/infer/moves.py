@@ -306,7 +306,7 @@ def attention(op: Op) -> Shape:
 def cached_attention(op: Op) -> list[Shape]:
     cache = op["past_keys"].shape
     grown = with_symbols(op["past_keys"].outline)
-    return [(1, op.many("parts")[0].shape[1], product([op.settings["heads"], cache[-1]])), grown, grown]
+    return [(*op.many("parts")[0].shape[:2], product([op.settings["heads"], cache[-1]])), grown, grown]
 
 
 @infers("embedding")

@@ -24,8 +24,9 @@ op(
 # two neighbours if `interleaved`, and otherwise one element from each half.
 op("rotary", ["x", operand("cos"), operand("sin"), flag("interleaved")], NONE, ROUNDED)
 # softmax(scale * query keys' + mask) values, on the last two axes.
-# - A KV cache: `keys` and `values` are the new ones, and go into the past ones as `update_cache` has it. The past may
-#   have more or fewer leading axes of size 1. Query, keys and values are [batch, heads or groups, tokens, width].
+# - A KV cache: `keys` and `values` are the new ones, and go into the past ones as `update_cache` has it. Without
+#   positions they are joined on. The past may have more or fewer leading axes of size 1.
+#   Query, keys and values are [batch, heads or groups, tokens, width].
 # - GQA, which needs a cache: `group_size` neighbouring heads share their keys and values.
 # - RoPE, likewise: `cos` and `sin` first turn the query and the new keys, as `rotary` does.
 op(
@@ -49,20 +50,23 @@ op(
     ROUNDED,
 )
 # The form of that in onnxruntime-genai.
-# Causal attention, with a cache of [1, groups, positions, width] for its keys and one for its values. `parts` are the
-# query, key and value of the new tokens, each [1, tokens, heads or groups * width], or the three joined. `total` counts
-# the old tokens and the new. `cos` and `sin` have a row for each, and turn the query and the key as `rotary` does.
-# The results are the heads' outputs, joined, and both caches.
+# Causal attention, with a cache of [texts, groups, positions, width] for its keys and one for its values. `parts` are
+# the query, key and value of the new tokens, each [texts, tokens, heads or groups * width], or the three joined.
+# `totals` counts each text's old tokens and new, and is less than `tokens` where a first call is padded. `longest` is
+# the most of them all. `cos` and `sin` have a row for each position, and turn the query and the key as `rotary` does.
+# A `window` above 0 is how many positions a token sees. The results are the heads' outputs, joined, and both caches.
 op(
     "cached_attention",
     [
         variadic("parts"),
         "past_keys",
         "past_values",
-        operand("total", Role.SIZE),
+        operand("totals", Role.SIZE),
+        operand("longest", Role.SIZE),
         optional("cos"),
         optional("sin"),
         integer("heads"),
+        integer("window"),
         number("scale"),
         flag("interleaved", False),
     ],

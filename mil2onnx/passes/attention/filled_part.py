@@ -29,7 +29,9 @@ def filled_part(b: Rewriter, whole: Operands) -> Operands | None:
     length = mask.shape[-1]
     if not length or length < _SHORTEST_CACHE or any(low(size) <= 0 for size in (*whole.query.shape, *mask.shape)):
         return None
-    if not all(x.past and x.past.tensor.is_static and x.past.shape[-2] == length for x in (keys, values)):
+    if not all(
+        x.past and x.positions and x.past.tensor.is_static and x.past.shape[-2] == length for x in (keys, values)
+    ):
         return None
     written = tuple(dict.fromkeys(x.positions for x in (keys, values) if x.positions))
     count = _proven_count(b, _candidate(b, mask, written, length), whole, length)

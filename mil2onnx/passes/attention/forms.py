@@ -17,7 +17,7 @@ rules("matmul")(share_groups)
 
 
 def run(function: Function, options: Options) -> None:
-    if options.format != "genai":
+    if not options.keeps_own_cache:
         rules.apply(function, options)
 
 

@@ -8,7 +8,7 @@ from ..core.builder import PassBuilder
 
 @dataclass(frozen=True)
 class Entries:
-    """Keys or values. With a KV cache, `new` goes into `past` at these positions."""
+    """Keys or values. With a KV cache, `new` goes into `past` at these positions, or else after it."""
 
     new: Value
     past: Value | None
@@ -18,6 +18,8 @@ class Entries:
         if self.past is None:
             return self.new
         entries = b.with_rank(self.new, self.past.rank)
+        if self.positions is None:
+            return b.with_rank(b.op("concat", values=[self.past, entries], axis=self.past.rank - 2), 4)
         cache = b.op(
             "update_cache", x=self.past, entries=entries, positions=self.positions, axis=self.past.rank - 2, layers=()
         )

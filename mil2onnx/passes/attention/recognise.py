@@ -17,6 +17,7 @@ from ..core.axes import axes_of, is_pinned
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import right_operand
 from .gqa import unrepeated
+from .operands import Entries
 
 rules = Rules(revisit=False)
 run = rules.apply
@@ -105,7 +106,7 @@ def _with_heads(b: Rewriter, x: Value, heads: Dim, rank: int) -> Value | None:
 def _with_cache(b: Rewriter, op: Op, query: Value, keys: Value, values: Value, common: dict[str, Any]) -> Value | None:
     """The result of `op`, if both the keys and the values are those of a KV cache."""
     keys, values = (unrepeated(b, x) or x for x in (keys, values))
-    updates = [b.local(_matrices(b, x), "update_cache") for x in (keys, values)]
+    updates = [_update(b, _matrices(b, x)) for x in (keys, values)]
     (_, heads), (_, groups) = _batch_and_heads(query), _batch_and_heads(keys)
     if max(x.rank for x in (query, keys, values, op.output, common["mask"] or query)) > 4:
         return None
@@ -113,12 +114,25 @@ def _with_cache(b: Rewriter, op: Op, query: Value, keys: Value, values: Value, c
         return None
     arguments: dict[str, Any] = {"query": b.with_rank(query, 4), "group_size": heads // groups}
     for role, update in zip(("key", "value"), updates, strict=True):
-        if update is None or update.settings["axis"] != update.output.rank - 2 or update.settings["layers"]:
+        if update is None:
             return None
-        arguments[f"past_{role}s"], arguments[f"{role}_positions"] = update["x"], update["positions"]
-        arguments[f"{role}s"] = b.with_rank(_matrices(b, update["entries"]), 4)
+        arguments[f"past_{role}s"], arguments[f"{role}_positions"] = update.past, update.positions
+        arguments[f"{role}s"] = b.with_rank(_matrices(b, update.new), 4)
     result = b.op("attention", **common, **arguments | _before_rope(b, query, arguments["keys"]))
     return _with_heads(b, result, _batch_and_heads(op.output)[1], op.output.rank)
+
+
+def _update(b: Rewriter, cache: Value) -> Entries | None:
+    """New entries that are put into a KV cache, or joined onto an input, along the axis before the last."""
+    op = b.local(cache, "update_cache", "concat")
+    if op is None or op.settings["axis"] % cache.rank != cache.rank - 2:
+        return None
+    if op.kind == "update_cache":
+        return None if op.settings["layers"] else Entries(op["entries"], op["x"], op["positions"])
+    past, *new = op.many("values")
+    whole = source_of(past, Trait.RESHAPES, Trait.SLICES, "split")
+    is_input = whole.op is None and whole.constant is None
+    return Entries(new[0], past, None) if is_input and len(new) == 1 and not op.settings["interleave"] else None
 
 
 def _matrices(b: Rewriter, value: Value) -> Value:

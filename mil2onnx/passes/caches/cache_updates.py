@@ -14,6 +14,7 @@ from ...mil.trace import source_of
 from ...mil.traits import Trait
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import integers, slice_mask
+from .blends import blended, changed_positions, find_blend, only_position
 from .history import history_of
 from .narrowing import first_positions
 from .spans import MASKS, WHOLE, Span, spans_of
@@ -25,11 +26,10 @@ run = rules.apply
 def _is_cache(b: Rewriter, value: Value) -> bool:
     """A state of a fixed shape, with any entries put into it, or one layer of that."""
     is_layer = ("layer", value) in b.memo
-    return (
-        value.tensor.is_static
-        and 0 not in value.shape
-        and (is_layer or bool(b.local(value, "read_state", "update_cache")))
-    )
+    # An input is copied whatever is done, unless a kernel takes its place.
+    is_input = b.options.keeps_own_cache and value.op is None and value.constant is None
+    is_whole = is_input or bool(b.local(value, "read_state", "update_cache"))
+    return value.tensor.is_static and 0 not in value.shape and (is_layer or is_whole)
 
 
 def _put(b: Rewriter, cache: Value, entries: Value, positions: Value, axis: int, layers: Sequence[int] = ()) -> Value:
@@ -142,6 +142,33 @@ def _scatter(b: Rewriter, op: Op, indices: Value) -> Value | None:
         last = b.op("reduce_max", x=b.op("select", cond=is_same, a=order, b=0), axes=[1])
         entries = b.op("gather", x=entries, indices=last, axis=axis, result_shape=entries.shape)
     return _put(b, cache, entries, positions, axis)
+
+
+@rules("add")
+def blended_entry(b: Rewriter, op: Op) -> Value | None:
+    """cache * (1 - mask) + entry * mask  ->  update_cache"""
+    blend = find_blend(b, op)
+    if blend is None or not _is_cache(b, blend.cache):
+        return None
+    if b.options.keeps_own_cache:
+        return _put(b, blend.cache, blend.entry, only_position(b, blend.mask), blend.axis)
+    # A mask that the model computes is more likely a gate. And a GPU would wait for the count of positions.
+    if source_of(blend.mask, Trait.RESHAPES).op is not None or b.options.precision != "fp32":
+        return None
+    positions = b.memo.get(("changed", source_of(blend.mask, Trait.RESHAPES)))
+    if positions is None or not b.is_in_block(positions.op):
+        positions = b.memo["changed", source_of(blend.mask, Trait.RESHAPES)] = changed_positions(b, blend.mask)
+    old = _entries_at(b, blend.cache, positions, blend.axis)
+    return _put(b, blend.cache, blended(b, blend, old, positions), positions, blend.axis)
+
+
+def _entries_at(b: Rewriter, cache: Value, positions: Value, axis: int) -> Value:
+    """Those of a layer are taken from the whole stack, so that the layer need not be copied."""
+    layer: _Layer | None = b.memo.get(("layer", cache))
+    if layer is None or layer.updates:
+        return b.op("gather", x=cache, indices=positions, axis=axis)
+    stack = b.op("gather", x=layer.start, indices=positions, axis=axis + layer.start.rank - cache.rank)
+    return b.op("gather", x=stack, indices=[layer.index] if stack.rank == cache.rank else layer.index, axis=0)
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ The masks vary only along the positions, so they can go on the few tokens that t
 from dataclasses import dataclass
 
 from ...mil.ir import Op, Value
-from ...mil.match import Matcher, Name
+from ...mil.match import Matcher
 from ...mil.sizes import Shape
 from ...mil.traits import Trait
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import MatrixProduct, product_orders
+from .blends import BLEND
 
 rules = Rules(revisit=False)
 run = rules.apply
@@ -33,7 +34,7 @@ class _MaskedUpdate:
     write_mask: Value
 
 
-_MERGED = (Name("cache") * Name("keep_mask") + Name("entry") * Name("write_mask")).named("total").after(Trait.RESHAPES)
+_MERGED = BLEND.named("total").after(Trait.RESHAPES)
 
 
 def _masked_update(b: Rewriter, operand: Value) -> _MaskedUpdate | None:

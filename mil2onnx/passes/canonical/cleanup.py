@@ -80,6 +80,13 @@ def drop_single_concat(b: Rewriter, op: Op) -> Value | None:
     return first if not rest and first.rank == op.output.rank else None
 
 
+@rules("concat")
+def count_from_front(b: Rewriter, op: Op) -> Value | None:
+    """So that equal joins are shared."""
+    axis = op.settings["axis"]
+    return b.again(op, axis=axis + op.output.rank) if axis < 0 else None
+
+
 @rules("linear")
 def spread_bias(b: Rewriter, op: Op) -> Value | None:
     """One bias for all the outputs  ->  one for each, so that later passes can cut and join them"""

@@ -20,7 +20,7 @@ _MOST_WEIGHTS = 1 << 24  # in the stack. Beside a longer product, starting it co
 
 
 def run(function: Function, options: Options) -> None:
-    if not function.has_states:
+    if not (function.has_states or options.keeps_own_cache):
         return
     stacks = {op: layers for layers in _stacks(function) for op in layers}
     rules = Rules(revisit=False)

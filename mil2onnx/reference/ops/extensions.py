@@ -55,8 +55,8 @@ def attention(
     scale: float,
     past_keys: Array | None,
     past_values: Array | None,
-    key_positions: Array,
-    value_positions: Array,
+    key_positions: Array | None,
+    value_positions: Array | None,
     group_size: int,
     cos: Array | None,
     sin: Array | None,
@@ -70,8 +70,9 @@ def attention(
     return _attended(query, keys, values, scale, mask)
 
 
-def _remembered(past: Array, new: Array, positions: Array) -> Array:
-    return update_cache(past.reshape((1, 1, *past.shape)[-4:]), new, positions, axis=2, layers=())
+def _remembered(past: Array, new: Array, positions: Array | None) -> Array:
+    past = past.reshape((1, 1, *past.shape)[-4:])
+    return np.concatenate([past, new], axis=2) if positions is None else update_cache(past, new, positions, 2, ())
 
 
 def _attended(query: Array, keys: Array, values: Array, scale: float, mask: Array | None) -> Array:
@@ -84,24 +85,30 @@ def cached_attention(
     parts: tuple[Array, ...],
     past_keys: Array,
     past_values: Array,
-    total: Array,
+    totals: Array,
+    longest: Array,
     cos: Array | None,
     sin: Array | None,
     heads: int,
+    window: int,
     scale: float,
     interleaved: bool,
 ) -> list[Array]:
     _, groups, _, width = past_keys.shape
-    (joined,) = np.concatenate(parts, axis=-1)
-    stop = total.item()
-    start = stop - len(joined)
-    by_head = joined.reshape(len(joined), heads + 2 * groups, width).transpose(1, 0, 2)
-    query, key, value = np.split(by_head, [heads, heads + groups])
+    joined = np.concatenate(parts, axis=-1)
+    texts, count, _ = joined.shape
+    by_head = joined.reshape(texts, count, heads + 2 * groups, width).transpose(0, 2, 1, 3)
+    query, key, value = np.split(by_head, [heads, heads + groups], axis=1)
+    positions = np.maximum(totals - count, 0)[:, None] + np.arange(count)
     if cos is not None and sin is not None:
-        query, key = (rotary(x, cos[start:stop], sin[start:stop], interleaved) for x in (query, key))
-    keys = np.concatenate([past_keys[0, :, :start], key], axis=1)
-    values = np.concatenate([past_values[0, :, :start], value], axis=1)
+        query, key = (rotary(x, cos[positions[:, None]], sin[positions[:, None]], interleaved) for x in (query, key))
+    caches = []
+    for past, new in ((past_keys, key), (past_values, value)):
+        caches.append(np.pad(past, [(0, 0), (0, 0), (0, max(longest.item() - past.shape[2], 0)), (0, 0)]))
+        np.put_along_axis(caches[-1], positions[:, None, :, None], new, axis=2)
 
-    mask = np.where(np.arange(stop) > np.arange(start, stop)[:, None], np.float32(-np.inf), np.float32(0))
-    mixed = _attended(query, keys.repeat(heads // groups, axis=0), values.repeat(heads // groups, axis=0), scale, mask)
-    return [mixed.transpose(1, 0, 2).reshape(1, len(joined), heads * width), keys[None], values[None]]
+    ages = positions[:, None, :, None] - np.arange(caches[0].shape[2])
+    mask = np.where((ages >= 0) & (ages < (window or np.inf)), np.float32(0), np.float32(-np.inf))
+    keys, values = (cache.repeat(heads // groups, axis=1) for cache in caches)
+    mixed = _attended(query, keys, values, scale, mask)
+    return [mixed.transpose(0, 2, 1, 3).reshape(texts, count, heads * width), *caches]

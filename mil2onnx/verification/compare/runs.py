@@ -5,6 +5,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ...analysis.scores import Score, score
 from ...errors import RunError
 from ...inputs.patterns import NamedArrays
 from ...mil.ir import Value
@@ -14,7 +15,6 @@ from ..probe.subgraphs import Subgraph
 from ..probe.subject import Subject
 from ..probe.trial import Trial
 from .measure import Difference, inner_difference, stored_difference
-from .scores import Score, score
 
 
 @dataclass(frozen=True, eq=False)

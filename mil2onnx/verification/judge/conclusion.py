@@ -3,17 +3,14 @@
 import itertools
 from collections.abc import Mapping, Sequence
 
+from ...analysis.scores import combined
 from ...inputs.maker import InputMaker
 from ...mil.ir import Value
-from ...runtime.providers import Provider
 from .. import budgets
-from ..compare.measure import Difference
-from ..compare.scores import combined
 from ..diagnose.blame import Blame, Converter, blame
 from ..diagnose.reproducer import reproducer_of
 from ..diagnose.sensitivity import measure_sensitivity
 from ..examination import Examination
-from ..limits import Tolerance
 from ..probe.reach import reaches
 from ..probe.subject import Subject
 from ..probe.trial import Trial
@@ -102,17 +99,6 @@ def conclude(
         placement=examination.placement,
         tasks=_task_results(subject, examination.outcomes),
     )
-
-
-def judge_outputs(
-    name: str, by_trial: Mapping[str, Difference], provider: Provider, tolerance: Tolerance, coverage: Coverage
-) -> Result:
-    """For a folder for genai, which shows one output and no inner value. No allowance applies."""
-    failed = [label for label, difference in by_trial.items() if not difference.within(tolerance.limit)]
-    label = failed[0] if failed else max(by_trial, key=lambda label: by_trial[label].error)
-    failure = OutputFailure(Cause.GENAI, label, False, name, by_trial[label].error, None) if failed else None
-    output = OutputResult(name, OutputStatus.FAILED if failed else OutputStatus.OK, by_trial[label], tolerance.limit)
-    return Result(provider.name, tolerance, failure, None if failed else coverage, tuple(by_trial), (output,))
 
 
 def _task_results(subject: Subject, outcomes: Sequence[Outcome]) -> tuple[TaskResult, ...]:

@@ -5,13 +5,13 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from ...analysis.scores import Score
 from ...inputs.patterns import NamedArrays
 from ...inputs.work import CHEAP_WORK
 from ...mil.ir import Op, Value
 from .. import budgets, limits
 from ..compare.measure import Difference
 from ..compare.runs import Comparison, Run, output_differences
-from ..compare.scores import Score
 from ..probe.subject import Subject
 from ..probe.trial import Trial
 from ..result import Allowed, Cause

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ... import reference
+from ...analysis.decoder import find_decoder
 from ...analysis.slices import Flow, with_output_ops
 from ...analysis.tasks import Vectors, find_tasks
 from ...mil.ir import Block, Function, Op, Value
 from ...mil.traits import Trait
 from ...mil.types import Array
 from ...reference import Arithmetic
+from ...runtime.decoder import Decoder
 from ...runtime.providers import Provider
 from .. import limits
 from .decisions import Decisions
@@ -31,6 +33,7 @@ class Subject:
     progress: Callable[[str], None]
     # The first values that the model holds after each random op. They have no one right value.
     random_values: tuple[Value, ...] = ()
+    decoder: Decoder | None = None
 
     @staticmethod
     def open(
@@ -42,7 +45,7 @@ class Subject:
         drawn = [value for op in flow.function.body.ops if draws(op) for value in op.outputs]
         random_values = tuple(flow.nearest(drawn, model.probes))
         tolerance = limits.tolerance(model.record.options, provider, limit or model.record.tolerance)
-        return Subject(flow, model, provider, tolerance, progress, random_values)
+        return Subject(flow, model, provider, tolerance, progress, random_values, find_decoder(function))
 
     @functools.cached_property
     def decisions(self) -> Decisions:

@@ -10,14 +10,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...analysis.decoder import Decoder, Part
 from ...errors import RunError
 from ...inputs import bounds
 from ...inputs.maker import InputMaker
 from ...inputs.patterns import Patched, Pattern, as_array
 from ...inputs.styles import STYLES
-from ...inputs.text import Text, Writer, affordable_calls, prompt_length, repeating_positions, step_count
+from ...inputs.text import Text, Writer, affordable_calls, prompt_length, step_count
 from ...mil.types import Array, is_float
+from ...runtime.conversation import repeating_positions
+from ...runtime.decoder import Decoder, Part
 from ...runtime.session import Session
 from .. import budgets
 from .sequences import Inputs, Sequencer
@@ -115,7 +116,7 @@ class TextTrials:
 
     def _write(self) -> Text:
         """The converted model writes, as it is much faster than the reference."""
-        decoder, model = self._decoder, self._subject.model
+        decoder, model, function = self._decoder, self._subject.model, self._subject.flow.function
         session = Session(model.path, self._subject.provider)
 
         def predict(inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -126,11 +127,11 @@ class TextTrials:
         if steps > 1:
             # Without a prompt, each token costs a run of the reference.
             return writer.by_steps(steps if decoder.takes(steps - 1) else min(steps, budgets.TEXT_STEPS))
-        affordable = max(affordable_calls(decoder, bounds.TYPICAL_TOKENS), bounds.TYPICAL_TOKENS)
+        affordable = max(affordable_calls(function, bounds.TYPICAL_TOKENS), bounds.TYPICAL_TOKENS)
         length = prompt_length(decoder, min(bounds.TEXT_TOKENS, affordable))
         if length is None:
             return self._text
-        return writer.by_passes(length, max(affordable_calls(decoder, length), bounds.LEAST_MODEL_PASSES))
+        return writer.by_passes(length, max(affordable_calls(function, length), bounds.LEAST_MODEL_PASSES))
 
 
 def _filled(state: Array | Patched, written: int, length: int) -> Array | Patched:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...analysis.decoder import find_decoder
 from ...errors import RunError
 from ...inputs.maker import InputMaker
 from ...inputs.sizes import Shapes, beyond_ranges, elements, longest_axis, longest_flexible, shapes_to_try
@@ -47,9 +46,10 @@ class TrialMaker:
         self._user_inputs = {name: as_input(maker.ports[name], value) for name, value in user_inputs.items()}
         self._user_shapes = {name: array.shape for name, array in self._user_inputs.items()}
         self._sequencer = Sequencer(subject, maker)
-        function = subject.flow.function
-        decoder = None if user_inputs or function.unbatched else find_decoder(function, signature, maker.uses)
-        self._text = decoder and TextTrials(subject, decoder, maker, self._sequencer)
+        decoder = subject.decoder
+        # A trial carries only states from one call to the next.
+        writes_text = decoder and not decoder.pasts and not user_inputs
+        self._text = TextTrials(subject, decoder, maker, self._sequencer) if decoder and writes_text else None
         self._styles = styles_in_order(subject.tolerance.is_lossy)
         self._reaches = budgets.REACHES if maker.has_counts else budgets.REACHES[:1]
         self._refusals: list[RunError] = []

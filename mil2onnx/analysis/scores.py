@@ -1,12 +1,12 @@
-"""Measures an output by what it is for. These figures are reported, and decide nothing."""
+"""Measures an output by what it is for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...analysis.tasks import Task, Vectors
-from ...mil.types import Array
+from ..mil.types import Array
+from .tasks import Task, Vectors
 
 _CHUNK = 1 << 18  # about this many elements are widened to float64 at a time
 

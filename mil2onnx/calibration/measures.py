@@ -1,0 +1,68 @@
+"""What calibration measures: the errors of a simulated run, each as a share of the limit that verification has."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .. import reference
+from ..analysis.scores import score
+from ..analysis.tasks import Task, Vectors
+from ..mil.ir import Function
+from ..mil.types import Array
+from ..options.modes import LEAST_TOP_AGREEMENT, MOST_DIVERGENCE
+from ..runtime.conversation import DecoderConversation
+from ..runtime.decoder import Decoder
+
+
+class Measure(Protocol):
+    def run(self, tap: reference.Tap) -> list[Array]: ...
+
+    def errors(self, result: Array, exact: Array) -> list[float]: ...
+
+
+@dataclass(frozen=True)
+class OfOutputs:
+    """Every output and state, for each set of inputs."""
+
+    function: Function
+    input_sets: Sequence[Mapping[str, Array]]
+    limit: float
+
+    def run(self, tap: reference.Tap) -> list[Array]:
+        runs = (reference.run(self.function, inputs, tap=tap) for inputs in self.input_sets)
+        return [array for results in runs for named in results for array in named.values() if array.dtype.kind == "f"]
+
+    def errors(self, result: Array, exact: Array) -> list[float]:
+        return [_relative_error(result, exact) / self.limit]
+
+
+@dataclass(frozen=True)
+class OfTask:
+    """A language model's logits, over each of some texts. `limit` is the user's own."""
+
+    function: Function
+    decoder: Decoder
+    texts: Sequence[Sequence[int]]
+    limit: float | None
+
+    def run(self, tap: reference.Tap) -> list[Array]:
+        run = functools.partial(reference.run, self.function, tap=tap, rounded=False)
+        return [DecoderConversation(self.decoder, run).logits(text) for text in self.texts]
+
+    def errors(self, result: Array, exact: Array) -> list[float]:
+        """The divergence grows with the square of an error in the logits."""
+        scored = score(result, exact, Vectors(Task.LOGITS, -1))
+        if self.limit or scored is None:
+            return [_relative_error(result, exact) / (self.limit or 1)]
+        assert scored.divergence is not None and scored.top_agreement is not None
+        return [math.sqrt(scored.divergence / MOST_DIVERGENCE), (1 - scored.top_agreement) / (1 - LEAST_TOP_AGREEMENT)]
+
+
+def _relative_error(result: Array, wanted: Array) -> float:
+    counted = np.isfinite(wanted) & np.isfinite(result) & ((wanted != 0) | (result != 0))
+    result, wanted = result[counted].astype(np.float64), wanted[counted].astype(np.float64)
+    return float(np.linalg.norm(result - wanted) / (np.linalg.norm(wanted) or 1))

@@ -1,0 +1,72 @@
+"""Has a language model and its source read one text, each with its own KV cache, in the calls that users make."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...inputs import bounds
+from ...mil.types import Array
+from ...runtime.conversation import Conversation, sampled_token
+from .. import budgets
+
+PROMPT = "your prompt"  # the label of a text that starts with one
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Logits, of [positions, vocabulary]."""
+
+    label: str
+    got: Array
+    want: Array
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What `read` leaves: both engines at the end of the text."""
+
+    model: Conversation
+    source: Conversation
+    text: list[int]
+    whole: Passage
+
+
+def read(model: Conversation, source: Conversation, prompt: Sequence[int], length: int, seed: int) -> Reading:
+    """The model takes a token at a time, and writes on from the prompt until the text has this length."""
+    random = np.random.default_rng(seed % 2**64)
+    text, got = list(prompt) or [int(random.integers(model.vocabulary))], list[Array]()
+    for position in range(int(min(max(length, len(prompt)), model.room))):
+        if position == len(text):
+            text.append(sampled_token(got[-1], bounds.TEXT_TEMPERATURE, random))
+        got.append(model.feed([text[position]]))
+    text = text[: len(got)]
+    label = PROMPT if prompt else "its own text"
+    return Reading(model, source, text, Passage(label, np.stack(got), source.logits(text)))
+
+
+def in_pieces(reading: Reading, model: Conversation) -> Passage:
+    """The start of the same text, to a new conversation, as prompts and single tokens in turn."""
+    stops, got = _last_logits(model, reading.text, budgets.PIECES)
+    return Passage("prompts and single tokens in turn", got, reading.whole.want[stops])
+
+
+def end_of_context(reading: Reading, pieces: Sequence[int]) -> Iterator[Passage]:
+    """The start of the text again, after a KV cache that is filled by repeating its positions. It uses `reading` up."""
+    count, context = sum(pieces), reading.model.context
+    if context is None or reading.model.room < count or len(reading.text) <= count:
+        return
+    for conversation in (reading.model, reading.source):
+        conversation.skip_to(context - count)
+    tokens = reading.text[1 : count + 1]
+    stops, got = _last_logits(reading.model, tokens, pieces)
+    yield Passage("the end of the context", got, reading.source.logits(tokens)[stops])
+
+
+def _last_logits(model: Conversation, text: list[int], pieces: Sequence[int]) -> tuple[list[int], Array]:
+    """The last position of each piece, and its logits."""
+    ends = [end for end in itertools.accumulate(pieces) if end < len(text)] + [min(sum(pieces), len(text))]
+    spans = itertools.pairwise([0, *ends])
+    got = [model.feed(text[start:stop]) for start, stop in spans if start < stop]
+    return [end - 1 for end in dict.fromkeys(ends)], np.stack(got)

@@ -1,0 +1,62 @@
+"""Verifies a language model on a whole text: one that it writes, or the user's prompt."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .. import reference
+from ..mil.ir import Function
+from ..mil.types import NUMPY, Array
+from ..options.modes import TASK_POSITIONS
+from ..runtime.conversation import DecoderConversation, Run
+from ..runtime.decoder import Decoder
+from ..runtime.session import Session
+from . import budgets
+from .judge.passages import with_passages
+from .limits import Tolerance
+from .probe.passages import PROMPT, Passage, end_of_context, in_pieces, read
+from .probe.subject import Subject
+from .result import Result
+
+
+def with_text(
+    result: Result, subject: Subject, source: Function, tolerance: Tolerance, prompt: Sequence[int], seed: int
+) -> Result:
+    """For a model that has passed its trials, and has its source's inputs. `tolerance` is its mode's, or the user's."""
+    decoder = subject.decoder
+    assert decoder is not None
+    subject.progress("comparing on a whole text")
+    run = _in_runtime(subject, decoder)
+    model, original = DecoderConversation(decoder, run), DecoderConversation(decoder, _rounding_caches(source, decoder))
+    if not tolerance.is_lossy or not decoder.remembers:
+        # In the same calls, since a KV cache is rounded between them.
+        passages = [Passage(PROMPT, model.logits(prompt), original.logits(prompt))]
+    else:
+        reading = read(model, original, prompt, TASK_POSITIONS, seed)
+        passages = [reading.whole, in_pieces(reading, DecoderConversation(decoder, run))]
+        passages += end_of_context(reading, budgets.LOSSY_FAR_PIECES)
+    return with_passages(result, decoder.logits, passages, tolerance)
+
+
+def _in_runtime(subject: Subject, decoder: Decoder) -> Run:
+    """As `predict` would run it."""
+    model, states = subject.model, decoder.signature.states
+    session, in_place = Session(model.path, subject.provider), model.record.overwritten(subject.provider.name)
+
+    def run(feeds: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, Any]]:
+        typed = model.typed(feeds)
+        outputs = session.step(typed, list(in_place.values()), in_place)
+        return outputs, {
+            port.name: typed[port.name] if port.name in in_place else outputs[port.result] for port in states
+        }
+
+    return run
+
+
+def _rounding_caches(source: Function, decoder: Decoder) -> Run:
+    types = {port.name: NUMPY[port.type.dtype] for port in decoder.caches}
+
+    def run(feeds: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, Any]]:
+        rounded = {name: array.astype(types.get(name, array.dtype), copy=False) for name, array in feeds.items()}
+        return reference.run(source, rounded, rounded=False)
+
+    return run
