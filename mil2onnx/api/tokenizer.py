@@ -18,13 +18,13 @@ class Tokenizer:
         except ImportError as error:
             raise UsageError("a prompt needs the package tokenizers", hint="pip install tokenizers") from error
         self._checkpoint = checkpoint = Checkpoint(folder)
-        text = checkpoint.text(TOKENIZER)
+        described = checkpoint.json(TOKENIZER) | {"truncation": None, "padding": None}
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_str(text)
+            loaded: Any = tokenizers.Tokenizer.from_str(json.dumps(described))
+            # Version 1 has this step. transformers still asks for an earlier one, so users will have either.
+            self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
         except Exception as error:  # it has no class of its own
             raise UsageError(f"cannot read {folder / TOKENIZER}: {error}", hint=HINT) from error
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
         self._config = checkpoint.settings(CONFIG)
 
     def encode(self, text: str, *, adds_special_tokens: bool = True) -> list[int]:
@@ -68,11 +68,18 @@ class Tokenizer:
         return {number for number in named if type(number) is int}
 
     def pieces(self, tokens: Iterable[int]) -> Iterator[str]:
-        """The text as it grows. A letter may take several tokens."""
-        from tokenizers.decoders import DecodeStream
+        """The text as it grows. A letter may take several tokens, and a token's spaces depend on the one before."""
+        shown, pending = list[int](), list[int]()
+        for token in tokens:
+            pending.append(token)
+            piece = self._added_text(shown, pending)
+            if piece and not piece.endswith("\N{REPLACEMENT CHARACTER}"):
+                yield piece
+                shown, pending = pending, []
+        yield self._added_text(shown, pending)
 
-        stream = DecodeStream(skip_special_tokens=True)
-        return filter(None, (stream.step(self._tokenizer, token) for token in tokens))
+    def _added_text(self, shown: list[int], pending: list[int]) -> str:
+        return str(self._tokenizer.decode(shown + pending)[len(self._tokenizer.decode(shown)) :])
 
     def _special(self, role: str) -> str | None:
         return token_text(self._checkpoint, self._config, f"{role}_token")

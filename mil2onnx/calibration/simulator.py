@@ -38,6 +38,7 @@ class _Rounding:
 
     def __init__(self, plan: Plan, layers: dict[Op, Constant]) -> None:
         self._plan, self._layers = plan, layers
+        self._start = 0  # the row at which the next part of the weight starts
 
     def operand(self, op: Op, parameter: str, array: Array) -> Array:
         weight = self._layers.get(op)
@@ -45,7 +46,8 @@ class _Rounding:
             return array
         width, by_rows = weight.type.dims[1], self._plan.form(weight) is Form.ROUNDED_ROWS
         if parameter == "weight":
-            return integers.after_rounding(weight, array, by_rows=by_rows)
+            start, self._start = self._start, (self._start + len(array)) % weight.type.dims[0]
+            return integers.after_rounding(weight, start, array, by_rows=by_rows)
         size = width if by_rows else blocks.exact_block_size(weight) or blocks.block_size(width)
         values = array.reshape(-1, size or width)
         steps = np.abs(values).max(axis=1, keepdims=True) / _LEVELS
@@ -72,7 +74,7 @@ class _Gauge:
         elif op in self._layers and parameter == "weight":
             self._weight_parts.append(array)
         while self._rows is not None and self._weight_parts:
-            part, rounded = self._weight_parts.pop(), self._rounding.operand
+            part, rounded = self._weight_parts.pop(0), self._rounding.operand
             product = rounded(op, "x", self._rows) @ rounded(op, "weight", part).T
             self._differences.append(product - self._rows @ part.T)
         return array

@@ -170,12 +170,11 @@ def _failure_summary(failure: Failure, result: Result) -> str:
             if result.tolerance.is_users:
                 problem += f", and your tolerance is {limit_text(result.tolerance.limit)}"
             return f"Verification failed on {failure.trial}: {problem}. {_output_reason(failure, result)}"
-        case TaskFailure():
+        case TaskFailure(trial, score, most_divergence):
             return (
-                f"Verification failed on {failure.trial}: the KL divergence is {failure.score.divergence:.2g}, of at most "
-                f"{failure.most_divergence:.2g}, and the top token agrees in {failure.score.top_agreement:.0%}, where a "
-                f"whole text needs {LEAST_TOP_AGREEMENT:.0%}. "
-                'Use `weights="compact"` and `precision="fp32"`, or accept it with `tolerance`.'
+                f"Verification failed on {trial}: the KL divergence is {score.divergence:.2g}, and its limit "
+                f"{most_divergence:.2g}. The top token agrees in {score.top_agreement:.0%}, and a whole text needs "
+                f'{LEAST_TOP_AGREEMENT:.0%}. Use `weights="compact"` and `precision="fp32"`, or give a `tolerance`.'
             )
         case SignatureFailure():
             return f"{failure.model_name} was not made from this source: {_signature_problem(failure)}."

@@ -44,7 +44,7 @@ class Conversation(ABC):
         """The logits of the last."""
         for logits in self._calls(tokens):
             last = logits[-1]
-        return last.astype(np.float32)
+        return np.asarray(last, np.float32)
 
     def logits(self, tokens: Sequence[int]) -> Array:
         """[tokens, vocabulary]"""

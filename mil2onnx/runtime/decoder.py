@@ -52,7 +52,7 @@ class Decoder:
 
     @property
     def writes_text(self) -> bool:
-        """Whether it can write on from an empty KV cache, and does nothing else. A lossy mode is then judged by that."""
+        """Whether it writes on from an empty KV cache, and does nothing else. A lossy mode is judged by that task."""
         takes_first_call = any(self.takes(count) for count in (1, self.tokens.default_shape[-1]))
         return self.remembers and self.gives_only_logits and takes_first_call
 
@@ -133,5 +133,5 @@ class Decoder:
 
     @staticmethod
     def from_json(data: dict[str, Any], signature: Signature) -> "Decoder":
-        parts = {name: Part(part) for name, part in data["parts"].items()}
-        return Decoder(signature, **data | {"parts": parts})
+        decoder = Decoder(signature, **data)
+        return replace(decoder, parts={name: Part(part) for name, part in data["parts"].items()})

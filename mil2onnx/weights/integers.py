@@ -9,12 +9,14 @@ from ..mil.constants import Constant, Immediate
 from ..mil.types import Array, TensorType
 from . import algebra
 from .blocks import block_size, exact_block_size
+from .grids import Grid, grid_of
 from .recipes import Affine, ComputedRows, Palette, Transposed, row_ranges, widened
 
 # Without VNNI, x86 adds each two neighbouring products of 0..255 and a weight in 16 bits, which saturate. So
 # neighbouring weights may not add up to more than this.
 PAIR_LIMIT = 128
 _SHORT_TABLE = 16
+_SAMPLED_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -73,53 +75,83 @@ def _step_for_table(weight: Constant, least: float) -> float | None:
     return float(steps[np.argmin(counts @ np.square(np.rint(table / steps) * steps - table))])
 
 
-def _common_step(weight: Constant) -> float | None:
-    largest = float(np.abs(algebra.numbers(weight.table)).max()) if isinstance(weight, Palette) else 0.0
-    return _step_for_table(weight, largest / 127)
-
-
-def _block_scales(values: Array, step: float | None) -> Array:
-    if step is not None:
-        return np.array(step, np.float32)
-    return np.asarray(np.abs(values).max(axis=2, keepdims=True) / np.float32(127))
-
-
-def after_rounding(weight: Constant, rows: Array, *, by_rows: bool) -> Array:
-    """Some rows of the weight, with the values that `per_row` gives them, or a kernel for blocks."""
+def after_rounding(weight: Constant, start: int, rows: Array, *, by_rows: bool) -> Array:
+    """The weight's rows from `start` on, with the values that `per_row` gives them, or `in_blocks`."""
     if isinstance(weight, Affine) and (_fits_per_row(weight) if by_rows else exact_block_size(weight)):
         return rows
     if by_rows:
-        values, scales = rows, _row_scales(weight, rows)[:, None]
-    else:
-        values = rows.reshape(len(rows), -1, block_size(rows.shape[1]) or 1)
-        scales = _block_scales(values, _common_step(weight))
-    return np.asarray(_divided(values, scales) * scales).reshape(rows.shape)
+        scales = _row_scales(weight, rows)[:, None]
+        return np.asarray(_divided(rows, scales) * scales)
+    if isinstance(weight, Palette) and (grid := _better_grid(weight)):
+        return _on_grid(weight, grid).rows(start, start + len(rows))
+    return _rounded_by_blocks(rows)
 
 
-def rounded(weight: Constant) -> Affine:
-    """Any weight as int8, with a scale for each block of a row."""
+def _rounded_by_blocks(rows: Array) -> Array:
+    values = rows.reshape(len(rows), -1, block_size(rows.shape[1]) or 1)
+    return np.asarray(_divided(values, _block_scales(values)) * _block_scales(values)).reshape(rows.shape)
+
+
+def _block_scales(values: Array) -> Array:
+    return np.asarray(np.abs(values).max(axis=2, keepdims=True) / np.float32(127))
+
+
+def _on_grid(palette: Palette, grid: Grid) -> Palette:
+    tables = grid.scales * (grid.levels - grid.zeros) + (0 if grid.shifts is None else grid.shifts)
+    return Palette(palette.indices, Immediate(tables.astype(np.float32).reshape(palette.table.type.dims)))
+
+
+def _better_grid(palette: Palette) -> Grid | None:
+    """A long table with outliers is better served by a scale for each block. The first rows decide."""
+    grid = grid_of(palette)
+    if grid is None or grid.is_exact:
+        return grid
+    count = min(palette.type.dims[0], _SAMPLED_ROWS)
+    rows = palette.rows(0, count)
+    errors = [np.linalg.norm(own - rows) for own in (_on_grid(palette, grid).rows(0, count), _rounded_by_blocks(rows))]
+    return grid if errors[0] <= errors[1] else None
+
+
+@dataclass(frozen=True)
+class InBlocks:
+    """weight = integers + shifts[:, None]"""
+
+    integers: Affine
+    shifts: Constant | None = None  # [outputs]
+
+
+def in_blocks(weight: Constant) -> InBlocks:
+    """Any weight as integers of 4 or 8 bits, with a scale for each block of a row."""
     outputs, inputs = weight.type.dims
     size = block_size(inputs)
     assert size is not None
-    step = _common_step(weight)
+    if isinstance(weight, Palette) and (grid := _better_grid(weight)):
+        return _from_grid(weight, grid, inputs // size)
 
     def blocked(start: int, stop: int) -> Array:
         return widened(weight.rows(start, stop)).reshape(stop - start, -1, size)
 
     def data(start: int, stop: int) -> Array:
         values = blocked(start, stop)
-        return _divided(values, _block_scales(values, step)).astype(np.int8).reshape(stop - start, inputs)
+        return _divided(values, _block_scales(values)).astype(np.int8).reshape(stop - start, inputs)
 
     def scales(start: int, stop: int) -> Array:
-        if step is not None:
-            return np.full((stop - start, inputs // size), step, np.float32)
         rows = next(row_ranges(weight))[1]
         return np.concatenate(
-            [_block_scales(blocked(at, min(at + rows, stop)), step)[:, :, 0] for at in range(start, stop, rows)]
+            [_block_scales(blocked(at, min(at + rows, stop)))[:, :, 0] for at in range(start, stop, rows)]
         )
 
-    return Affine(
-        ComputedRows(TensorType("int8", (outputs, inputs)), data),
-        ComputedRows(TensorType("fp32", (outputs, inputs // size)), scales),
-        None,
+    numbers = ComputedRows(TensorType("int8", (outputs, inputs)), data)
+    return InBlocks(Affine(numbers, ComputedRows(TensorType("fp32", (outputs, inputs // size)), scales), None))
+
+
+def _from_grid(palette: Palette, grid: Grid, blocks_in_a_row: int) -> InBlocks:
+    dtype, outputs = f"uint{grid.bits}", palette.type.dims[0]
+    levels = Palette(palette.indices, Immediate(grid.levels.astype(np.uint8).reshape(palette.table.type.dims)))
+    data = ComputedRows(TensorType(dtype, palette.type.shape), levels.rows)
+    scales = Immediate(grid.scales.astype(np.float32).repeat(blocks_in_a_row, 1))
+    zeros = Immediate(grid.zeros.astype(np.uint8).repeat(blocks_in_a_row, 1), dtype)
+    shifts = (
+        None if grid.shifts is None else Immediate(grid.shifts.astype(np.float32).repeat(outputs // len(grid.shifts)))
     )
+    return InBlocks(Affine(data, scales, zeros), shifts)

@@ -14,12 +14,12 @@ _LONGEST_ROUNDING_BLOCK = 64
 _LONGEST_EXACT_BLOCK = 128
 
 
-def integer_weight(g: Graph, weight: Constant) -> Affine:
-    """The weight itself if the kernels can take its integers, and otherwise the weight rounded to 8 bits."""
+def integer_weight(g: Graph, weight: Constant) -> integers.InBlocks:
+    """The weight itself if the kernels can take its integers, and otherwise the nearest that they can take."""
     is_kept = blocks.exact_block_size(weight) is not None or g.options.mode.uses_qdq
     if is_kept and isinstance(stored_form := g.model.plan.stored(weight), Affine):
-        return stored_form
-    return g.once((weight, "rounded"), lambda: integers.rounded(weight))
+        return integers.InBlocks(stored_form)
+    return g.once((weight, "rounded"), lambda: integers.in_blocks(weight))
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Blocks:
 
 def block_operands(g: Graph, weight: Constant) -> Blocks:
     def make() -> Blocks:
-        affine, name = integer_weight(g, weight), f"{g.model.scope}/weight"
+        affine, name = integer_weight(g, weight).integers, f"{g.model.scope}/weight"
         is_exact = g.model.plan.form(weight) is Form.BLOCKS
         size = blocks.exact_block_size(affine, _LONGEST_EXACT_BLOCK if is_exact else _LONGEST_ROUNDING_BLOCK)
         assert size is not None
@@ -76,7 +76,7 @@ class Columns:
 
 def column_operands(g: Graph, weight: Constant) -> Columns:
     def make() -> Columns:
-        affine, name = integer_weight(g, weight), f"{g.model.scope}/weight"
+        affine, name = integer_weight(g, weight).integers, f"{g.model.scope}/weight"
         (outputs, inputs), count = weight.type.dims, affine.scale.type.dims[1]
         # An initializer of the result's type, so that providers can fuse without folding anything first.
         scale = blocks.spread(algebra.transpose(affine.scale, (1, 0)), count, outputs, "fp32")

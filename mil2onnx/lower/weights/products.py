@@ -11,7 +11,7 @@ from ..graph import Graph, Tensor
 from ..helpers.sizes import sizes_of
 from ..helpers.views import reshaped
 from .encodings import column_runs, expand
-from .kernels import block_operands, column_operands
+from .kernels import block_operands, column_operands, integer_weight
 from .plan import MOST_EXPANDED_AT_ONCE, Form, token_count
 
 _SMALLEST_SCALE = 1e-20
@@ -134,12 +134,25 @@ def _exact_blocks(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) ->
 
 
 def _rounded_blocks(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
-    return _biased(g, _matmul_nbits(g, x, weight, _INT8_ACTIVATIONS), bias)
+    return _biased(g, _shifted(g, x, weight, _matmul_nbits(g, x, weight, _INT8_ACTIVATIONS)), bias)
 
 
 def _columns(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
     columns = g.once((weight, "dequantized"), lambda: column_operands(g, weight).dequantized(g.root))
-    return _biased(g, g.MatMul(x, columns), bias)
+    return _biased(g, _shifted(g, x, weight, g.MatMul(x, columns)), bias)
+
+
+def _shifted(g: Graph, x: Tensor, weight: Constant, result: Tensor) -> Tensor:
+    """What a row of the weight has beyond its integers adds itself times the sum of the activations."""
+    shifts = integer_weight(g, weight).shifts
+    if shifts is None:
+        return result
+    row = g.once(
+        (weight, "shifts"),
+        lambda: g.initializer(algebra.reshape(shifts, (1, shifts.type.size)), f"{g.model.scope}/weight/shift"),
+    )
+    total = g.once((g, x.name, "sum"), lambda: g.ReduceSum(x, [-1], keepdims=1))
+    return g.Gemm(total, row, result) if x.rank == 2 else g.Add(result, g.Mul(total, row))
 
 
 def _rounded_rows(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
