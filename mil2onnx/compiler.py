@@ -10,7 +10,7 @@ from .adapt.images import shape_for
 from .adapt.outputs import kept
 from .analysis.decoder import find_decoder
 from .errors import InvalidModelError, UnsupportedError, UsageError
-from .lower.footprint import Footprint, footprint
+from .lower.footprint import Footprint, copied_caches, footprint
 from .lower.weights.plan import Plan
 from .mil.check import unsupported
 from .mil.constants import Constant
@@ -172,6 +172,9 @@ def write_prepared(
             plan = Plan(function, options, shares_data=shared, exact=prepared.exact)
             footprints[name] = footprint(function, with_default_shapes(function), plan)
             lowered = lower(function, signature, options, computed_names(prepared.source), plan)
+            if options.optimize:
+                copied = copied_caches(function, lowered.in_place, prepared.decoder.pasts if prepared.decoder else ())
+                footprints[name] = replace(footprints[name], copied_caches=copied)
             size = sum(constant.type.nbytes for constant in lowered.initializers.values())
             if request.single_file and size > _PROTOBUF_LIMIT:
                 problem = f"{name} has {size:,} bytes of tensors, and one ONNX file holds at most 2 GiB"

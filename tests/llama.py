@@ -13,7 +13,8 @@ class Llama:
     """Its inputs are `tokens` and `mask`, and with a fixed window `positions` too. Its output is `logits`."""
 
     caches: str = "stacked"  # or "per layer", or "joint": one state for keys and values, with no batch axis
-    write: str = "slice"  # or "scatter", which needs a fixed window
+    # Or "scatter" or "blend", which need a fixed window. Or "concat", whose caches are plain inputs.
+    write: str = "slice"
     window: str = "growing"  # the mask is as wide as the text so far. Or "fixed": as wide as the context
     rotary: str = "negated half"  # or a key of `_ROTARIES`
     angles: str = "computed"  # or "tables"
@@ -27,6 +28,7 @@ class Llama:
     score_cap: float | None = None
     open_token: int | None = None  # one that sees every position, later ones too
     open_position: int | None = None  # likewise
+    blind_position: int | None = None  # one that no token sees
     clearing_token: int | None = None  # as the first of a call, it empties the cache for later calls
     weights: str = "int4"  # or "palette", or "fp16"
     context: int = 256
@@ -38,7 +40,8 @@ class Llama:
 
     def save(self, folder):
         w = Writer()
-        return w.save(folder / "llama.mlmodelc", Network(self, w).logits())
+        network = Network(self, w)
+        return w.save(folder / "llama.mlmodelc", network.logits(), *network.presents)
 
     def inputs(self, tokens, start=0):
         positions = np.arange(start, start + len(tokens), dtype=np.int32)
@@ -46,7 +49,22 @@ class Llama:
         is_seen = np.arange(self.context if is_fixed else start + len(tokens)) <= positions[:, None]
         mask = np.where(is_seen, 0, -np.inf).astype(np.float16)[None, None]
         inputs = dict(zip(self.input_names, (np.array([tokens], np.int32), mask), strict=True))
+        if self.write == "blend":
+            inputs["update"] = np.float16(np.arange(self.context) == start).reshape(1, 1, -1, 1)
         return inputs | ({"positions": positions} if is_fixed else {})
+
+
+# One for each way of calling a decoder, or of keeping its KV cache.
+RECIPES = {
+    "slices": Llama(context=64),
+    "concatenation": Llama(write="concat", context=64),
+    "one-hot blend": Llama(write="blend", window="fixed", count=1, caches="joint", angles="tables", context=64),
+    "blend for each layer": Llama(write="blend", window="fixed", count=1, caches="per layer", context=64),
+    "sliding window": Llama(sliding_window=5, context=64),
+    "one token": Llama(count=1, context=64),
+    "four tokens": Llama(count=4, window="fixed", context=64),
+    "as many tokens as a head is wide": Llama(count=16, window="fixed", angles="tables", context=64),
+}
 
 
 def _part(w, x, begin, end, step=1):
@@ -112,12 +130,20 @@ class Network:
             self.stop = w.slice_by_size(w.shape(self.mask, like="int32"), begin=[3], size=[1])
             self.start = w.sub(self.stop, new)
             self.positions = self._range(self.start, count)
+        if llama.write == "blend":
+            self.update = w.input("update", (1, 1, context, 1))
+        for name in (f"{role}{layer}" for layer in range(llama.layers) for role in ("keys", "values")):
+            if llama.write == "concat":
+                sizes = [[1, 1], [llama.groups] * 2, [0, context - 1], [llama.head_width] * 2]
+                shapes[name] = ([least for least, _ in sizes], sizes)
         if count is None or not is_fixed:
             w.attributes = ranges(**shapes)
         if llama.sliding_window:
             oldest = w.expand_dims(w.sub(self.positions, llama.sliding_window), axes=[1])
             is_old = w.less(self._range([0], None), oldest)
             self.mask = w.select(cond=is_old, a=-np.inf, b=self.mask)
+        if llama.blind_position is not None:
+            self.mask = w.select(cond=w.equal(self._range([0], None), llama.blind_position), a=-np.inf, b=self.mask)
         if llama.open_token is not None:
             is_open = w.equal(w.reshape(self.tokens, shape=[-1, 1]), llama.open_token)
             self.mask = w.select(cond=is_open, a=0.0, b=self.mask)
@@ -125,7 +151,7 @@ class Network:
             is_open = w.equal(w.expand_dims(self.positions, axes=[1]), llama.open_position)
             self.mask = w.select(cond=is_open, a=0.0, b=self.mask)
         self.cos, self.sin = self._angles()
-        self.states = {}
+        self.states, self.presents = {}, []
 
     def _range(self, start, count):
         w = self.w
@@ -169,7 +195,8 @@ class Network:
     def _heads(self, x, count, is_turned):
         w, llama = self.w, self.llama
         x = w.reshape(
-            self._linear(x, count * llama.head_width, llama.has_biases), shape=[1, -1, count, llama.head_width]
+            self._linear(x, count * llama.head_width, llama.has_biases),
+            shape=[1, llama.count or -1, count, llama.head_width],
         )
         x = w.transpose(self._norm(x) if is_turned and llama.has_key_norms else x, perm=[0, 2, 1, 3])
         return _ROTARIES[llama.rotary](w, x, self.cos, self.sin) if is_turned else x
@@ -214,6 +241,10 @@ class Network:
 
     def _remembered(self, role, layer, rows):
         w, llama = self.w, self.llama
+        if llama.write == "concat":
+            past = w.input(f"{role}{layer}", (1, llama.groups, None, llama.head_width))
+            self.presents.append(w.concat(values=[past, rows], axis=-2, name=f"next_{role}{layer}"))
+            return self.presents[-1]
         state, place = self._state(role, layer)
         rank, is_squeezed = state.rank, llama.caches == "stacked"
 
@@ -237,6 +268,8 @@ class Network:
                 w.scatter_along_axis(data=read(), indices=indices, updates=rows, axis=2, mode="update"),
                 region(),
             )
+        elif llama.write == "blend":
+            rows, where = w.add(w.mul(read(), w.sub(1.0, self.update)), w.mul(rows, self.update)), region()
         else:
             where = region(self.start, self.stop)
         w.write_state(input=state, data=w.slice_update(w.read_state(input=state), update=rows, **where), results=0)

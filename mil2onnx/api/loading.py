@@ -20,6 +20,7 @@ from ..options.types import IO, Batch, ImageIO, PathLike, Precision, Shapes
 from ..runtime import providers
 from ..runtime.conversation import Conversation, DecoderConversation
 from ..runtime.decoder import Decoder
+from ..runtime.engine import RuntimeEngine
 from ..runtime.fingerprint import foreign_data
 from ..runtime.providers import Provider
 from ..runtime.record import Record, model_files, open_model
@@ -27,7 +28,7 @@ from ..runtime.session import Session
 from ..sniff import is_onnx
 from ..write.system import in_temporary_folder
 from .arguments import checked_path
-from .engines import Engine, ReferenceEngine, RuntimeEngine
+from .engines import Engine, ReferenceEngine
 from .model import Model
 from .sources import load_program
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
+from .. import genai
 from ..errors import UsageError
 from ..genai.checkpoint import HINT, Checkpoint
 from ..genai.tokenizer import CONFIG, TOKENIZER, chat_template, token_text
@@ -62,8 +63,9 @@ class Tokenizer:
     def end_tokens(self) -> set[int]:
         """All that the checkpoint names. Its files often differ on whether a turn or only a document ends a text."""
         named: list[Any] = [self._tokenizer.token_to_id(self._special("eos") or "")]
-        for name in ("generation_config.json", "config.json"):
-            given = self._checkpoint.settings(name).get("eos_token_id")
+        files = [self._checkpoint.settings(name) for name in ("generation_config.json", "config.json")]
+        for settings in (*files, self._checkpoint.settings(genai.CONFIG).get("model", {})):
+            given = settings.get("eos_token_id")
             named += given if isinstance(given, list) else [given]
         return {number for number in named if type(number) is int}
 

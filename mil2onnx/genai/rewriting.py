@@ -41,6 +41,7 @@ def in_genai_form(function: Function, found: Match, windows: Sequence[int | None
 
 def _cleaned(function: Function, options: Options) -> Function:
     function = function.copy()
+    cleanup.share_constants(function, options)
     cleanup.run(function, options)
     return function
 
@@ -72,8 +73,7 @@ class _Widener:
         self._lasts = b.op("add", x=firsts, y=b.op("sub", x=b.op("sub", x=self._totals, y=starts), y=1))
         offsets = b.op("range_1d", start=0, end=b.scalar(count), step=1)
         positions = b.op("add", x=b.op("expand_dims", x=starts, axes=[1]), y=offsets)
-        # Padding may be -1, which is no token.
-        for value, numbers in ((step.token, b.op("maximum", x=tokens, y=0)), (step.position, positions)):
+        for value, numbers in ((step.token, tokens), (step.position, positions)):
             b.examples[value] = Examples(b.op("reshape", x=numbers, shape=[-1], result_shape=(b.size,)), ())
 
     def _compute(self, wanted: Sequence[Value]) -> None:

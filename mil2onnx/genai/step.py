@@ -79,7 +79,9 @@ class _StepBuilder:
         """The other masks and the KV cache serve attention alone, but for their sizes."""
         b, part = self._b, self._found.decoder.parts.get(value.name)
         if part in (Part.TOKENS, Part.POSITIONS):
-            return b.reshape(self._token if part is Part.TOKENS else self._position, (1,) * value.rank)
+            # A batch may be padded with -1, which is no token.
+            number = b.binary("maximum", self._token, 0) if part is Part.TOKENS else self._position
+            return b.reshape(number, (1,) * value.rank)
         if part is Part.PADDING_MASK and value.tensor.is_static:
             return b.binary("less_equal", b.const(np.arange(value.tensor.size).reshape(value.shape)), self._position)
         if part is Part.PADDING_MASK:

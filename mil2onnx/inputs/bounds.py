@@ -25,6 +25,8 @@ TEXT_TOKENS = 64
 TYPICAL_TOKENS = 16
 # Below 1, a text keeps to likely words. At 0 it would soon repeat itself.
 TEXT_TEMPERATURE = 0.7
+# A long one does so even then, and any model predicts a repetition. So the text for a task is a true sample.
+TASK_TEMPERATURE = 1.0
 # What writing may cost, where a call costs about as much as a trial. It gets some calls whatever they cost, and more
 # of the converted model's.
 TEXT_WORK = 20 * CHEAP_WORK

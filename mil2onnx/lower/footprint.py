@@ -2,10 +2,13 @@
 
 import collections
 import enum
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
 from ..mil.constants import Constant
-from ..mil.ir import Function
+from ..mil.ir import Function, Op
+from ..mil.trace import source_of
+from ..mil.traits import Trait
 from ..options import Options
 from .memory import peak_memory, stored_bytes
 from .weights.plan import MANY_TOKENS, Form, Plan
@@ -25,11 +28,20 @@ class Slowdown(enum.Enum):
 
 
 @dataclass(frozen=True)
+class CopiedCache:
+    """A KV cache that each call copies whole."""
+
+    name: str
+    writer: Op | None  # what makes a state's next value. None for a plain input
+
+
+@dataclass(frozen=True)
 class Footprint:
     memory: int  # bytes, at the peak
     slowdowns: tuple[Slowdown, ...] = ()
     leaner: tuple[tuple[Options, int], ...] = ()  # exact options that would take much less memory, and how much
     exact_layers: int = 0  # that a lossy mode left exact
+    copied_caches: tuple[CopiedCache, ...] = ()
 
 
 def footprint(function: Function, sized: Function, plan: Plan) -> Footprint:
@@ -38,6 +50,15 @@ def footprint(function: Function, sized: Function, plan: Plan) -> Footprint:
     is_swollen = memory > max(_LEAST_WORTH_CUTTING, _SEVERAL * sum(map(stored_bytes, plan.forms)))
     leaner = _leaner(function, sized, plan.options, memory) if is_swollen else ()
     return Footprint(memory, _slowdowns(plan), leaner, len(plan.exact))
+
+
+def copied_caches(function: Function, in_place: Container[str], pasts: Iterable[str]) -> tuple[CopiedCache, ...]:
+    """`pasts` are the inputs that are a KV cache. A state counts as one beside any softmax."""
+    ops = function.body.ops
+    writes = [op for op in ops if op.kind == "write_state" and op["input"].name not in in_place]
+    has_attention = any(op.kind == "softmax" for op in ops)
+    states = [CopiedCache(op["input"].name, source_of(op["data"], Trait.RESHAPES).op or op) for op in writes]
+    return (*(states if has_attention else ()), *(CopiedCache(name, None) for name in pasts))
 
 
 def _leaner(function: Function, sized: Function, options: Options, memory: int) -> tuple[tuple[Options, int], ...]:

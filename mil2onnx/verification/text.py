@@ -1,20 +1,25 @@
 """Verifies a language model on a whole text: one that it writes, or the user's prompt."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from .. import reference
+from ..inputs.patterns import NamedArrays
 from ..mil.ir import Function
 from ..mil.types import NUMPY, Array
 from ..options.modes import TASK_POSITIONS
 from ..runtime.conversation import DecoderConversation, Run
 from ..runtime.decoder import Decoder
+from ..runtime.engine import RuntimeEngine
 from ..runtime.session import Session
 from . import budgets
 from .judge.passages import with_passages
 from .limits import Tolerance
 from .probe.passages import PROMPT, Passage, end_of_context, in_pieces, read
+from .probe.subgraphs import Subgraph
 from .probe.subject import Subject
+from .probe.trial import Trial
 from .result import Result
 
 
@@ -25,29 +30,31 @@ def with_text(
     decoder = subject.decoder
     assert decoder is not None
     subject.progress("comparing on a whole text")
-    run = _in_runtime(subject, decoder)
-    model, original = DecoderConversation(decoder, run), DecoderConversation(decoder, _rounding_caches(source, decoder))
-    if not tolerance.is_lossy or not decoder.remembers:
+    is_widened = subject.model.record.options.io == "fp32"
+    converted = replace(decoder, signature=decoder.signature.widened()) if is_widened else decoder
+    run = _in_runtime(subject, converted)
+    model = DecoderConversation(converted, run)
+    original = DecoderConversation(decoder, _rounding_caches(source, converted))
+    if not tolerance.is_lossy or not decoder.writes_text:
         # In the same calls, since a KV cache is rounded between them.
         passages = [Passage(PROMPT, model.logits(prompt), original.logits(prompt))]
     else:
         reading = read(model, original, prompt, TASK_POSITIONS, seed)
-        passages = [reading.whole, in_pieces(reading, DecoderConversation(decoder, run))]
+        passages = [reading.whole, in_pieces(reading, DecoderConversation(converted, run))]
         passages += end_of_context(reading, budgets.LOSSY_FAR_PIECES)
     return with_passages(result, decoder.logits, passages, tolerance)
 
 
 def _in_runtime(subject: Subject, decoder: Decoder) -> Run:
-    """As `predict` would run it."""
-    model, states = subject.model, decoder.signature.states
-    session, in_place = Session(model.path, subject.provider), model.record.overwritten(subject.provider.name)
+    """As `predict` would run it. In fp16, with each result rounded as on a GPU."""
+    model, provider = subject.model, subject.provider
+    if not model.needs_rounding(provider):
+        return RuntimeEngine(Session(model.path, provider), replace(model.record, signature=decoder.signature)).run
+    subgraph = Subgraph(model, model.outputs.values(), {}, provider)
 
     def run(feeds: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, Any]]:
-        typed = model.typed(feeds)
-        outputs = session.step(typed, list(in_place.values()), in_place)
-        return outputs, {
-            port.name: typed[port.name] if port.name in in_place else outputs[port.result] for port in states
-        }
+        outputs = model.by_output_name(subgraph.read(Trial(inputs=NamedArrays(dict(feeds))), {}))
+        return outputs, {port.name: outputs[port.result] for port in decoder.signature.states}
 
     return run
 

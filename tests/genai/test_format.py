@@ -8,6 +8,7 @@ import pytest
 
 import mil2onnx
 from mil2onnx.cli import main
+from mil2onnx.inputs import bounds
 from tests.llama import Llama
 from tests.support import SAMPLES, relative_error
 
@@ -58,10 +59,11 @@ def test_a_mask_may_be_padded_with_zeros(tmp_path, tokenizer, name):
     feeds = {port.name: np.zeros((1, 2, 256, 16), np.float32) for port in session.get_inputs()[2:]}
     feeds |= {"input_ids": [[5, 9, 70]], "attention_mask": np.int64([np.arange(256) < 3])}
     (got,) = session.run(["logits"], feeds)
-    assert relative_error(got, source.predict(llama.inputs([5, 9, 70]))["logits"]) < 3e-3
+    assert relative_error(got, source.predict(llama.inputs([5, 9, 70]))["logits"][:, -1:]) < 3e-3
 
 
-def test_verify_tries_the_tokens_that_the_source_singles_out(tmp_path, tokenizer):
+def test_verify_tries_the_tokens_that_the_source_singles_out(tmp_path, tokenizer, monkeypatch):
+    monkeypatch.setattr(bounds, "TEXT_TOKENS", 8)  # a longer text has every token of so few
     _convert(Llama(), tmp_path, tokenizer, verify=False)
     verdict = mil2onnx.verify(Llama(open_token=77).save(tmp_path), tmp_path / "out").verdict
     assert not verdict.verified and "failed on the tokens that the source singles out" in verdict.summary
@@ -86,8 +88,7 @@ def test_the_folder(tmp_path, tokenizer):
 @pytest.mark.parametrize(
     ("llama", "reason"),
     [
-        (Llama(count=1), "a fixed number of tokens"),
-        (Llama(sliding_window=100), "with 1 tokens after 255, a token does not attend alike"),
+        (Llama(blind_position=100), "with 1 tokens after 255, a token does not attend alike"),
         (Llama(open_token=77), "depends on the text itself, so it is not always causal"),
         (Llama(open_position=100), "with 256 tokens after 0, a token attends to later positions"),
         (Llama(clearing_token=77), "its cache is changed by the select"),
@@ -109,12 +110,12 @@ def test_another_kind_of_model_is_refused(tmp_path, tokenizer):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--format", "genai"], "--format genai and --tokenizer go together"),
-        (["--tokenizer", "checkpoint"], "--format genai and --tokenizer go together"),
+        (["--format", "genai"], "--tokenizer goes with --format genai or --prompt"),
+        (["--tokenizer", "checkpoint"], "--tokenizer goes with --format genai or --prompt"),
         (["--format", "genai", "--tokenizer", "."], "there is no tokenizer.json"),
         (
-            ["--format", "genai", "--tokenizer", "checkpoint", "--precision", "fp16"],
-            "cannot be combined with --precision",
+            ["--format", "genai", "--tokenizer", "checkpoint", "--opset", "17"],
+            "cannot be combined with --opset",
         ),
     ],
 )
@@ -141,7 +142,7 @@ def test_verify_takes_the_folder_and_finds_faults(tmp_path, tokenizer, fault):
         elif attribute.name == fault:
             attribute.i = 1
     if fault == "far angles":
-        table = next(tensor for tensor in model.graph.initializer if list(tensor.dims) == [256, 16])
+        table = next(tensor for tensor in model.graph.initializer if list(tensor.dims) == [256, 8])
         values = onnx.numpy_helper.to_array(table).copy()
         values[200:] = np.roll(values[200:], 1, axis=0)
         table.CopyFrom(onnx.numpy_helper.from_array(values, table.name))

@@ -31,6 +31,7 @@ def run(lowered: Lowered, options: Options) -> None:
     for node in lowered.nodes:
         halver.add(node)
     lowered.nodes = halver.nodes
+    _write_results_directly(lowered)
     used = lowered.prune()
     for name, half in halver.halves.items():
         if name in lowered.initializers and half in used:  # the file holds it once
@@ -38,6 +39,14 @@ def run(lowered: Lowered, options: Options) -> None:
             lowered.nodes.insert(0, Node("Cast", [name], [half], {"to": _FP16}))
         elif name in model.values and name not in used:
             model.values.setdefault(half, model.values[name])
+
+
+def _write_results_directly(lowered: Lowered) -> None:
+    """A kernel updates a KV cache in place only if its own result is the model's output."""
+    caches = {name for node in lowered.nodes if node.op_type == "GroupQueryAttention" for name in node.outputs[1:]}
+    for node in lowered.nodes:
+        if node.op_type == "Identity" and node.inputs[0] in caches and node.outputs[0] in lowered.results:
+            lowered.results[node.inputs[0]] = lowered.results.pop(node.outputs[0])
 
 
 class _Halver:

@@ -3,6 +3,8 @@
 For onnxruntime-genai the op stays, and `genai/rewriting.py` makes it that runtime's kernel.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...mil.ir import Function, Op, Value
@@ -10,7 +12,7 @@ from ...options import Options
 from ..core.driver import Rewriter, Rules
 from .filled_part import filled_part
 from .gqa import grouped_product, share_groups
-from .operands import Operands, operands_of
+from .operands import Entries, Operands, operands_of
 
 rules = Rules()
 rules("matmul")(share_groups)
@@ -24,7 +26,20 @@ def run(function: Function, options: Options) -> None:
 @rules("attention")
 def as_products(b: Rewriter, op: Op) -> Value:
     whole = operands_of(b, op)
-    return _products(b, filled_part(b, whole) or whole, op.settings["group_size"])
+    return _products(b, filled_part(b, whole) or _on_copies(b, whole), op.settings["group_size"])
+
+
+def _on_copies(b: Rewriter, whole: Operands) -> Operands:
+    """A layer that reads a whole state puts its entries into a copy. The state itself can then be written in place."""
+
+    def copied(entries: Entries) -> Entries:
+        past = entries.past
+        if past is None or not b.local(past, "read_state"):
+            return entries
+        every = b.op("range_1d", start=0, end=past.tensor.dims[-2], step=1)
+        return replace(entries, past=b.op("gather", x=past, indices=every, axis=past.rank - 2))
+
+    return replace(whole, keys=copied(whole.keys), values=copied(whole.values))
 
 
 def _products(b: Rewriter, given: Operands, group_size: int) -> Value:

@@ -39,7 +39,7 @@ def read(model: Conversation, source: Conversation, prompt: Sequence[int], lengt
     text, got = list(prompt) or [int(random.integers(model.vocabulary))], list[Array]()
     for position in range(int(min(max(length, len(prompt)), model.room))):
         if position == len(text):
-            text.append(sampled_token(got[-1], bounds.TEXT_TEMPERATURE, random))
+            text.append(sampled_token(got[-1], bounds.TASK_TEMPERATURE, random))
         got.append(model.feed([text[position]]))
     text = text[: len(got)]
     label = PROMPT if prompt else "its own text"

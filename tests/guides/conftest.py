@@ -1,3 +1,0 @@
-from tests.genai.conftest import tokenizer
-
-__all__ = ["tokenizer"]
