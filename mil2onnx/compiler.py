@@ -1,7 +1,7 @@
 """From a source to files on disk: select the function, optimise, lower, write."""
 
 import contextlib
-from collections.abc import Container, Mapping, Sequence, Set
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,9 +11,8 @@ from .adapt.outputs import kept
 from .analysis.decoder import find_decoder
 from .errors import InvalidModelError, UnsupportedError, UsageError
 from .lower.footprint import Footprint, copied_caches, footprint
-from .lower.weights.plan import Plan
+from .lower.weights.plan import NO_CARE, Care, Plan
 from .mil.check import unsupported
-from .mil.constants import Constant
 from .mil.ir import Function, Program
 from .mil.rounding import keep_deciding_roundings
 from .mil.signature import Port, Signature
@@ -125,7 +124,7 @@ class Prepared:
     source: Function
     function: Function
     decoder: Decoder | None  # if it is a language model, and called as its source is
-    exact: Set[Constant] = frozenset()  # the weights that a lossy mode leaves exact
+    care: Care = NO_CARE
 
 
 def prepare(request: Request, source: Function, leave_out: Container[str] = ()) -> Prepared:
@@ -138,10 +137,10 @@ def prepare(request: Request, source: Function, leave_out: Container[str] = ()) 
         function = optimize(source, options, leave_out)
     if not options.mode.multiplies_integers:
         return Prepared(source, function, decoder)
-    from .calibration import sensitive_weights
+    from .calibration import needed_care
 
     request.announce(f"finding the sensitive layers of {source.name}")
-    return Prepared(source, function, decoder, sensitive_weights(request, source, function, decoder))
+    return Prepared(source, function, decoder, needed_care(request, source, function, decoder))
 
 
 def write_models(
@@ -169,7 +168,7 @@ def write_prepared(
             signature = Signature.of(function)
             signature = signature.widened() if options.io == "fp32" else signature
             request.announce(f"lowering {name}")
-            plan = Plan(function, options, shares_data=shared, exact=prepared.exact)
+            plan = Plan(function, options, shares_data=shared, care=prepared.care)
             footprints[name] = footprint(function, with_default_shapes(function), plan)
             lowered = lower(function, signature, options, computed_names(prepared.source), plan)
             if options.optimize:

@@ -5,11 +5,13 @@ much that matters depends on the layer, and on its depth. The squares of the lay
 layers is measured once, and its share is divided among them by the error that each makes in its own result.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..analysis.decoder import fitted_prompt
 from ..inputs.typical import typical_inputs, typical_text
-from ..lower.weights.plan import Plan
+from ..lower.weights.plan import NO_CARE, Care, Plan
 from ..mil.constants import Constant
 from ..mil.ir import Function
 from ..options import Request
@@ -20,14 +22,15 @@ from .simulator import Simulator
 
 _SHARE_OF_LIMIT = 0.7  # the rest is for inputs that are harder than these
 _SEED = 1000  # not verification's, whose inputs are to be new to the model
+_SHORT_BLOCKS = Care(longest_block=32)  # they cost far less than an exact layer does
 _GROUPS = 4
 _MOST_ATTEMPTS = 5
 _COST_OF_A_LAYER = 3 << 20  # the nodes of an exact layer take as long as this many weights
 _AIM = 0.9  # of the budget, since the shares are estimates
 
 
-def sensitive_weights(request: Request, source: Function, function: Function, decoder: Decoder | None) -> set[Constant]:
-    """The weights of `function`, which is `source` optimised, to leave exact for the mode's limit or the user's."""
+def needed_care(request: Request, source: Function, function: Function, decoder: Decoder | None) -> Care:
+    """The least that keeps `function`, which is `source` optimised, within the mode's limit or the user's."""
     plan = Plan(function, request.options)
     layers = {
         op: weight
@@ -36,21 +39,26 @@ def sensitive_weights(request: Request, source: Function, function: Function, de
     }
     measure = _measure(request, source, function, decoder) if layers else None
     if measure is None:
-        return set()
+        return NO_CARE
     simulator = Simulator(plan, layers, measure)
-    weights, budget = list(dict.fromkeys(layers.values())), _SHARE_OF_LIMIT
-    error = simulator.errors(weights).max()
-    if error <= budget:
-        return set()
+    for care in (NO_CARE, _SHORT_BLOCKS):
+        if (error := simulator.errors(care).max()) <= _SHARE_OF_LIMIT:
+            return care
+    weights = list(dict.fromkeys(layers.values()))
     shares = _shares(simulator, weights)
     rounded = sorted(weights, key=lambda weight: shares[weight] / (weight.type.size + _COST_OF_A_LAYER))
     for _ in range(_MOST_ATTEMPTS):
         totals = np.cumsum([shares[weight] for weight in rounded])
-        allowed = totals[-1] * (_AIM * budget / error) ** 2
+        allowed = totals[-1] * (_AIM * _SHARE_OF_LIMIT / error) ** 2
         rounded = rounded[: np.searchsorted(totals, allowed)]
-        if not rounded or (error := simulator.errors(rounded).max()) <= budget:
-            return set(weights) - set(rounded)
-    return set(weights)
+        care = _rounding_only(rounded, weights)
+        if not rounded or (error := simulator.errors(care).max()) <= _SHARE_OF_LIMIT:
+            return care
+    return _rounding_only([], weights)
+
+
+def _rounding_only(rounded: list[Constant], weights: list[Constant]) -> Care:
+    return replace(_SHORT_BLOCKS, exact=set(weights) - set(rounded))
 
 
 def _measure(request: Request, source: Function, function: Function, decoder: Decoder | None) -> Measure | None:
@@ -75,6 +83,6 @@ def _shares(simulator: Simulator, weights: list[Constant]) -> dict[Constant, flo
     for places in [*runs, np.array([last])]:
         group = [weights[place] for place in places]
         own = [simulator.own_errors[weight] for weight in group]
-        factor = np.square(simulator.errors(group)).mean() / (sum(own) or 1)
+        factor = np.square(simulator.errors(_rounding_only(group, weights))).mean() / (sum(own) or 1)
         shares.update({weight: error * factor for weight, error in zip(group, own, strict=True)})
     return shares

@@ -17,6 +17,10 @@ from ..options.modes import LEAST_TOP_AGREEMENT, MOST_DIVERGENCE
 from ..runtime.conversation import DecoderConversation
 from ..runtime.decoder import Decoder
 
+_ONE_VECTOR = Vectors(Task.LOGITS, -1)
+# Of the positions, the worst are left out. A trained model is chaotic at a rare one, whichever layers are exact.
+_CHAOTIC_SHARE = 0.01
+
 
 class Measure(Protocol):
     def run(self, tap: reference.Tap) -> list[Array]: ...
@@ -55,11 +59,13 @@ class OfTask:
 
     def errors(self, result: Array, exact: Array) -> list[float]:
         """The divergence grows with the square of an error in the logits."""
-        scored = score(result, exact, Vectors(Task.LOGITS, -1))
-        if self.limit or scored is None:
+        scores = [scored for pair in zip(result, exact, strict=True) if (scored := score(*pair, _ONE_VECTOR))]
+        if self.limit or not scores:
             return [_relative_error(result, exact) / (self.limit or 1)]
-        assert scored.divergence is not None and scored.top_agreement is not None
-        return [math.sqrt(scored.divergence / MOST_DIVERGENCE), (1 - scored.top_agreement) / (1 - LEAST_TOP_AGREEMENT)]
+        divergences = np.sort([scored.divergence or 0.0 for scored in scores])
+        usual = divergences[: len(scores) - int(_CHAOTIC_SHARE * len(scores))].mean()
+        disagreement = np.mean([not scored.top_agreement for scored in scores])
+        return [math.sqrt(usual / MOST_DIVERGENCE), float(disagreement) / (1 - LEAST_TOP_AGREEMENT)]
 
 
 def _relative_error(result: Array, wanted: Array) -> float:

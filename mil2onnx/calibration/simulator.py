@@ -1,11 +1,10 @@
 """Runs a function in the interpreter, with some layers' operands rounded as integer kernels round them."""
 
 import collections
-from collections.abc import Collection
 
 import numpy as np
 
-from ..lower.weights.plan import Form, Plan
+from ..lower.weights.plan import Care, Form, Plan
 from ..mil.constants import Constant
 from ..mil.ir import Op
 from ..mil.types import Array
@@ -23,10 +22,10 @@ class Simulator:
         self._exact = measure.run(gauge)
         self.own_errors = gauge.errors
 
-    def errors(self, rounded: Collection[Constant]) -> Array:
+    def errors(self, care: Care) -> Array:
         """Each is a share of its limit."""
-        chosen = set(rounded)
-        tap = _Rounding(self._plan, {op: weight for op, weight in self._layers.items() if weight in chosen})
+        layers = {op: weight for op, weight in self._layers.items() if weight not in care.exact}
+        tap = _Rounding(self._plan, layers, care.longest_block)
         pairs = (
             pair for pair in zip(self._measure.run(tap), self._exact, strict=True) if pair[0].shape == pair[1].shape
         )
@@ -36,8 +35,8 @@ class Simulator:
 class _Rounding:
     """Rounds the operands of these layers as their kernels would."""
 
-    def __init__(self, plan: Plan, layers: dict[Op, Constant]) -> None:
-        self._plan, self._layers = plan, layers
+    def __init__(self, plan: Plan, layers: dict[Op, Constant], longest_block: int) -> None:
+        self._plan, self._layers, self._longest = plan, layers, longest_block
         self._start = 0  # the row at which the next part of the weight starts
 
     def operand(self, op: Op, parameter: str, array: Array) -> Array:
@@ -47,8 +46,12 @@ class _Rounding:
         width, by_rows = weight.type.dims[1], self._plan.form(weight) is Form.ROUNDED_ROWS
         if parameter == "weight":
             start, self._start = self._start, (self._start + len(array)) % weight.type.dims[0]
-            return integers.after_rounding(weight, start, array, by_rows=by_rows)
-        size = width if by_rows else blocks.exact_block_size(weight) or blocks.block_size(width)
+            return integers.after_rounding(weight, start, array, self._longest, by_rows=by_rows)
+        size = (
+            width
+            if by_rows
+            else blocks.exact_block_size(weight, self._longest) or blocks.block_size(width, self._longest)
+        )
         values = array.reshape(-1, size or width)
         steps = np.abs(values).max(axis=1, keepdims=True) / _LEVELS
         return np.asarray(np.rint(values / np.where(steps > 0, steps, 1)) * steps).reshape(array.shape)
@@ -61,7 +64,7 @@ class _Gauge:
     """Changes nothing. It measures the square of the error that rounding would make in each layer's own result."""
 
     def __init__(self, plan: Plan, layers: dict[Op, Constant]) -> None:
-        self._layers, self._rounding = layers, _Rounding(plan, layers)
+        self._layers, self._rounding = layers, _Rounding(plan, layers, plan.care.longest_block)
         self.errors: dict[Constant, float] = collections.defaultdict(float)
         self._rows: Array | None = None
         self._weight_parts: list[Array] = []

@@ -24,7 +24,7 @@ from .maker import InputMaker
 from .patterns import NamedArrays
 from .sizes import Shapes, longest_axis, longest_flexible, shapes_to_try
 from .styles import STYLES
-from .text import Writer, affordable_calls, prompt_length, step_count
+from .text import Predict, Writer, affordable_calls, prompt_length, step_count
 from .work import OP_WORK, TERMS_PER_ELEMENT
 
 
@@ -46,11 +46,14 @@ def typical_inputs(function: Function, seed: int) -> list[dict[str, Array]]:
 
 def typical_text(function: Function, decoder: Decoder, seed: int) -> list[int]:
     """One that a model with a KV cache writes in the reference interpreter. Empty if the source refuses its calls."""
-    run = functools.partial(reference.run, function, rounded=False)
-    random, conversation = np.random.default_rng(seed), DecoderConversation(decoder, run)
-    length = int(min(TASK_POSITIONS, conversation.room))
-    if not decoder.takes(2):
-        length = min(length, max(affordable_calls(function, 1), bounds.TYPICAL_TOKENS))
+    length = min(TASK_POSITIONS, decoder.context or TASK_POSITIONS)
+    if decoder.takes(length) and decoder.predicts_every_position:
+        writer = Writer(decoder, _predicting(function), seed)
+        text = writer.by_passes(length, max(affordable_calls(function, length), bounds.LEAST_MODEL_PASSES))
+        return text.tokens.tolist() if text.written else []
+    length = min(length, max(affordable_calls(function, 1), bounds.TYPICAL_TOKENS))
+    random = np.random.default_rng(seed)
+    conversation = DecoderConversation(decoder, functools.partial(reference.run, function, rounded=False))
     start = [int(random.integers(decoder.vocabulary))]
     with contextlib.suppress(RunError):
         return [*start, *itertools.islice(conversation.continued(start, bounds.TEXT_TEMPERATURE, random), length - 1)]
@@ -66,15 +69,19 @@ def _affordable(runs: Iterator[tuple[dict[str, Array], int]]) -> Iterator[dict[s
             return
 
 
-def _own_text(function: Function, decoder: Decoder, seed: int) -> dict[str, Array] | None:
-    """A prompt. For a function that takes one token at a time: the last of several calls."""
-    states = decoder.signature.states
+def _predicting(function: Function) -> Predict:
+    states = Signature.of(function).states
 
     def predict(inputs: Mapping[str, Array]) -> dict[str, Array]:
         outputs, new_states = reference.run(function, inputs, rounded=False)
         return outputs | {port.result: new_states[port.name] for port in states}
 
-    writer = Writer(decoder, predict, seed)
+    return predict
+
+
+def _own_text(function: Function, decoder: Decoder, seed: int) -> dict[str, Array] | None:
+    """A prompt. For a function that takes one token at a time: the last of several calls."""
+    writer = Writer(decoder, _predicting(function), seed)
     length = prompt_length(decoder, bounds.TEXT_TOKENS)
     if length and decoder.predicts_every_position:
         text = writer.by_passes(length, affordable_calls(function, length))

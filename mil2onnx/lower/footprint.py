@@ -49,7 +49,7 @@ def footprint(function: Function, sized: Function, plan: Plan) -> Footprint:
     memory = peak_memory(sized, plan)
     is_swollen = memory > max(_LEAST_WORTH_CUTTING, _SEVERAL * sum(map(stored_bytes, plan.forms)))
     leaner = _leaner(function, sized, plan.options, memory) if is_swollen else ()
-    return Footprint(memory, _slowdowns(plan), leaner, len(plan.exact))
+    return Footprint(memory, _slowdowns(plan), leaner, len(plan.care.exact))
 
 
 def copied_caches(function: Function, in_place: Container[str], pasts: Iterable[str]) -> tuple[CopiedCache, ...]:

@@ -44,7 +44,7 @@ def success_summary(result: Result, outputs: list[ComparedOutput]) -> str:
 def _reach_sentence(coverage: Coverage) -> str:
     sizes = [_size_text(reach) for reach in coverage.reaches if reach.flexible_axes]
     values = [_value_text(reach) for reach in coverage.reaches if reach.largest_value is not None]
-    parts = [f"{coverage.own_tokens} tokens of its own text"] if coverage.own_tokens else []
+    parts = [f"{coverage.own_tokens:,} tokens of its own text"] if coverage.own_tokens else []
     parts += [f"{coverage.prompt_tokens} tokens, from your prompt on"] if coverage.prompt_tokens else []
     parts += [f"{what} up to {_listed(texts)}" for what, texts in (("sizes", sizes), ("integers", values)) if texts]
     if coverage.genai_context:

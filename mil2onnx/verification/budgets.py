@@ -61,6 +61,8 @@ MOST_FAR_ATTEMPTS = 2
 TEXT_STEPS = 8
 # After the text, a call takes this many that are random.
 RANDOM_TOKENS = 7
+# A lossy mode is judged over this many texts together.
+TASK_TEXTS = 4
 # The tokens in each call of a spot check: at the start of a text, and at the end of the context. A lossy mode is judged
 # by a mean, and needs more.
 PIECES = (7, 1, 1, 3, 1, 2, 1, 5, 1, 1, 16, 1, 1, 4, 1, 1)

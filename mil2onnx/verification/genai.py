@@ -13,14 +13,13 @@ from ..genai.matching import decoder_of
 from ..inputs import bounds
 from ..mil.ir import Function
 from ..mil.traits import Trait
-from ..options.modes import TASK_POSITIONS
 from ..runtime.conversation import DecoderConversation
 from ..runtime.providers import Provider
 from ..runtime.record import open_model
 from ..runtime.session import Session
 from . import budgets, limits
 from .judge.passages import with_passages
-from .probe.passages import Passage, Reading, end_of_context, in_pieces, read
+from .probe.passages import Passage, Reading, end_of_context, in_pieces, read, read_for_task, text_count
 from .result import Coverage, Result
 
 _MOST_MARKED_TOKENS = 8
@@ -47,9 +46,10 @@ def verify_folder(
     )
 
     progress("comparing on a whole text")
-    reading = read(
-        new_model(), new_source(), prompt, TASK_POSITIONS if tolerance.is_lossy else bounds.TEXT_TOKENS, seed
-    )
+    if tolerance.is_lossy:
+        reading = read_for_task(new_model, new_source, prompt, seed, text_count(function, decoder))
+    else:
+        reading = read(new_model(), new_source(), prompt, bounds.TEXT_TOKENS, seed)
     padded = new_model()
     padded.mask_width = context if record.takes_padded_mask else 0
     passages = [reading.whole, in_pieces(reading, padded)]

@@ -1,5 +1,6 @@
 """Verifies a language model on a whole text: one that it writes, or the user's prompt."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,6 @@ from .. import reference
 from ..inputs.patterns import NamedArrays
 from ..mil.ir import Function
 from ..mil.types import NUMPY, Array
-from ..options.modes import TASK_POSITIONS
 from ..runtime.conversation import DecoderConversation, Run
 from ..runtime.decoder import Decoder
 from ..runtime.engine import RuntimeEngine
@@ -16,7 +16,7 @@ from ..runtime.session import Session
 from . import budgets
 from .judge.passages import with_passages
 from .limits import Tolerance
-from .probe.passages import PROMPT, Passage, end_of_context, in_pieces, read
+from .probe.passages import PROMPT, Passage, end_of_context, in_pieces, read_for_task, text_count
 from .probe.subgraphs import Subgraph
 from .probe.subject import Subject
 from .probe.trial import Trial
@@ -32,15 +32,14 @@ def with_text(
     subject.progress("comparing on a whole text")
     is_widened = subject.model.record.options.io == "fp32"
     converted = replace(decoder, signature=decoder.signature.widened()) if is_widened else decoder
-    run = _in_runtime(subject, converted)
-    model = DecoderConversation(converted, run)
-    original = DecoderConversation(decoder, _rounding_caches(source, converted))
+    new_model = functools.partial(DecoderConversation, converted, _in_runtime(subject, converted))
+    new_source = functools.partial(DecoderConversation, decoder, _rounding_caches(source, converted))
     if not tolerance.is_lossy or not decoder.writes_text:
         # In the same calls, since a KV cache is rounded between them.
-        passages = [Passage(PROMPT, model.logits(prompt), original.logits(prompt))]
+        passages = [Passage(PROMPT, new_model().logits(prompt), new_source().logits(prompt))]
     else:
-        reading = read(model, original, prompt, TASK_POSITIONS, seed)
-        passages = [reading.whole, in_pieces(reading, DecoderConversation(converted, run))]
+        reading = read_for_task(new_model, new_source, prompt, seed, text_count(source, decoder))
+        passages = [reading.whole, in_pieces(reading, new_model())]
         passages += end_of_context(reading, budgets.LOSSY_FAR_PIECES)
     return with_passages(result, decoder.logits, passages, tolerance)
 

@@ -75,20 +75,21 @@ def _step_for_table(weight: Constant, least: float) -> float | None:
     return float(steps[np.argmin(counts @ np.square(np.rint(table / steps) * steps - table))])
 
 
-def after_rounding(weight: Constant, start: int, rows: Array, *, by_rows: bool) -> Array:
+def after_rounding(weight: Constant, start: int, rows: Array, longest_block: int, *, by_rows: bool) -> Array:
     """The weight's rows from `start` on, with the values that `per_row` gives them, or `in_blocks`."""
     if isinstance(weight, Affine) and (_fits_per_row(weight) if by_rows else exact_block_size(weight)):
         return rows
     if by_rows:
         scales = _row_scales(weight, rows)[:, None]
         return np.asarray(_divided(rows, scales) * scales)
-    if isinstance(weight, Palette) and (grid := _better_grid(weight)):
+    size = block_size(rows.shape[1], longest_block) or 1
+    if isinstance(weight, Palette) and (grid := _better_grid(weight, size)):
         return _on_grid(weight, grid).rows(start, start + len(rows))
-    return _rounded_by_blocks(rows)
+    return _rounded_by_blocks(rows, size)
 
 
-def _rounded_by_blocks(rows: Array) -> Array:
-    values = rows.reshape(len(rows), -1, block_size(rows.shape[1]) or 1)
+def _rounded_by_blocks(rows: Array, size: int) -> Array:
+    values = rows.reshape(len(rows), -1, size)
     return np.asarray(_divided(values, _block_scales(values)) * _block_scales(values)).reshape(rows.shape)
 
 
@@ -101,15 +102,15 @@ def _on_grid(palette: Palette, grid: Grid) -> Palette:
     return Palette(palette.indices, Immediate(tables.astype(np.float32).reshape(palette.table.type.dims)))
 
 
-def _better_grid(palette: Palette) -> Grid | None:
+def _better_grid(palette: Palette, size: int) -> Grid | None:
     """A long table with outliers is better served by a scale for each block. The first rows decide."""
     grid = grid_of(palette)
     if grid is None or grid.is_exact:
         return grid
     count = min(palette.type.dims[0], _SAMPLED_ROWS)
     rows = palette.rows(0, count)
-    errors = [np.linalg.norm(own - rows) for own in (_on_grid(palette, grid).rows(0, count), _rounded_by_blocks(rows))]
-    return grid if errors[0] <= errors[1] else None
+    on_grid, by_blocks = _on_grid(palette, grid).rows(0, count), _rounded_by_blocks(rows, size)
+    return grid if np.linalg.norm(on_grid - rows) <= np.linalg.norm(by_blocks - rows) else None
 
 
 @dataclass(frozen=True)
@@ -120,12 +121,12 @@ class InBlocks:
     shifts: Constant | None = None  # [outputs]
 
 
-def in_blocks(weight: Constant) -> InBlocks:
+def in_blocks(weight: Constant, longest_block: int) -> InBlocks:
     """Any weight as integers of 4 or 8 bits, with a scale for each block of a row."""
     outputs, inputs = weight.type.dims
-    size = block_size(inputs)
+    size = block_size(inputs, longest_block)
     assert size is not None
-    if isinstance(weight, Palette) and (grid := _better_grid(weight)):
+    if isinstance(weight, Palette) and (grid := _better_grid(weight, size)):
         return _from_grid(weight, grid, inputs // size)
 
     def blocked(start: int, stop: int) -> Array:

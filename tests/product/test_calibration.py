@@ -5,6 +5,7 @@ import pytest
 
 import mil2onnx
 from mil2onnx import calibration
+from mil2onnx.lower.weights.plan import NO_CARE
 from samples.writer import Writer
 from tests.support import node_counts
 
@@ -44,7 +45,7 @@ def test_only_the_sensitive_layer_stays_exact(tmp_path):
 
 
 def test_without_that_it_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(calibration, "sensitive_weights", lambda *_: set())
+    monkeypatch.setattr(calibration, "needed_care", lambda *_: NO_CARE)
     with pytest.raises(mil2onnx.VerificationError, match="has an error of"):
         _convert(tmp_path, 200)
 

@@ -63,10 +63,10 @@ def test_a_lossy_language_model_reports_its_top_tokens_on_its_own_text(tmp_path)
     report = mil2onnx.convert(stateful_decoder(tmp_path), tmp_path / "m.onnx", weights="int8", tolerance=0.2)
     data = json.loads(json.dumps(report.to_json(), allow_nan=False))
     (task,) = data["verification"]["tasks"]
-    assert (task["name"], task["kind"], task["vectors"], task["on_own_text"]) == ("c", "logits", 256, True)
+    assert (task["name"], task["kind"], task["vectors"], task["on_own_text"]) == ("c", "logits", 1024, True)
     assert task["top_agreement"] > 0.9 and 0 < task["kl_divergence"] < 1e-2
     for text in (str(report), html_report(data)):
-        assert "over 256 positions of its own text: the top token agrees in" in text
+        assert "over 1,024 positions of its own text: the top token agrees in" in text
     assert not any("values" in trial for trial in report.verdict.trials)
 
 

@@ -59,7 +59,7 @@ def test_logits_that_are_not_finite_fail():
 @pytest.mark.parametrize("name", ["concatenation", "one-hot blend", "four tokens"])
 def test_each_recipe_is_judged_by_its_task(tmp_path, name):
     verdict = mil2onnx.convert(RECIPES[name].save(tmp_path), tmp_path / "m.onnx", weights="int8", target="ort").verdict
-    assert verdict.tasks[0].vectors == 64 and 0 < verdict.tasks[0].kl_divergence < 0.02
+    assert verdict.tasks[0].vectors == 4 * 64 and 0 < verdict.tasks[0].kl_divergence < 0.02
     assert "the KL divergence is at most 0.02" in verdict.summary
 
 

@@ -11,7 +11,6 @@ from . import (
     naming,
     older_opset,
     share_sizes,
-    skip_norms,
     stage_folding,
 )
 
@@ -24,7 +23,6 @@ ONNX_PASSES = (
     defer_weights,
     in_place,
     share_sizes,
-    skip_norms,
     naming,
 )
 

@@ -8,6 +8,7 @@ weights are reshaped by a shape plus that zero. To any other tool, all of this i
 
 import itertools
 
+from ...mil.types import is_float
 from ...options import Options
 from ...weights.shared_indices import SharedIndices
 from ..graph import Graph, Node, Tensor
@@ -65,10 +66,13 @@ def _expansions(lowered: Lowered) -> list[tuple[Node, int]]:
     return [(node, size) for node, size in casts if node.outputs[0] in read_by_constants]
 
 
-def _urgency(lowered: Lowered, cast: Node) -> tuple[bool, int]:
-    """Shared indices have the smallest intermediates, so they can go last. Large ones leave no holes in the heap."""
+def _urgency(lowered: Lowered, cast: Node) -> tuple[bool, bool, int]:
+    """Floats go first: a weight that waited for its scales would keep its intermediates meanwhile.
+
+    Shared indices have the smallest intermediates, so they go last. Small weights fit the holes that large ones leave.
+    """
     stored = lowered.initializers[cast.inputs[0]]
-    return isinstance(stored, SharedIndices), stored.type.size
+    return not is_float(stored.type.dtype), isinstance(stored, SharedIndices), -stored.type.size
 
 
 def _released_zeros(g: Graph, count: int) -> list[Tensor]:

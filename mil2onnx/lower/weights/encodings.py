@@ -264,6 +264,15 @@ def _affine(g: Graph, affine: Affine, name: str) -> Tensor:
     blocked, per_block = blocked_shapes(affine.type.dims, affine.scale.type.dims)
     if g.model.expands_on_each_run:
         values = g.Reshape(encode(g, affine.data, f"{name}/data", "fp32"), blocked)
+    elif BITS[affine.data.type.dtype] == 4 and blocked[-1] % 2 == 0 and not algebra.parts(algebra.origin(affine.data)):
+        # Each byte becomes its two numbers in one step, and no Reshape copies them.
+        by_byte = g.once(
+            ("floats", affine.data.type.dtype),
+            lambda: g.cast(_numbers_of_bytes(g, affine.data.type.dtype, 0, 4), "fp32"),
+        )
+        pairs = stored(g, as_bytes(affine.data, (*blocked[:-1], blocked[-1] // 2)), f"{name}/data")
+        values = g.Gather(by_byte, g.cast(pairs, "int32"))
+        blocked, per_block = (*blocked[:-1], blocked[-1] // 2, 2), (*per_block, 1)
     else:
         values = g.cast(expand(g, algebra.reshape(affine.data, blocked), f"{name}/data"), "fp32")
 

@@ -9,8 +9,6 @@ from ..graph import Graph, Tensor
 from .encodings import encode
 from .plan import Form
 
-# A kernel that rounds activations does so in the weight's blocks, so longer ones lose accuracy.
-_LONGEST_ROUNDING_BLOCK = 64
 _LONGEST_EXACT_BLOCK = 128
 
 
@@ -19,7 +17,7 @@ def integer_weight(g: Graph, weight: Constant) -> integers.InBlocks:
     is_kept = blocks.exact_block_size(weight) is not None or g.options.mode.uses_qdq
     if is_kept and isinstance(stored_form := g.model.plan.stored(weight), Affine):
         return integers.InBlocks(stored_form)
-    return g.once((weight, "rounded"), lambda: integers.in_blocks(weight))
+    return g.once((weight, "rounded"), lambda: integers.in_blocks(weight, g.model.plan.care.longest_block))
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ def block_operands(g: Graph, weight: Constant) -> Blocks:
     def make() -> Blocks:
         affine, name = integer_weight(g, weight).integers, f"{g.model.scope}/weight"
         is_exact = g.model.plan.form(weight) is Form.BLOCKS
-        size = blocks.exact_block_size(affine, _LONGEST_EXACT_BLOCK if is_exact else _LONGEST_ROUNDING_BLOCK)
+        size = blocks.exact_block_size(affine, _LONGEST_EXACT_BLOCK if is_exact else g.model.plan.care.longest_block)
         assert size is not None
         outputs, inputs = weight.type.dims
         data = g.initializer(blocks.unsigned_blocks(affine.data, size), f"{name}/data")

@@ -2,7 +2,7 @@
 
 import collections
 import enum
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from ...mil.constants import Constant
@@ -44,21 +44,29 @@ class Uses:
     has_others: bool
 
 
+@dataclass(frozen=True)
+class Care:
+    """What a mode that multiplies integers does to stay within its limit."""
+
+    exact: Set[Constant] = frozenset()  # the weights that it treats as the default mode would
+    longest_block: int = 64  # a kernel rounds the activations in the weight's blocks, so a shorter one is more accurate
+
+
+NO_CARE = Care()
+
+
 def token_count(x_shape: Iterable[int | None]) -> int | None:
     leading = tuple(x_shape)[:-1]
     return None if None in leading else elements(leading)
 
 
 class Plan:
-    """With `shares_data`, other functions must find the same bytes for a weight, so tokens decide nothing about them.
-
-    A mode that multiplies integers treats the weights in `exact` as the default mode would.
-    """
+    """With `shares_data`, other functions must find the same bytes for a weight, so tokens decide nothing on them."""
 
     def __init__(
-        self, function: Function, options: Options, *, shares_data: bool = False, exact: Collection[Constant] = ()
+        self, function: Function, options: Options, *, shares_data: bool = False, care: Care = NO_CARE
     ) -> None:
-        self.options, self._shares_data, self.exact = options, shares_data, exact
+        self.options, self._shares_data, self.care = options, shares_data, care
         self.decoded = decoded_weights(function.body)
         self.uses = self._find_uses(function)
         saturating = self._may_saturate(function)
@@ -116,7 +124,7 @@ class Plan:
         """The first form whose condition holds."""
         mode, runtime = self.options.mode, self.options.runtime
         is_layer = bool(uses.tokens) and is_float(weight.type.dtype)
-        rounds = is_layer and mode.multiplies_integers and weight not in self.exact
+        rounds = is_layer and mode.multiplies_integers and weight not in self.care.exact
         kernel = _ROUNDED_FORMS[runtime.integer_kernel]
         is_free = is_layer and not uses.has_others and mode.keeps_encoding and not mode.uses_qdq
         may_use_kernels = is_free and runtime.has_block_kernels

@@ -33,13 +33,22 @@ def _biased(g: Graph, result: Tensor, bias: Tensor | None) -> Tensor:
     return result if bias is None else g.Add(result, bias)
 
 
-def _gemm(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Gemm takes the weight as MIL stores it. For MatMul it would be transposed at every load."""
+def _gemm(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None, *, packs: bool = True) -> Tensor:
+    """Gemm takes the weight as MIL stores it. For MatMul it would be transposed at every load.
+
+    ONNX Runtime `packs` a copy of its second operand at load, and none of its first. It would swap a Gemm's back.
+    """
+
+    def product(rows: Tensor) -> Tensor:
+        if packs:
+            return g.Gemm(rows, weight, bias, transB=1)
+        return _biased(g, g.Transpose(g.MatMul(weight, g.Transpose(rows, perm=[1, 0])), perm=[1, 0]), bias)
+
     if x.rank == 2:
-        return g.Gemm(x, weight, bias, transB=1)
+        return product(x)
     outputs, inputs = weight.sizes
     assert outputs is not None and inputs is not None
-    result = g.Gemm(g.Reshape(x, [-1, inputs]), weight, bias, transB=1).shaped((token_count(x.sizes), outputs))
+    result = product(g.Reshape(x, [-1, inputs])).shaped((token_count(x.sizes), outputs))
     leading = x.sizes[:-1]
     if leading.count(None) <= 1 and 0 not in leading:
         return g.Reshape(result, [-1 if size is None else size for size in leading] + [outputs])
@@ -62,7 +71,9 @@ def _expanded(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Ten
     plan, name = g.model.plan, f"{g.model.scope}/weight"
     uses, is_at_load = plan.uses[weight], plan.form(weight) is Form.AT_LOAD
     if is_at_load and (uses.is_looked_up or uses.has_others or not g.options.mode.keeps_encoding):
-        return _gemm(g, x, g.cast(g.weight(weight), x.dtype), bias)
+        # A table that is looked up stays in memory as it is, so a packed copy would be a second one.
+        is_kept = uses.is_looked_up and g.options.mode.keeps_encoding and weight.type.size > _MOST_AT_LOAD
+        return _gemm(g, x, g.cast(g.weight(weight), x.dtype), bias, packs=not is_kept)
     scales = _row_scales(g, weight)
     matrix = weight.data if scales is not None and isinstance(weight, Affine) else weight
     most = _MOST_AT_LOAD if is_at_load else MOST_EXPANDED_AT_ONCE

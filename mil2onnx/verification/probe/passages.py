@@ -1,14 +1,18 @@
 """Has a language model and its source read one text, each with its own KV cache, in the calls that users make."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...inputs import bounds
+from ...inputs.text import affordable_calls
+from ...mil.ir import Function
 from ...mil.types import Array
+from ...options.modes import TASK_POSITIONS
 from ...runtime.conversation import Conversation, sampled_token
+from ...runtime.decoder import Decoder
 from .. import budgets
 
 PROMPT = "your prompt"  # the label of a text that starts with one
@@ -30,7 +34,7 @@ class Reading:
     model: Conversation
     source: Conversation
     text: list[int]
-    whole: Passage
+    whole: Passage  # it starts with the positions of `text`
 
 
 def read(model: Conversation, source: Conversation, prompt: Sequence[int], length: int, seed: int) -> Reading:
@@ -44,6 +48,35 @@ def read(model: Conversation, source: Conversation, prompt: Sequence[int], lengt
     text = text[: len(got)]
     label = PROMPT if prompt else "its own text"
     return Reading(model, source, text, Passage(label, np.stack(got), source.logits(text)))
+
+
+def read_for_task(
+    new_model: Callable[[], Conversation],
+    new_source: Callable[[], Conversation],
+    prompt: Sequence[int],
+    seed: int,
+    count: int,
+) -> Reading:
+    """The last of several texts, whose `whole` has them all.
+
+    A trained model is chaotic at a rare position, and one such can outweigh all the others of a single text.
+    """
+    wholes = []
+    for number in range(1 if prompt else count):
+        reading = read(new_model(), new_source(), prompt, TASK_POSITIONS, seed * count + number)
+        wholes.append(reading.whole)
+    got, want = zip(*((whole.got, whole.want) for whole in reversed(wholes)), strict=True)
+    return replace(reading, whole=replace(reading.whole, got=np.concatenate(got), want=np.concatenate(want)))
+
+
+def text_count(source: Function, decoder: Decoder) -> int:
+    """One, if the reference would take too long over more."""
+    calls = (
+        1
+        if decoder.takes(2) and decoder.predicts_every_position
+        else min(decoder.context or TASK_POSITIONS, TASK_POSITIONS)
+    )
+    return budgets.TASK_TEXTS if calls <= affordable_calls(source, 1) else 1
 
 
 def in_pieces(reading: Reading, model: Conversation) -> Passage:
