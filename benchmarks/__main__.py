@@ -20,7 +20,7 @@ def jobs(section, shared, zoo):
     if section == "memory":
         return {case[0]: functools.partial(memory.measure, case=case) for case in peers.zoo_cases(zoo)}
     if section == "language":
-        built = [name for name in language.WEIGHTS if (zoo / f"language/{name}.mlpackage").exists()]
+        built = [name for name in language.SOURCES if (zoo / f"language/{name}.mlpackage").exists()]
         if not built:
             print("The language models are left out: build them with `tox -e language`.")
         return {name: functools.partial(language.measure, shared, zoo / "language", name) for name in built}

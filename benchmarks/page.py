@@ -37,8 +37,9 @@ _COLUMNS = {
         _times("File", "size"),
     ],
     "language": [
-        _text("Weights", "weights"),
+        _text("Source", "source"),
         _text("Mode", "mode"),
+        _text("Against", "against"),
         _TIME,
         _times("Token at 13", "short_ms"),
         _times("Token at 1,500", "long_ms"),
@@ -46,7 +47,7 @@ _COLUMNS = {
         _times("Loading", "load_s"),
         _times("Peak memory", "memory"),
         ("Top token", lambda row: f"{row['top_agreement']:.0%}"),
-        ("Error", lambda row: f"{row['error']:.1e}" + ("" if row["verified"] else ", refused")),
+        ("KL", lambda row: f"{row['divergence']:.4f}"),
     ],
     "batches": [
         _text("Model", "model"),

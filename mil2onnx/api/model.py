@@ -205,7 +205,7 @@ class Model:
         if self._converse is None:
             raise UnsupportedError(
                 "this is not known to be a language model, whose inputs are tokens, masks, positions and a KV cache",
-                hint="call `predict` yourself. If an earlier release converted it, convert it again",
+                hint="call predict() yourself. If an earlier release converted it, convert it again",
             )
         conversation = self._converse()
         tokens = checked_tokens(prompt, conversation.vocabulary)

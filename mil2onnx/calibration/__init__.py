@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..analysis.decoder import fitted_prompt
-from ..inputs.typical import typical_inputs, typical_text
+from ..inputs.typical import typical_inputs
 from ..lower.weights.plan import NO_CARE, Care, Plan
 from ..mil.constants import Constant
 from ..mil.ir import Function
@@ -19,8 +19,9 @@ from ..options.modes import INTEGER_LIMIT
 from ..runtime.decoder import Decoder
 from .measures import Measure, OfOutputs, OfTask
 from .simulator import Simulator
+from .text import own_texts
 
-_SHARE_OF_LIMIT = 0.7  # the rest is for inputs that are harder than these
+_SHARE_FOR_LONG_BLOCKS = 0.6  # of the limit. They gain little, and are kept only where there is room
 _SEED = 1000  # not verification's, whose inputs are to be new to the model
 _SHORT_BLOCKS = Care(longest_block=32)  # they cost far less than an exact layer does
 _GROUPS = 4
@@ -41,18 +42,19 @@ def needed_care(request: Request, source: Function, function: Function, decoder:
     if measure is None:
         return NO_CARE
     simulator = Simulator(plan, layers, measure)
-    for care in (NO_CARE, _SHORT_BLOCKS):
-        if (error := simulator.errors(care).max()) <= _SHARE_OF_LIMIT:
-            return care
+    if simulator.errors(NO_CARE).max() <= _SHARE_FOR_LONG_BLOCKS:
+        return NO_CARE
+    if (error := simulator.errors(_SHORT_BLOCKS).max()) <= measure.budget:
+        return _SHORT_BLOCKS
     weights = list(dict.fromkeys(layers.values()))
     shares = _shares(simulator, weights)
     rounded = sorted(weights, key=lambda weight: shares[weight] / (weight.type.size + _COST_OF_A_LAYER))
     for _ in range(_MOST_ATTEMPTS):
         totals = np.cumsum([shares[weight] for weight in rounded])
-        allowed = totals[-1] * (_AIM * _SHARE_OF_LIMIT / error) ** 2
+        allowed = totals[-1] * (_AIM * measure.budget / error) ** 2
         rounded = rounded[: np.searchsorted(totals, allowed)]
         care = _rounding_only(rounded, weights)
-        if not rounded or (error := simulator.errors(care).max()) <= _SHARE_OF_LIMIT:
+        if not rounded or (error := simulator.errors(care).max()) <= measure.budget:
             return care
     return _rounding_only([], weights)
 
@@ -64,12 +66,9 @@ def _rounding_only(rounded: list[Constant], weights: list[Constant]) -> Care:
 def _measure(request: Request, source: Function, function: Function, decoder: Decoder | None) -> Measure | None:
     """None if the source refuses all the inputs that are made."""
     if decoder and decoder.writes_text:
-        texts = [
-            text
-            for text in (typical_text(source, decoder, _SEED), fitted_prompt(request.prompt_tokens, source))
-            if text
-        ]
-        return OfTask(function, decoder, texts, request.tolerance) if texts else None
+        prompt = fitted_prompt(request.prompt_tokens, source)
+        groups = [texts for texts in (own_texts(function, decoder, _SEED), [prompt]) if any(texts)]
+        return OfTask(function, decoder, groups, request.tolerance) if groups else None
     input_sets = typical_inputs(source, _SEED)
     return OfOutputs(function, input_sets, request.tolerance or INTEGER_LIMIT) if input_sets else None
 

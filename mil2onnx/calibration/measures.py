@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -23,6 +23,8 @@ _CHAOTIC_SHARE = 0.01
 
 
 class Measure(Protocol):
+    budget: ClassVar[float]  # the share of a limit to use. The rest is for inputs that are harder than these
+
     def run(self, tap: reference.Tap) -> list[Array]: ...
 
     def errors(self, result: Array, exact: Array) -> list[float]: ...
@@ -35,6 +37,7 @@ class OfOutputs:
     function: Function
     input_sets: Sequence[Mapping[str, Array]]
     limit: float
+    budget: ClassVar[float] = 0.7
 
     def run(self, tap: reference.Tap) -> list[Array]:
         runs = (reference.run(self.function, inputs, tap=tap) for inputs in self.input_sets)
@@ -46,16 +49,18 @@ class OfOutputs:
 
 @dataclass(frozen=True)
 class OfTask:
-    """A language model's logits, over each of some texts. `limit` is the user's own."""
+    """A language model's logits, over each group of texts. `limit` is the user's own."""
 
     function: Function
     decoder: Decoder
-    texts: Sequence[Sequence[int]]
+    groups: Sequence[Sequence[Sequence[int]]]
     limit: float | None
+    budget: ClassVar[float] = 0.8  # short texts are the harder ones
 
     def run(self, tap: reference.Tap) -> list[Array]:
         run = functools.partial(reference.run, self.function, tap=tap, rounded=False)
-        return [DecoderConversation(self.decoder, run).logits(text) for text in self.texts]
+        new = functools.partial(DecoderConversation, self.decoder, run)
+        return [np.concatenate([new().logits(text) for text in texts]) for texts in self.groups]
 
     def errors(self, result: Array, exact: Array) -> list[float]:
         """The divergence grows with the square of an error in the logits."""

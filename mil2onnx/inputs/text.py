@@ -7,9 +7,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from .. import reference
 from ..errors import RunError
 from ..mil.cost import elements
 from ..mil.ir import Function
+from ..mil.signature import Signature
 from ..mil.traits import Trait
 from ..mil.types import Array
 from ..runtime.conversation import sampled_token
@@ -76,6 +78,17 @@ class Writer:
 
     def _sample(self, logits: Array, position: int) -> int:
         return sampled_token(logits, bounds.TEXT_TEMPERATURE, np.random.default_rng([self._seed, 1, position]))
+
+
+def predicting(function: Function) -> Predict:
+    """In the reference interpreter."""
+    states = Signature.of(function).states
+
+    def predict(inputs: Mapping[str, Array]) -> dict[str, Array]:
+        outputs, new_states = reference.run(function, inputs, rounded=False)
+        return outputs | {port.result: new_states[port.name] for port in states}
+
+    return predict
 
 
 def prompt_length(decoder: Decoder, wanted: int) -> int | None:

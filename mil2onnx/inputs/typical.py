@@ -1,12 +1,8 @@
 """Inputs like those that a model will meet, for callers that measure it."""
 
-import contextlib
-import functools
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-
-import numpy as np
 
 from .. import reference
 from ..analysis.decoder import find_decoder
@@ -15,8 +11,6 @@ from ..mil.cost import multiplications
 from ..mil.ir import Function
 from ..mil.signature import Signature
 from ..mil.types import NUMPY, Array, holds_nan
-from ..options.modes import TASK_POSITIONS
-from ..runtime.conversation import DecoderConversation
 from ..runtime.decoder import Decoder
 from . import bounds
 from .guard import Guard, steered_loops
@@ -24,7 +18,7 @@ from .maker import InputMaker
 from .patterns import NamedArrays
 from .sizes import Shapes, longest_axis, longest_flexible, shapes_to_try
 from .styles import STYLES
-from .text import Predict, Writer, affordable_calls, prompt_length, step_count
+from .text import Writer, affordable_calls, predicting, prompt_length, step_count
 from .work import OP_WORK, TERMS_PER_ELEMENT
 
 
@@ -44,22 +38,6 @@ def typical_inputs(function: Function, seed: int) -> list[dict[str, Array]]:
     return list(_affordable(_valid_inputs(function, maker)))
 
 
-def typical_text(function: Function, decoder: Decoder, seed: int) -> list[int]:
-    """One that a model with a KV cache writes in the reference interpreter. Empty if the source refuses its calls."""
-    length = min(TASK_POSITIONS, decoder.context or TASK_POSITIONS)
-    if decoder.takes(length) and decoder.predicts_every_position:
-        writer = Writer(decoder, _predicting(function), seed)
-        text = writer.by_passes(length, max(affordable_calls(function, length), bounds.LEAST_MODEL_PASSES))
-        return text.tokens.tolist() if text.written else []
-    length = min(length, max(affordable_calls(function, 1), bounds.TYPICAL_TOKENS))
-    random = np.random.default_rng(seed)
-    conversation = DecoderConversation(decoder, functools.partial(reference.run, function, rounded=False))
-    start = [int(random.integers(decoder.vocabulary))]
-    with contextlib.suppress(RunError):
-        return [*start, *itertools.islice(conversation.continued(start, bounds.TEXT_TEMPERATURE, random), length - 1)]
-    return []
-
-
 def _affordable(runs: Iterator[tuple[dict[str, Array], int]]) -> Iterator[dict[str, Array]]:
     total = 0
     for inputs, work in itertools.islice(runs, bounds.MOST_TYPICAL_SETS):
@@ -69,19 +47,9 @@ def _affordable(runs: Iterator[tuple[dict[str, Array], int]]) -> Iterator[dict[s
             return
 
 
-def _predicting(function: Function) -> Predict:
-    states = Signature.of(function).states
-
-    def predict(inputs: Mapping[str, Array]) -> dict[str, Array]:
-        outputs, new_states = reference.run(function, inputs, rounded=False)
-        return outputs | {port.result: new_states[port.name] for port in states}
-
-    return predict
-
-
 def _own_text(function: Function, decoder: Decoder, seed: int) -> dict[str, Array] | None:
     """A prompt. For a function that takes one token at a time: the last of several calls."""
-    writer = Writer(decoder, _predicting(function), seed)
+    writer = Writer(decoder, predicting(function), seed)
     length = prompt_length(decoder, bounds.TEXT_TOKENS)
     if length and decoder.predicts_every_position:
         text = writer.by_passes(length, affordable_calls(function, length))

@@ -135,7 +135,7 @@ class DecoderConversation(Conversation):
             if decoder.takes(width, start) and (self.predicts_every_position or not is_padded):
                 return start, width
         problem = f"the model's shapes allow no call with {count:,} tokens after {seen:,}"
-        raise UnsupportedError(problem, hint="call `predict` yourself, or export it with flexible sizes from 0 or 1")
+        raise UnsupportedError(problem, hint="call predict() yourself, or export it with flexible sizes from 0 or 1")
 
     def _overwrites_padding(self) -> bool:
         """Whether a call says where in the KV cache its tokens go, so that a later one can take their place."""

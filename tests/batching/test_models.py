@@ -221,7 +221,7 @@ def test_refusal(tmp_path, inputs, body, batch, message):
 
 def test_what_cannot_go_with_a_batch(tmp_path):
     source, model = SAMPLES / "palette.mlmodelc", tmp_path / "m.onnx"
-    with pytest.raises(mil2onnx.Error, match="a model for genai cannot take a batch"):
+    with pytest.raises(mil2onnx.Error, match="a model for genai takes any batch as it is"):
         mil2onnx.convert(source, tmp_path, batch=2, format="genai", tokenizer=tmp_path)
     mil2onnx.convert(source, model, batch=2, verify=False)
     with pytest.raises(mil2onnx.Error, match="Core ML cannot run a batch"):

@@ -17,7 +17,7 @@ from ..ops import CASES, MIL_OPS
 from .cases import EXAMPLES, check_case, shared_choices
 
 # These have no rule on purpose. A new op gets one, or a place here.
-LOOPED = {"crop_resize", "fill", "non_maximum_suppression", "non_zero", "range_1d", "reverse_sequence"}
+LOOPED = {"crop_resize", "fill", "non_maximum_suppression", "non_zero", "reverse_sequence"}
 LOOPED_EXTENSIONS = {"suppress_detections"}
 FIRST_OF_EACH_OP = list({case.name.split("-")[0]: case for case in reversed(CASES)}.values())
 
@@ -65,9 +65,10 @@ def test_with_each_input_shared(case, size, tmp_path):
 
 
 def test_every_op_has_a_rule_or_is_known_to_be_looped():
-    """A compressed weight is the same for all examples, and the other extensions are made after batching."""
+    """A compressed weight is the same for all examples, and the extensions for attention come after batching."""
     needed = {kind for kind, schema in MIL_OPS.items() if not schema.traits & Trait.DECOMPRESSES}
-    needed |= {kind for kind, schema in SCHEMAS.items() if schema.family == "pipeline"} | {"round_to"}
+    needed |= {kind for kind, schema in SCHEMAS.items() if schema.family == "pipeline"}
+    needed |= {"round_to", "rms_norm", "rotary", "embedding"}
     assert needed - set(RULES) == LOOPED | LOOPED_EXTENSIONS
 
 

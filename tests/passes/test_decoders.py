@@ -158,11 +158,12 @@ def test_a_position_that_is_scattered_twice_gets_the_later_row(w, optimised):
 @pytest.mark.parametrize("rotary", ROTARIES)
 def test_rotary_positions_are_recognised(tmp_path, rotary, angles, target):
     llama = Llama(rotary=rotary, angles=angles)
+    per_layer = 2 if rotary == "partial" else 1  # the query and the keys are turned together
     source, model = llama.save(tmp_path), tmp_path / "model.onnx"
-    assert _counts(source)["rotary"] == 2 * llama.layers
+    assert _counts(source)["rotary"] == per_layer * llama.layers
     mil2onnx.convert(source, model, target=target, verify=False)
     kernels = [node for node in onnx.load(model).graph.node if node.op_type == "RotaryEmbedding"]
-    assert len(kernels) == (2 * llama.layers if target == "ort" else 0)
+    assert len(kernels) == (per_layer * llama.layers if target == "ort" else 0)
     _assert_converses_alike(llama, source, model)
 
 

@@ -71,7 +71,8 @@ def test_int8_uses_integers_for_every_scheme(tmp_path, scheme, target, kernel):
     options = {"weights": "int8", "target": target, "tolerance": 1}  # so that calibration leaves nothing exact
     error, counts, _ = converted(w, tmp_path, *through(w, SCHEMES[scheme](w, 40, 192)), **options)
     assert error < 2e-2
-    assert (counts[kernel], counts["Gemm"]) == (1, 0)
+    # Any two entries are a grid, which zero need not be on. Its shift is a product with the sum of the activations.
+    assert (counts[kernel], counts["Gemm"]) == (1, scheme == "palette1" and target != "avx2")
 
 
 @pytest.mark.parametrize("scheme", [name for name in SCHEMES if "int" in name])

@@ -7,11 +7,14 @@ from transformers.models.llama.modeling_llama import apply_rotary_pos_emb, repea
 
 
 class Stateful(torch.nn.Module):
-    """The mask's width says how much of the cache is in use, the new tokens included."""
+    """The mask's width says how much of the cache is in use, the new tokens included.
 
-    def __init__(self, network, context, per_layer):
+    `bounds` is how a layer works out the positions that it writes: "shared", "end - q_len" or "past + k.shape[2]".
+    """
+
+    def __init__(self, network, context, per_layer, bounds="shared"):
         super().__init__()
-        self.network, self.per_layer, config = network, per_layer, network.config
+        self.network, self.per_layer, self.bounds, config = network, per_layer, bounds, network.config
         layers, shape = config.num_hidden_layers, (1, config.num_key_value_heads, context, config.head_dim)
         if per_layer:
             self.states = {f"{kind}Cache{index}": shape for index in range(layers) for kind in ("key", "value")}
@@ -21,10 +24,12 @@ class Stateful(torch.nn.Module):
             self.register_buffer(name, torch.zeros(size))
 
     def forward(self, ids, mask):
-        end = mask.shape[-1]
-        begin = end - ids.shape[-1]
+        seen = mask.shape[-1]
+        past = seen - ids.shape[-1]
 
         def updated(name, layer, new):
+            begin = seen - new.shape[2] if self.bounds == "end - q_len" else past
+            end = past + new.shape[2] if self.bounds == "past + k.shape[2]" else seen
             if self.per_layer:
                 cache = getattr(self, f"{name}{layer}")
                 cache[:, :, begin:end, :] = new
@@ -36,7 +41,7 @@ class Stateful(torch.nn.Module):
         def remember(layer, keys, values):
             return updated("keyCache", layer, keys), updated("valueCache", layer, values)
 
-        return self._logits(ids, mask, torch.arange(begin, end).unsqueeze(0), remember)
+        return self._logits(ids, mask, torch.arange(past, seen).unsqueeze(0), remember)
 
     def _logits(self, ids, mask, positions, remember):
         """`remember(layer, keys, values)` adds to the cache, and returns all of it so far."""
