@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -60,7 +61,7 @@ def run(path: str, **arguments: Any) -> Outcome:
 
 def generate(path: str, write: Callable[[str], None], **arguments: Any) -> Outcome:
     """Its text has been written by then, but for the end of the line."""
-    report = generating.generate(Request.of(arguments), path, write)
+    report = generating.generate(Request.of({"seed": secrets.randbits(64)} | arguments), path, write)
     return Outcome("", report.to_json(), remark=str(report))
 
 

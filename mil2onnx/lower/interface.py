@@ -33,7 +33,11 @@ def lower(function: Function, signature: Signature, options: Options, source_nam
     returned = g.block(function.body, [arguments[value.name] for value in function.body.inputs])
     by_output = dict(zip(function.output_names, returned, strict=True))
     by_name = {value.name: value for value in function.body.inputs}
-    by_output.update({state.result: g.values[by_name[state.name]] for state in signature.states})
+    for state in signature.states:
+        last = g.values[by_name[state.name]]
+        # One that is only read goes back as it came, with no cast there and back.
+        is_unchanged = last.name == arguments[state.name].name
+        by_output[state.result] = Tensor(state.name, state.type.dtype, state.type.shape) if is_unchanged else last
 
     results: dict[str, str] = {}
     for port in outputs:

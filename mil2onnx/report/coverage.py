@@ -91,6 +91,10 @@ def coverage_notes(coverage: Coverage, result: Result) -> list[str]:
         notes.append("Only the logits were compared: genai's attention kernel has no inner values to show.")
     if coverage.hides_inner_values:
         notes.append(f"{result.provider} would not give inner values, so only outputs were compared.")
+    if coverage.hides_layers:
+        notes.append(
+            f"{result.provider} would not run the layers alone, so a weight that no trial reached is unchecked."
+        )
     if coverage.rarely_drawn:
         notes.append(f"'{coverage.rarely_drawn[0]}' was drawn too rarely to judge its distribution.")
     if coverage.sensitivity and coverage.sensitivity.error > limits.FP16_SENSITIVITY:

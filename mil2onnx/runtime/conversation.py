@@ -22,6 +22,8 @@ _LONGEST_UNCACHED = 1 << 16  # tokens in a call, where nothing bounds them
 
 
 class Conversation(ABC):
+    least_width = 1  # of a call. Fewer tokens are padded to it
+
     def __init__(self, vocabulary: int, context: int | None, caches: dict[str, Any]) -> None:
         self.vocabulary, self.context = vocabulary, context
         self.text: list[int] = []
@@ -72,7 +74,7 @@ class Conversation(ABC):
             array = as_array(cache)
             for axis in sorted(range(array.ndim), key=lambda axis: axis != array.ndim - 2):
                 is_growing = self._grows(name, axis)
-                if is_growing or array.shape[axis] >= (self.context or length):
+                if is_growing or array.shape[axis] > length:
                     positions = repeating_positions(length if is_growing else array.shape[axis], written)
                     self._caches[name] = array.take(positions, axis)
                     break
@@ -101,6 +103,7 @@ class DecoderConversation(Conversation):
         super().__init__(decoder.vocabulary, decoder.context, decoder.zero_caches())
         self._decoder, self._run = decoder, run
         self._widths = _widths(decoder)
+        self.least_width = min(self._widths, default=1)
 
     @property
     def predicts_every_position(self) -> bool:

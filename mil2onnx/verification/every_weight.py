@@ -59,7 +59,7 @@ def examine_every_weight(subject: Subject, examination: Examination) -> Examinat
         trial = replace(base, label=_LABEL, inputs=inputs, draws=drawn, inner={}, before_decisions={}, is_users=False)
         observed = subject.read(results, drawn, trial)
     except RunError:  # a provider may refuse a part of a model that it takes whole
-        return examination
+        return replace(examination, hides_layers=True)
     part = subject.flow.cut_all({value.name: value for value in results}, drawn)
     if finding := next(wrong_ops(subject, trial, observed, None, allowed, part), None):
         return examination.adding([Outcome(Run(trial), Cause.MODEL, finding=finding)])

@@ -29,6 +29,7 @@ class Examination:
     placement: Placement | None = None
     draw_check: DrawCheck | None = None  # made once, on the first trial that runs
     hides_inner_values: bool = False  # the provider would not give them
+    hides_layers: bool = False  # it would not run them on made-up operands
 
     @property
     def passed(self) -> list[Outcome]:

@@ -324,6 +324,7 @@ class Coverage:
     has_random_ops: bool = False
     rarely_drawn: tuple[str, ...] = ()  # random values whose distribution is not tested
     hides_inner_values: bool = False  # the provider would not give them
+    hides_layers: bool = False  # it would not run them on made-up operands
     has_untried_sizes: bool = False  # the model is flexible, and passed at one size only
     reaches: tuple[Reach, ...] = ()
     own_tokens: int = 0  # of the text that the model wrote and passed on

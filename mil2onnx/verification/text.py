@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from .. import reference
+from ..errors import RunError
 from ..inputs.patterns import NamedArrays
 from ..mil.ir import Function
 from ..mil.types import NUMPY, Array
@@ -20,7 +21,7 @@ from .probe.passages import PROMPT, Passage, end_of_context, in_pieces, read_for
 from .probe.subgraphs import Subgraph
 from .probe.subject import Subject
 from .probe.trial import Trial
-from .result import Result
+from .result import CrashFailure, Result
 
 
 def with_text(
@@ -34,13 +35,15 @@ def with_text(
     converted = replace(decoder, signature=decoder.signature.widened()) if is_widened else decoder
     new_model = functools.partial(DecoderConversation, converted, _in_runtime(subject, converted))
     new_source = functools.partial(DecoderConversation, decoder, _rounding_caches(source, converted))
-    if not tolerance.is_lossy or not decoder.writes_text:
-        # In the same calls, since a KV cache is rounded between them.
-        passages = [Passage(PROMPT, new_model().logits(prompt), new_source().logits(prompt))]
-    else:
-        reading = read_for_task(new_model, new_source, prompt, seed, text_count(source, decoder))
-        passages = [reading.whole, in_pieces(reading, new_model())]
-        passages += end_of_context(reading, budgets.LOSSY_FAR_PIECES)
+    try:
+        if tolerance.is_lossy and decoder.writes_text:
+            reading = read_for_task(new_model, new_source, prompt, seed, text_count(source, decoder))
+            passages = [reading.whole, in_pieces(reading, new_model())]
+            passages += end_of_context(reading, budgets.LOSSY_FAR_PIECES)
+        else:  # in the same calls, since a KV cache is rounded between them
+            passages = [Passage(PROMPT, new_model().logits(prompt), new_source().logits(prompt))]
+    except RunError as error:
+        return replace(result, failure=CrashFailure("a whole text", error.message), coverage=None)
     return with_passages(result, decoder.logits, passages, tolerance)
 
 

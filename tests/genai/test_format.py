@@ -69,6 +69,10 @@ def test_verify_tries_the_tokens_that_the_source_singles_out(tmp_path, tokenizer
     assert not verdict.verified and "failed on the tokens that the source singles out" in verdict.summary
 
 
+def test_a_fixed_number_of_tokens_is_verified_at_the_end_of_the_context_too(tmp_path, tokenizer):
+    assert _convert(Llama(window="fixed", count=4), tmp_path, tokenizer).verdict.trials[-1] == "the end of the context"
+
+
 def test_the_folder(tmp_path, tokenizer):
     (tokenizer / "generation_config.json").write_text(json.dumps({"eos_token_id": [5, 1, 96], "pad_token_id": 5}))
     report = _convert(Llama(), tmp_path, tokenizer)

@@ -30,14 +30,12 @@ def interpreted(tmp_path):
     return lambda tokens: source.predict(LLAMA.inputs(tokens), source.make_state())["logits"][0]
 
 
-def test_text(tmp_path, interpreted):
-    guide = follow("text.md", tmp_path, leave_out=["Tokenise", GENAI], in_process=True)
-    want = _greedy(interpreted, [1, 2, 3], 8)
-    assert guide["generate"]([1, 2, 3], 8) == want
-    assert guide["generate"]([1, 2, 3], 8, stop=want[2]) == want[:3]
-    assert [guide["next_token"]([1, 2, 3, *want[:count]]) for count in range(8)] == want
-    with pytest.raises(mil2onnx.Error, match=r"'causalMask' cannot have shape \[1, 1, 1, 33\]"):
-        guide["generate"]([1] * 30, 5)
+def test_text(tmp_path, interpreted, tokenizer):
+    tokenizer.rename(tmp_path / "SmolLM2-135M-Instruct")
+    guide = follow("text.md", tmp_path, leave_out=[GENAI], in_process=True)
+    want = _greedy(interpreted, [1, 20, 30], 8)
+    assert guide["tokens"] == want
+    assert [guide["next_token"]([1, 20, 30, *want[:count]]) for count in range(8)] == want
 
 
 def test_genai(tmp_path, interpreted, tokenizer):

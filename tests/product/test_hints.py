@@ -39,7 +39,7 @@ def test_every_keyword_in_a_message_has_a_flag():
 
 
 def test_the_table_of_flags_is_the_parsers(capsys):
-    for command in ("convert", "verify", "run", "inspect", "bench"):
+    for command in ("convert", "verify", "run", "inspect", "bench", "generate"):
         with pytest.raises(SystemExit, match=r"^0$"):
             main([command, "--help"])
     listed = re.findall(r"^  --(?:no-)?([\w-]+)", capsys.readouterr().out, flags=re.M)

@@ -14,8 +14,9 @@ from mil2onnx.mil.types import NUMPY
 from mil2onnx.runtime.feeds import default_input
 from mil2onnx.runtime.record import open_model
 from mil2onnx.verification.compare.measure import difference
-from samples.writer import Writer
+from samples.writer import Typed, Writer
 
+from ..llama import RECIPES
 from ..ops import CASES
 from ..ops.engines import assert_same
 from ..product.test_small_in_memory import ENCODINGS, EXACT_MODES, layer, with_outliers
@@ -23,6 +24,7 @@ from ..support import SAMPLES, SHARED, relative_error, sampled
 
 LIMIT = 2e-3  # relative L2, as `verify` has it
 FORM_LIMIT = 1e-5  # a kernel that rounds activations to 8 bits is off by 5e-3, and one in fp16 by 3e-4
+ROUNDED_LIMIT = 1e-2
 OP_TOLERANCE = 1e-3  # for each element: other runtimes approximate erf, exp and the like in their own ways
 
 
@@ -77,7 +79,22 @@ def _large_layers(options, model):
     return _exact(w.save(model.parent / "source", x), [{"x": with_outliers(w, 1, 2048)}], options, model)
 
 
-def _exact(source, inputs, options, model):
+def _rounded_palette(is_grid, options, model):
+    """In the integer kernels: 4 bits with a shift, or 8 bits. The first rows' zero point is not the others'."""
+    w = Writer(dtype="fp32")
+    levels = np.linspace(0, 1, 16) ** (1 if is_grid else 1.3)
+    tables = np.float32([levels - 0.43, levels - 0.61]).reshape(2, 1, 16, 1)
+    indices = Typed(w.random.integers(16, size=(128, 256)), "uint4")
+    y = layer(w, w.constexpr_lut_to_dense(indices=indices, lut=tables, result=(128, 256)), None)
+    inputs = [{"x": w.random.uniform(-1, 2, (1, count, 256))} for count in (1, 40)]
+    return _exact(w.save(model.parent / "source", y), inputs, options | {"weights": "int8"}, model, ROUNDED_LIMIT)
+
+
+def _decoder(llama, options, model):
+    return _corpus_model(llama.save(model.parent), True, options | {"io": "fp32"}, model)
+
+
+def _exact(source, inputs, options, model, limit=FORM_LIMIT):
     mil2onnx.convert(source, model, verify=False, **options)
     feeds = [_as_declared(model, one) for one in inputs]
     reference = mil2onnx.load(source, provider="reference")
@@ -86,7 +103,7 @@ def _exact(source, inputs, options, model):
         for outputs, inputs in zip(runs, feeds, strict=True):
             for name, want in reference.predict(inputs).items():
                 error = relative_error(outputs[name], want)
-                assert error <= FORM_LIMIT, f"'{name}' is off by {error:.1e}"
+                assert error <= limit, f"'{name}' is off by {error:.1e}"
 
     return Job(feeds, judge)
 
@@ -127,13 +144,19 @@ def _program(name, built, options, model):
 
 
 def _forms(options):
-    """In each exact mode."""
+    """Each encoding in each exact mode, palettes in int8, and decoders."""
     jobs = {}
     for mode, flags in EXACT_MODES.items():
         jobs[f"large layers, {mode}"] = functools.partial(_large_layers, options | flags)
         for encoding, rows in itertools.product(ENCODINGS, (1, None)):
             name = f"{encoding}, {rows or 'any'} rows, {mode}"
             jobs[name] = functools.partial(_layers, encoding, rows, options | flags)
+    for target in ("portable", "ort"):
+        flags = {"target": target} | options
+        for name, is_grid in (("grid", True), ("fitted palette", False)):
+            jobs[f"{name}, int8 {target}"] = functools.partial(_rounded_palette, is_grid, flags)
+        for name in ("slices", "one-hot blend", "blend for each layer"):
+            jobs[f"decoder, {name}, {target}"] = functools.partial(_decoder, RECIPES[name], flags)
     return jobs
 
 

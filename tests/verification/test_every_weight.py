@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mil2onnx
+from mil2onnx.verification.probe.subject import Subject
 from samples.writer import Writer
 
 from .models import change_weight, converted, edited, judged
@@ -58,3 +59,13 @@ def test_a_layer_that_a_pass_has_rewired_is_no_fault(tmp_path, between):
     layers = [w.linear(operand, weight=w.normal(WIDTH, WIDTH)) for operand in (first, second)]
     source = w.save(tmp_path / "model", w.mul(*layers), w.cos(first))
     assert mil2onnx.convert(source, tmp_path / "model.onnx").verified
+
+
+def test_a_runtime_that_refuses_the_layers_alone_is_reported(tmp_path, monkeypatch):
+    def refuse(*arguments, **keywords):
+        raise mil2onnx.RunError("no kernel")
+
+    w = Writer(dtype="fp32")
+    source = w.save(tmp_path / "model", w.linear(w.tanh(w.input("x", (4, WIDTH))), weight=w.normal(WIDTH, WIDTH)))
+    monkeypatch.setattr(Subject, "read", refuse)
+    assert "would not run the layers alone" in mil2onnx.convert(source, tmp_path / "model.onnx").verdict.notes[0]

@@ -98,3 +98,9 @@ def test_a_fault_that_only_the_prompt_meets(tmp_path, tokenizer):
 def test_a_prompt_needs_a_language_model(tmp_path, tokenizer):
     with pytest.raises(mil2onnx.UsageError, match="not known to be a language model"):
         mil2onnx.convert(SAMPLES / "palette.mlmodelc", tmp_path / "m.onnx", tokenizer=tokenizer, prompt="Hello")
+
+
+def test_a_cache_that_is_shorter_than_its_mask_allows_ends_the_text(tmp_path):
+    program = Llama(context=77, layers=1).save(tmp_path) / "model.mil"
+    program.write_text(program.read_text().replace("[1, 77]", "[1, 300]"))
+    assert mil2onnx.convert(program, tmp_path / "m.onnx", weights="int8").verdict.tasks[0].vectors == 4 * 77

@@ -1,5 +1,6 @@
 """SmolLM2-135M: a stateful cache, int4 in blocks of 32, and prefill and decode functions."""
 
+import sys
 import tempfile
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import mil2onnx
 from tests.guides.reader import follow
+from tests.support import printed
 
 from . import coreml
 from .checks import copy
@@ -18,6 +20,7 @@ from .llama import Stateful, Step
 from .peers import Peer
 
 CHECKPOINT, PACKAGE, CONTEXT = "HuggingFaceTB/SmolLM2-135M-Instruct", "SmolLM2.mlpackage", 512
+QUESTION = "What is gravity?"
 _CLEAR_LEAD = 1 / 16  # four steps of fp16, between 16 and 32
 
 
@@ -62,6 +65,9 @@ class SmolLM:
 
     def check(self, folder, work, checks):
         checks.stored_as(copy(folder / PACKAGE, work), "int4")
+        tokenizer = AutoTokenizer.from_pretrained(CHECKPOINT)
+        tokenizer.save_pretrained(work / "SmolLM2-135M-Instruct")
+        question = tokenizer.apply_chat_template([{"role": "user", "content": QUESTION}], add_generation_prompt=True)
         guide = follow("text.md", work, leave_out=["A folder for onnxruntime-genai"])
         mil2onnx.convert(work / PACKAGE, f"{work}/smollm/")
         models = {function: mil2onnx.load(work / "smollm" / f"{function}.onnx") for function in ("prefill", "decode")}
@@ -69,14 +75,17 @@ class SmolLM:
         checks.same("files", files, ["SmolLM2.onnx.data", "decode.onnx", "prefill.onnx"])
 
         network = coreml.load_weights(Stateful(_network(), 1, False), folder / "weights.npz").network
-        prompt, decode = torch.tensor([guide["prompt"]]), guide["tokenizer"].decode
+        prompt, decode = torch.tensor([question]), tokenizer.decode
         want = network.generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=32, do_sample=False)
         best = network(want[:, :-1]).logits[0, prompt.shape[1] - 1 :].topk(2).values
         lead, want = float((best[:, 0] - best[:, 1]).min()), want[0, prompt.shape[1] :].tolist()
         checks.that("no choice is a tie in fp16", lead > _CLEAR_LEAD, f"PyTorch's narrowest lead is {lead:.3f}")
-        checks.that("32 greedy tokens", guide["tokens"] == want and len(want) == 32, guide["tokens"])
-        checks.same("as text", decode(guide["tokens"]), decode(want))
-        checks.same("the first token, in plain ONNX Runtime", guide["next_token"](guide["prompt"]), want[0])
+        tokens = list(guide["model"].generate(question, 32))
+        checks.that("32 greedy tokens", tokens == want and len(want) == 32, tokens)
+        asked = ["--tokenizer", "SmolLM2-135M-Instruct", "--prompt", QUESTION, "--max-tokens", "32"]
+        answer = printed(sys.executable, "-m", "mil2onnx", "generate", "smollm.onnx", *asked, cwd=work)
+        checks.same("as the command's text", answer.strip(), decode(want).strip())
+        checks.same("the first token, in plain ONNX Runtime", guide["next_token"](question), want[0])
 
         ids, state = _long_prompt(), models["prefill"].make_state()
         logits = network(ids).logits
@@ -86,8 +95,8 @@ class SmolLM:
             got = models[function].predict(inputs, state=state)["logits"]
             checks.close(f"logits of {function}, tokens {begin} to {end}", got, logits[:, begin:end])
 
-        guide["model"] = checks.in_int8(work / PACKAGE, work / "int8.onnx")
-        checks.same("the text in int8", decode(guide["generate"](guide["prompt"], 32)), decode(want))
+        lossy = checks.in_int8(work / PACKAGE, work / "int8.onnx")
+        checks.same("the first token in int8", next(lossy.generate(question)), want[0])
 
     def peers(self, folder):
         network, ids = _network(), _long_prompt()

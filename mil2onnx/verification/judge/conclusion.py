@@ -162,6 +162,7 @@ def _coverage(subject: Subject, examination: Examination, evidence: Evidence, ma
         has_random_ops=bool(subject.random_values),
         rarely_drawn=tuple(value.source_name for value in _rarely_drawn(examination)),
         hides_inner_values=examination.hides_inner_values,
+        hides_layers=examination.hides_layers,
         has_untried_sizes=is_flexible and len(sizes) == 1,
         reaches=reaches(maker, examination.passed_trials),
         own_tokens=max(trial.own_tokens for trial in examination.passed_trials),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...errors import RunError
 from ...inputs import bounds
 from ...inputs.text import affordable_calls
 from ...mil.ir import Function
@@ -41,13 +42,28 @@ def read(model: Conversation, source: Conversation, prompt: Sequence[int], lengt
     """The model takes a token at a time, and writes on from the prompt until the text has this length."""
     random = np.random.default_rng(seed % 2**64)
     text, got = list(prompt) or [int(random.integers(model.vocabulary))], list[Array]()
-    for position in range(int(min(max(length, len(prompt)), model.room))):
-        if position == len(text):
-            text.append(sampled_token(got[-1], bounds.TASK_TEMPERATURE, random))
-        got.append(model.feed([text[position]]))
-    text = text[: len(got)]
-    label = PROMPT if prompt else "its own text"
-    return Reading(model, source, text, Passage(label, np.stack(got), source.logits(text)))
+    crash = None
+    try:
+        for position in range(int(min(max(length, len(prompt)), model.room))):
+            if position == len(text):
+                text.append(sampled_token(got[-1], bounds.TASK_TEMPERATURE, random))
+            got.append(model.feed([text[position]]))
+    except RunError as error:
+        crash = error
+    read, unread = text[: len(got)], text[len(got) :]
+    want = source.logits(read) if read else None
+    # A KV cache may be shorter than the shapes say. The source then stops at the same place.
+    if crash and (want is None or _source_logits(source, unread[:1]) is not None):
+        raise crash
+    assert want is not None
+    return Reading(model, source, read, Passage(PROMPT if prompt else "its own text", np.stack(got), want))
+
+
+def _source_logits(source: Conversation, tokens: list[int]) -> Array | None:
+    try:
+        return source.logits(tokens)
+    except RunError:
+        return None
 
 
 def read_for_task(
@@ -88,13 +104,15 @@ def in_pieces(reading: Reading, model: Conversation) -> Passage:
 def end_of_context(reading: Reading, pieces: Sequence[int]) -> Iterator[Passage]:
     """The start of the text again, after a KV cache that is filled by repeating its positions. It uses `reading` up."""
     count, context = sum(pieces), reading.model.context
-    if context is None or reading.model.room < count or len(reading.text) <= count:
+    needed = count + reading.source.least_width - 1  # the last call may be padded
+    if context is None or reading.model.room < needed or len(reading.text) <= count:
         return
     for conversation in (reading.model, reading.source):
-        conversation.skip_to(context - count)
+        conversation.skip_to(context - needed)
     tokens = reading.text[1 : count + 1]
-    stops, got = _last_logits(reading.model, tokens, pieces)
-    yield Passage("the end of the context", got, reading.source.logits(tokens)[stops])
+    if (want := _source_logits(reading.source, tokens)) is not None:
+        stops, got = _last_logits(reading.model, tokens, pieces)
+        yield Passage("the end of the context", got, want[stops])
 
 
 def _last_logits(model: Conversation, text: list[int], pieces: Sequence[int]) -> tuple[list[int], Array]:
