@@ -82,6 +82,8 @@ def _usable_config(checkpoint: Checkpoint, config: dict[str, Any]) -> dict[str, 
     for key, (types, wanted) in _TYPES.items():
         if key in usable and type(usable[key]) not in types:
             raise checkpoint.misfit(CONFIG, key, usable[key], wanted)
+    if usable.get("tokenizer_class") is None and _is_plain_bytewise(checkpoint.json(TOKENIZER)):
+        usable["tokenizer_class"] = "PreTrainedTokenizerFast"
     name = usable.get("tokenizer_class")
     if not isinstance(name, str) or name.removesuffix("Fast") not in CLASSES:
         raise checkpoint.misfit(CONFIG, "tokenizer_class", name, f"one of {', '.join(CLASSES)}")
@@ -91,6 +93,14 @@ def _usable_config(checkpoint: Checkpoint, config: dict[str, Any]) -> dict[str, 
     for number in listed:
         token_text(checkpoint, listed, number)
     return usable
+
+
+def _is_plain_bytewise(tokenizer: dict[str, Any]) -> bool:
+    """Whether it needs no class of its own, as in checkpoints that name none. genai adds no token by itself."""
+    match tokenizer.get("decoder"), tokenizer.get("post_processor"):
+        case {"type": "ByteLevel"}, None | {"type": "ByteLevel"}:
+            return True
+    return False
 
 
 def chat_template(checkpoint: Checkpoint, config: dict[str, Any]) -> str | None:

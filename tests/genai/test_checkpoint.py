@@ -109,3 +109,9 @@ def test_genai_loads_each_class_of_tokeniser_that_is_let_through(tmp_path, token
         except RuntimeError as error:
             unknown += [name] * ("Unsupported tokenizer class" in str(error))
     assert unknown == ["BertTokenizer"]
+
+
+def test_a_bytewise_tokeniser_needs_no_class(tmp_path, tokenizer):
+    edit(tokenizer / CONFIG, tokenizer_class=None)
+    genai, model = loaded(tmp_path, tokenizer)
+    assert genai.Tokenizer(model).encode("Hi").tolist() == [ord(letter) - 31 for letter in "Hi"]
