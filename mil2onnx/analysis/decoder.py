@@ -16,6 +16,7 @@ from .tasks import Task, find_tasks, looked_up_table
 from .uses import COUNTING, Purpose, Use, find_uses
 
 _LEAST_CACHE_RANK = 3
+_COUNTS = ("cumsum", "reduce_sum")  # by which positions are made from a mask
 _ATTENTION = ("softmax", "exp", "scaled_dot_product_attention")
 
 
@@ -115,12 +116,12 @@ def _blends_into_cache(mask: Value, readers: Readers, pasts: Container[str]) -> 
 
 
 def _reached_kinds(start: Value, readers: Readers) -> set[str]:
-    """Of the ops that its numbers reach, up to the first layer, softmax or attention."""
+    """Of the ops that its numbers reach, up to the first layer, softmax or attention, or to a count of them."""
     kinds, seen, pending = set(), {start}, [start]
     while pending:
         for op, _ in readers.get(pending.pop(), ()):
             kinds.add(op.kind)
-            if op.kind not in _ATTENTION and "weight" not in op.inputs and not op.has(Trait.SIZES_ONLY):
+            if op.kind not in (*_ATTENTION, *_COUNTS) and "weight" not in op.inputs and not op.has(Trait.SIZES_ONLY):
                 pending += set(op.outputs) - seen
                 seen.update(op.outputs)
     return kinds

@@ -93,7 +93,7 @@ class Conversation(ABC):
 
 def repeating_positions(size: int, written: int) -> Array:
     """Those that fill a KV cache from its first `written`. The very first stays alone: attention treats it apart."""
-    return np.concatenate([[0], 1 + np.arange(size - 1) % (written - 1)])
+    return np.concatenate([[0], 1 + np.arange(size - 1) % max(written - 1, 1)])
 
 
 class DecoderConversation(Conversation):

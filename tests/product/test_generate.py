@@ -7,10 +7,14 @@ import numpy as np
 import pytest
 
 import mil2onnx
+from mil2onnx.analysis.decoder import find_decoder
 from mil2onnx.cli import main
+from mil2onnx.runtime.decoder import Part
+from samples.writer import Writer
 from tests.llama import RECIPES, Llama
 from tests.support import SAMPLES
 from tests.verification.decoders import fixed_decoder
+from tests.verification.models import function_of
 
 PROMPT = [5, 9, 70, 3, 44, 8, 21]
 SMALL = Llama(context=32, layers=1)
@@ -31,6 +35,7 @@ def test_every_recipe_writes_the_same_text_up_to_the_end_of_its_context(tmp_path
     report = mil2onnx.convert(RECIPES[name].save(tmp_path), tmp_path / "m.onnx")
     prompt = PROMPT * 8
     assert list(mil2onnx.load(tmp_path / "m.onnx").generate(prompt)) == _greedy(tmp_path, RECIPES[name], prompt, 9)
+    assert report.verdict.coverage["own_text_tokens"] > 0
     copying = [note for note in report.notes if "copies the KV cache" in note]
     assert len(copying) == (name == "concatenation")
 
@@ -122,3 +127,17 @@ def test_without_the_extra_the_package_is_named(tmp_path, tokenizer, capsys, mon
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     assert main(["generate", str(SMALL.save(tmp_path)), "--tokenizer", str(tokenizer), "--prompt", "Why?"]) == 2
     assert "pip install tokenizers" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("makes_positions", [False, True])
+def test_a_mask_of_integers_is_not_taken_for_positions(tmp_path, makes_positions):
+    """Both engines would be called alike, so verification would not see it."""
+    w = Writer()
+    tokens, padding = w.input("a", (1, 6), "int32"), w.cast(w.input("b", (1, 6), "int32"), dtype="fp16")
+    x = w.gather(w.normal(96, 16), indices=tokens, axis=0)
+    if makes_positions:
+        x = w.mul(x, w.cos(w.expand_dims(w.cumsum(padding, axis=1), axes=[2])))
+    mask = w.mul(w.sub(1.0, w.mul(padding, np.tri(6)[None])), -1e4)
+    x = w.scaled_dot_product_attention(query=x, key=x, value=x, attn_mask=mask)
+    source = w.save(tmp_path / "model", w.linear(x, weight=w.normal(96, 16)))
+    assert find_decoder(function_of(source)).parts == {"a": Part.TOKENS, "b": Part.PADDING_MASK}

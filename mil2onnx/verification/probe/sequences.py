@@ -1,6 +1,6 @@
 """Runs the reference on the calls of one sequence, and keeps what the converted model will be compared with."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -59,11 +59,13 @@ class Sequencer:
                 if not sequence:
                     raise
                 break  # such as a cache that is full
-            states = self.states_after(sequence[-1])
+            states = self.states_after(sequence[-1], states)
         return sequence
 
-    def states_after(self, trial: Trial) -> Inputs:
-        ports, outputs = self._maker.signature.states, trial.outputs.stored
+    def states_after(self, trial: Trial, names: Container[str]) -> Inputs:
+        """Those that are named. A decoder's may be plain inputs."""
+        decoder, outputs = self._subject.decoder, trial.outputs.stored
+        ports = [port for port in (decoder.caches if decoder else self._maker.signature.states) if port.name in names]
         with np.errstate(over="ignore"):
             return {port.name: outputs[port.result].astype(NUMPY[port.type.dtype]) for port in ports}
 

@@ -51,9 +51,10 @@ class TextTrials:
         calls = self._calls("its own text" if text.written else "random tokens", text.tokens, 0, text.written or None)
         shapes = {name: port.default_shape for name, port in maker.ports.items()}
         empty = maker.make(maker.signature.states, shapes, replace(STYLES[0], has_history=False), fixed={})
+        empty = {**(decoder.zero_caches() if decoder.pasts else {}), **empty}
         trials = self._run(Trial(own_tokens=text.written), calls, empty)
         if trials:
-            self._states = self._sequencer.states_after(trials[-1])
+            self._states = self._sequencer.states_after(trials[-1], empty)
         return trials + self._random_tokens() if self.has_history else trials
 
     def last_positions(self) -> list[Trial]:
@@ -66,7 +67,9 @@ class TextTrials:
         if start <= 0:
             return []
         calls = self._calls("the end of the context", np.resize(self._text.tokens, count), start)
-        states = {name: _filled(state, self._text.tokens.size, start) for name, state in self._states.items()}
+        states = {
+            name: _filled(state, self._text.tokens.size, start) for name, state in self._states_of_length(start).items()
+        }
         return self._run(Trial(is_far=True), calls, states)
 
     def _random_tokens(self) -> list[Trial]:
@@ -80,9 +83,20 @@ class TextTrials:
         tokens[-1] = decoder.vocabulary - 1
         inputs = decoder.inputs(tokens, start, is_causal=False)
         for port in decoder.signature.inputs:
-            if decoder.parts[port.name] is Part.ATTENTION_MASK and is_float(port.type.dtype):
+            if decoder.parts.get(port.name) is Part.ATTENTION_MASK and is_float(port.type.dtype):
                 inputs[port.name] += random.uniform(-1, 0, inputs[port.name].shape)
-        return self._run(Trial(), [(_label("random tokens", start, start + count), inputs)], self._states)
+        return self._run(
+            Trial(), [(_label("random tokens", start, start + count), inputs)], self._states_of_length(start)
+        )
+
+    def _states_of_length(self, length: int) -> Inputs:
+        """A KV cache that grows is cut to that, or repeated."""
+        states = dict(self._states)
+        for port in self._decoder.caches:
+            if port.name in self._decoder.pasts and not port.type.is_static:
+                cache, axis = as_array(states[port.name]), port.type.shape.index(None)
+                states[port.name] = cache.take(repeating_positions(length, cache.shape[axis])[:length], axis)
+        return states
 
     def _width(self, wanted: int) -> int:
         return prompt_length(self._decoder, min(wanted, self._text.tokens.size)) or 1

@@ -46,10 +46,8 @@ class TrialMaker:
         self._user_inputs = {name: as_input(maker.ports[name], value) for name, value in user_inputs.items()}
         self._user_shapes = {name: array.shape for name, array in self._user_inputs.items()}
         self._sequencer = Sequencer(subject, maker)
-        decoder = subject.decoder
-        # A trial carries only states from one call to the next.
-        writes_text = decoder and not decoder.pasts and not user_inputs
-        self._text = TextTrials(subject, decoder, maker, self._sequencer) if decoder and writes_text else None
+        decoder = None if user_inputs else subject.decoder
+        self._text = decoder and TextTrials(subject, decoder, maker, self._sequencer)
         self._styles = styles_in_order(subject.tolerance.is_lossy)
         self._reaches = budgets.REACHES if maker.has_counts else budgets.REACHES[:1]
         self._refusals: list[RunError] = []
