@@ -32,7 +32,7 @@ from .judge.examples import examine_other_examples, signature_for_trials, with_e
 from .limits import ANY_CALL
 from .probe.subject import Subject
 from .probe.trials import TrialMaker
-from .result import Baseline, Result
+from .result import Baseline, OpFailure, Result
 from .series import examine_series
 from .stand_ins import examine_stand_ins
 from .text import with_text
@@ -93,6 +93,9 @@ def verify(
 
     if (is_by_task or prompt) and not failure:
         result = with_text(result, subject, function, for_text, prompt, seed)
+        if is_by_task and result.failure:
+            wrong_op = _wrong_op(replace(subject, tolerance=for_text), signature, seed, converter)
+            result = replace(result, failure=wrong_op or result.failure)
     result = replace(result, tolerance=for_text)
 
     first = examination.outcomes[0].run
@@ -102,3 +105,11 @@ def verify(
         progress("running Core ML")
         result = with_recording(result, Baseline.CORE_ML, coreml.predict(first.trial), first.outputs, function)
     return result
+
+
+def _wrong_op(subject: Subject, signature: Signature, seed: int, converter: Converter) -> OpFailure | None:
+    """Once a task has failed. With single calls held to the mode's limit, even the integer products are searched."""
+    evidence = Evidence(subject)
+    examination = examine(subject, TrialMaker(subject, signature, {}, seed), evidence)
+    failure = find_failure(subject, examination, evidence, converter)
+    return failure if isinstance(failure, OpFailure) else None

@@ -72,6 +72,17 @@ def test_a_scale_that_no_single_op_shows_fails_the_task(tmp_path, tokenizer):
     assert "failed on its own text: the KL divergence is" in mil2onnx.verify(source, tmp_path / "out").verdict.summary
 
 
+def test_a_wrong_integer_product_that_fails_the_task_is_located(tmp_path):
+    source, model = SMALL.save(tmp_path), tmp_path / "m.onnx"
+    mil2onnx.convert(source, model, weights="int8", target="ort", verify=False)
+    with edited(model) as graph:
+        layer = [node for node in graph.node if node.op_type == "MatMulNBits"][-2]
+        (data,) = (tensor for tensor in graph.initializer if tensor.name == layer.input[1])
+        data.raw_data = data.raw_data[:-512] + data.raw_data[:512]
+    verdict = mil2onnx.verify(source, model).verdict
+    assert "its own text" in verdict.trials and (verdict.cause, verdict.fault.name) == ("model", layer.name)
+
+
 @pytest.mark.parametrize("options", [{}, {"weights": "int8"}, {"format": "genai"}, {"precision": "fp16"}], ids=str)
 def test_a_prompt_is_verified_on(tmp_path, tokenizer, options):
     output = tmp_path / ("out" if "format" in options else "m.onnx")
