@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...mil.ir import Function, Op, Value
+from ...mil.sizes import low
 from ...options import Options
 from ..core.driver import Rewriter, Rules
 from .filled_part import filled_part
@@ -43,8 +44,13 @@ def _on_copies(b: Rewriter, whole: Operands) -> Operands:
 
 
 def _products(b: Rewriter, given: Operands, group_size: int) -> Value:
+    # A KV cache has at least the positions that are put into it.
+    has_columns = all(low(size) > 0 for x in (given.keys, given.values) for size in x.new.shape[-2:])
+
     def product(x: Value, y: Value, transpose_y: bool) -> Value:
-        return grouped_product(b, x, y, transpose_y) if group_size > 1 else b.matmul(x, y, transpose_y=transpose_y)
+        if group_size == 1:
+            return b.matmul(x, y, transpose_y=transpose_y)
+        return grouped_product(b, x, y, transpose_y, has_columns=has_columns)
 
     scores = product(given.query, given.keys.updated(b), transpose_y=True)
     if given.scale != 1:

@@ -37,20 +37,21 @@ def share_groups(b: Rewriter, op: Op) -> Value | None:
     return grouped_product(b, x, shared, transpose_y)
 
 
-def grouped_product(b: Rewriter, x: Value, shared: Value, transpose_y: bool) -> Value:
+def grouped_product(b: Rewriter, x: Value, shared: Value, transpose_y: bool, *, has_columns: bool = False) -> Value:
+    """`has_columns` says that neither `x` nor the result has a last axis of size 0, whatever their bounds allow."""
     heads, groups = x.shape[1], shared.shape[1]
     assert heads and groups
     tokens = b.size_of(x, 2)
-    stacked = _regrouped(b, x, groups, b.binary("mul", tokens, heads // groups))
-    return _regrouped(b, b.matmul(stacked, shared, transpose_y=transpose_y), heads, tokens)
+    stacked = _regrouped(b, x, groups, b.binary("mul", tokens, heads // groups), has_columns)
+    return _regrouped(b, b.matmul(stacked, shared, transpose_y=transpose_y), heads, tokens, has_columns)
 
 
-def _regrouped(b: Rewriter, x: Value, count: int, tokens: Value) -> Value:
+def _regrouped(b: Rewriter, x: Value, count: int, tokens: Value, has_columns: bool) -> Value:
     """[batch, count, tokens, columns]. A zero keeps a size as it is, and -1 would mean nothing to an empty tensor."""
     batch, old_count, old_tokens, columns = x.shape
     assert old_count
     shape = (batch, count, old_tokens * old_count // count, columns)
-    has_elements = low(batch) > 0 and low(columns) > 0
+    has_elements = low(batch) > 0 and (has_columns or low(columns) > 0)
     if isinstance(old_tokens, int) or has_elements:
         return b.op(
             "reshape", x=x, shape=[0, count, -1 if isinstance(shape[2], Symbol) else shape[2], 0], result_shape=shape
