@@ -39,7 +39,8 @@ def write_beside_model(folder: Path, found: Match, taken: FromCheckpoint) -> lis
     """Returns the names of the files. The last is the one that genai starts from."""
     decoder = {
         "filename": MODEL,
-        "session_options": {"provider_options": []},
+        # ONNX Runtime plans memory for each set of input shapes, and the mask has a new one on every step.
+        "session_options": {"provider_options": [], "enable_mem_pattern": False},
         "num_hidden_layers": len(found.layers),
         "num_attention_heads": found.heads,
         "num_key_value_heads": found.groups,

@@ -86,6 +86,7 @@ def test_the_folder(tmp_path, tokenizer):
     assert [port.name for port in graph.input[:3]] == ["input_ids", "attention_mask", "past_key_values.0.key"]
     kernels = [node for node in graph.node if node.op_type == "GroupQueryAttention"]
     assert [bool(name) for name in kernels[0].input] == [True, False, False] + [True] * 6  # one product, turned inside
+    assert sum(node.op_type == "SkipSimplifiedLayerNormalization" for node in graph.node) == 4
     assert not {"Transpose", "Softmax", "ScatterND"} & {node.op_type for node in graph.node}
 
 

@@ -11,6 +11,7 @@ from . import (
     naming,
     older_opset,
     share_sizes,
+    skip_norms,
     stage_folding,
 )
 
@@ -23,6 +24,7 @@ ONNX_PASSES = (
     defer_weights,
     in_place,
     share_sizes,
+    skip_norms,
     naming,
 )
 
