@@ -87,6 +87,8 @@ def coverage_notes(coverage: Coverage, result: Result) -> list[str]:
         notes.append(
             f"'{coverage.examples.random_outputs[0]}' is random, so its examples were not compared with single calls."
         )
+    if coverage.is_by_task:
+        notes.append("Single positions have no limit, and each spot check leaves out its worst quarter.")
     if coverage.genai_context:
         notes.append("Only the logits were compared: genai's attention kernel has no inner values to show.")
     if coverage.hides_inner_values:

@@ -75,6 +75,8 @@ ANY_CALL = 1.0
 # A spot check of a few positions may pass the limit by this many times the whole text's error. For the divergence,
 # which grows with the square of an error, by the square of this.
 SPOT_MARGIN = 3
+# Its worst positions are left out. A wrong prefill, or a wrong text of a batch, reaches more than these.
+SPOT_SHARE_LEFT_OUT = 1 / 4
 
 # --- When to search for a wrong op although the outputs agree
 

@@ -46,6 +46,14 @@ def test_a_spot_check_has_room_only_as_far_as_the_whole_text_needs_it():
     assert _judged(_pair(0.72), _pair(0.5, count=16)).trial == "1"
 
 
+def test_a_spot_check_leaves_out_a_quarter_of_its_positions_and_no_more():
+    def with_wrong(count, got=0.01):
+        return _judged(_pair(0.8), ([got] * count + [0.8] * (16 - count), [0.8] * 16))
+
+    assert with_wrong(4) is None
+    assert with_wrong(5).trial == with_wrong(1, np.nan).trial == "1"
+
+
 def test_a_tolerance_limits_the_error_over_the_whole_text_instead():
     assert _judged(_pair(0.6), limit=0.5) is None
     assert _judged(_pair(0.79), limit=0.01).error == pytest.approx(0.031, abs=1e-3)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ...analysis.scores import Score, score
 from ...analysis.tasks import Task, Vectors
 from ...options.modes import LEAST_TOP_AGREEMENT, MOST_DIVERGENCE
@@ -11,6 +13,8 @@ from ..compare.measure import Difference, unmasked_difference
 from ..limits import Tolerance
 from ..probe.passages import PROMPT, Passage
 from ..result import Cause, OutputFailure, OutputResult, OutputStatus, Result, TaskFailure, TaskResult
+
+_ONE_VECTOR = Vectors(Task.LOGITS, -1)
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,8 @@ class _Measured:
 
 def with_passages(result: Result, name: str, passages: Sequence[Passage], tolerance: Tolerance) -> Result:
     """`name` is the logits'. The first passage is the whole text, and the others are spot checks."""
-    measured = [_measured(passage, tolerance) for passage in passages]
+    spots = map(_without_worst, passages[1:]) if tolerance.is_lossy else passages[1:]
+    measured = [_measured(passage, tolerance) for passage in (passages[0], *spots)]
     whole = measured[0]
     failures = [(entry, _failure(name, entry, whole, tolerance)) for entry in measured]
     failed = [(entry, failure) for entry, failure in failures if failure]
@@ -53,6 +58,15 @@ def with_passages(result: Result, name: str, passages: Sequence[Passage], tolera
     )
 
 
+def _without_worst(spot: Passage) -> Passage:
+    """Among so few positions a single one would decide, and that has no limit. One that is not finite stays."""
+    scores = [score(*pair, _ONE_VECTOR) for pair in zip(spot.got, spot.want, strict=True)]
+    divergences = np.array([scored.divergence if scored else np.nan for scored in scores])
+    order = np.argsort(np.where(np.isfinite(divergences), divergences, -1))
+    kept = order[: len(order) - int(limits.SPOT_SHARE_LEFT_OUT * len(order))]
+    return replace(spot, got=spot.got[kept], want=spot.want[kept])
+
+
 def _measured(passage: Passage, tolerance: Tolerance) -> _Measured:
     """An exact mode is measured at its worst position."""
     got, want = passage.got, passage.want
@@ -60,7 +74,7 @@ def _measured(passage: Passage, tolerance: Tolerance) -> _Measured:
         difference = unmasked_difference(got, want)
     else:
         difference = max(map(unmasked_difference, got, want), key=lambda entry: entry.error)
-    return _Measured(passage.label, difference, score(got, want, Vectors(Task.LOGITS, -1)))
+    return _Measured(passage.label, difference, score(got, want, _ONE_VECTOR))
 
 
 def _failure(name: str, entry: _Measured, whole: _Measured, tolerance: Tolerance) -> OutputFailure | TaskFailure | None:
