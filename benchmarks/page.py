@@ -90,6 +90,8 @@ def _by_program(rows):
 
 
 def table(section, rows, is_for_the_page=False):
+    if is_for_the_page and section == "language":  # other exports of the same weights are only printed
+        rows = [row for row in rows if not row["source"].startswith("int4_")]
     is_condensed = is_for_the_page and section == "programs"
     text = _by_program(rows) if is_condensed else _markdown(_COLUMNS[section], rows)
     if section == "peers":
