@@ -141,7 +141,7 @@ def decode(data: Array, dtype: str, count: int) -> Array:
     """The first `count` elements in little-endian bytes."""
     bits = BITS[dtype]
     if dtype == "int4":
-        return (unpack(data, bits, count) << 4).view(np.int8) >> 4  # the second shift extends the sign
+        return (unpack(data, bits, count) ^ 8).view(np.int8) - np.int8(8)  # which extends the sign
     if bits < 8:
         return unpack(data, bits, count)
     if dtype in _SMALL_FLOATS:

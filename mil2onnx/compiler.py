@@ -11,6 +11,7 @@ from .adapt.outputs import kept
 from .analysis.decoder import find_decoder
 from .errors import InvalidModelError, UnsupportedError, UsageError
 from .lower.footprint import Footprint, copied_caches, footprint
+from .lower.memory import SMALL_MODEL
 from .lower.weights.plan import NO_CARE, Care, Plan
 from .mil.check import unsupported
 from .mil.ir import Function, Program
@@ -24,7 +25,6 @@ from .runtime.fingerprint import take_fingerprint
 from .runtime.record import Record, stamp
 from .write.data import DataFiles
 
-_SMALL_MODEL = 64 << 20
 _PROTOBUF_LIMIT = (2 << 30) - (32 << 20)
 _DEFAULTS = Options()
 
@@ -178,7 +178,7 @@ def write_prepared(
             if request.single_file and size > _PROTOBUF_LIMIT:
                 problem = f"{name} has {size:,} bytes of tensors, and one ONNX file holds at most 2 GiB"
                 raise UsageError(problem, hint="leave out `single_file=True`, or use `split_data`")
-            inline = request.single_file or (size <= _SMALL_MODEL and not shared and not request.split_data)
+            inline = request.single_file or (size <= SMALL_MODEL and not shared and not request.split_data)
             request.announce(f"writing {name}")
             model = export(lowered, function.name, None if inline else data)
             data.flush()

@@ -247,7 +247,7 @@ class Graph:
         return self.model.lowerer.constant(self.root, constant, f"{self.model.scope}/weight")
 
     def on_each_run(self, constant: Tensor) -> Tensor:
-        """The same tensor, but nothing that is computed from it is folded at load. `defer_weights` sees to that."""
+        """The same tensor, but nothing that is computed from it is folded at load. `folding.py` sees to that."""
         result = self.Reshape(constant, [size or 0 for size in constant.sizes])
         self.nodes[-1].is_deferred = True
         return result.shaped(constant.shape)

@@ -77,11 +77,16 @@ def in_whole_bytes(constant: Constant) -> Constant:
     return constant if BITS[dtype] >= 8 else converted(constant, NUMPY[dtype].name)
 
 
-def is_quantized(constant: Constant) -> bool:
-    """Whether it is integers with scales, in whatever shape."""
+def unmoved(constant: Constant) -> Constant:
+    """The recipe before any reshapes and transposes."""
     while isinstance(constant, Reshaped | Transposed):
         constant = constant.source
-    return isinstance(constant, Affine)
+    return constant
+
+
+def is_quantized(constant: Constant) -> bool:
+    """Whether it is integers with scales, in whatever shape."""
+    return isinstance(unmoved(constant), Affine)
 
 
 def numbers(constant: Constant) -> Array:
@@ -175,7 +180,7 @@ def reshape(constant: Constant, shape: tuple[int, ...]) -> Constant:
             return Sparse(reshape(constant.mask, shape), constant.values)
         case Masked():
             return Masked(reshape(constant.source, shape), reshape(constant.mask, shape))
-        case Summed():
+        case Summed() if not isinstance(constant.right, Product):  # which is added to a matrix in one step
             return Summed(reshape(constant.left, shape), reshape(constant.right, shape))
     return Reshaped(constant, shape)
 

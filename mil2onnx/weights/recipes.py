@@ -120,6 +120,11 @@ class Palette(Recipe):
         shape[vector_axis] *= self.vector
         self.type = TensorType(table.type.dtype, tuple(shape))
 
+    @property
+    def has_row_groups(self) -> bool:
+        """Whether each table has plain numbers, and serves whole rows."""
+        return self.vector == 1 and math.prod(self.groups[1:]) == 1
+
     def rows(self, start: int, stop: int) -> Array:
         per_index = self.vector if self.vector_axis == 0 else 1
         first, last = start // per_index, -(-stop // per_index)
@@ -157,6 +162,11 @@ class Sparse(Recipe):
         self.mask, self.values = mask, values
         self.type = TensorType(values.type.dtype, mask.type.shape)
         self._before = {0: 0}  # element -> how many ones come before it
+
+    @property
+    def has_few_values(self) -> bool:
+        """Whether their positions, in 32 bits, take less room than the mask."""
+        return self.values.type.size * 32 <= self.type.size < 2**31
 
     def count(self, stop: int) -> int:
         known = max(at for at in self._before if at <= stop)

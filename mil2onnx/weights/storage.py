@@ -10,9 +10,24 @@ from ..mil.constants import Constant
 from ..mil.types import BITS, NUMPY, Array, TensorType
 from .recipes import CHUNK, ComputedWhole, Recipe, Sparse, packed_bytes, row_ranges
 
+_CACHED_BYTES = 1 << 18  # regrouping this many stays in the processor's cache
+
+
+def plane_widths(bits: int) -> list[tuple[int, int]]:
+    """The shift and the width of each plane in which fields of this many bits are stored. None crosses a byte border.
+
+    Joining planes takes several steps of full size. So 3, 6 and 7 bits are padded, by a third at most.
+    """
+    return [(0, 4), (4, 1)] if bits == 5 else [(0, 1 << (bits - 1).bit_length())]
+
+
+def stored_bits(dtype: str) -> int:
+    """What the file spends on an element."""
+    return sum(width for _, width in plane_widths(BITS[dtype])) if 0 < BITS[dtype] < 8 else BITS[dtype]
+
 
 class BitPlane(Constant):
-    """Bits `shift` to `shift + width` of each element. Widths of 1, 2 and 4 bits never cross a byte border."""
+    """Bits `shift` to `shift + width` of each element."""
 
     def __init__(self, source: Constant, shift: int, width: int) -> None:
         self.source, self.shift, self.width = source, shift, width
@@ -66,8 +81,9 @@ def chunks(constant: Constant) -> Iterator[Array]:
     """A tensor's bytes as ONNX stores them."""
     type = constant.type
     if isinstance(constant, Packed) or BITS[type.dtype] < 8:
-        for start in range(0, type.nbytes, CHUNK):
-            yield packed_bytes(constant, start, min(start + CHUNK, type.nbytes))
+        step = _CACHED_BYTES if isinstance(constant, Packed) else CHUNK
+        for start in range(0, type.nbytes, step):
+            yield packed_bytes(constant, start, min(start + step, type.nbytes))
         return
     by_rows = isinstance(constant, Recipe) or (type.rank > 1 and type.size <= CHUNK * type.dims[0])
     if by_rows:

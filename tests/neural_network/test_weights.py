@@ -68,7 +68,7 @@ def test_a_weight_is_right_and_stays_as_small(name, tmp_path):
     check(path, {"x": x}, {"y": x @ values.T}, 3e-4)
     assert mil2onnx.convert(path, tmp_path / "model.onnx").verified
     stored = sum(len(tensor.raw_data) for tensor in onnx.load(tmp_path / "model.onnx").graph.initializer)
-    assert stored < values.size * bits / 8 + 4000
+    assert stored < values.size * {3: 4, 6: 8, 7: 8}.get(bits, bits) / 8 + 4000
 
 
 @pytest.mark.parametrize("mode", ["dense", "qdq", "int8"])

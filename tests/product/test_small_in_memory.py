@@ -1,6 +1,7 @@
 """The forms that keep weights compressed once the model is loaded."""
 
 import collections
+import functools
 
 import numpy as np
 import onnx
@@ -8,12 +9,11 @@ import onnxruntime
 import pytest
 
 import mil2onnx
-from mil2onnx.lower.onnx_passes import stage_folding
-from mil2onnx.lower.weights import products
+from mil2onnx.lower.weights import plan
 from samples.writer import Typed, Writer
 from tests.support import SHARED, needs_shared, relative_error
 
-from .test_weights import SCHEMES
+from .test_weights import SCHEMES, most_size
 
 INTEGERS = [name for name in SCHEMES if "int" in name]
 
@@ -23,15 +23,16 @@ def _vectors(w, *shape):
     return w.constexpr_lut_to_dense(indices=indices, lut=w.normal(1, 1, 16, 2, scale=0.05), vector_axis=0, result=shape)
 
 
-def _column_groups(w, *shape):
+def _groups(groups, w, *shape):
     indices = Typed(w.random.integers(0, 16, shape), "uint4")
-    return w.constexpr_lut_to_dense(indices=indices, lut=w.normal(1, 4, 16, 1, scale=0.05), result=shape)
+    return w.constexpr_lut_to_dense(indices=indices, lut=w.normal(*groups, 16, 1, scale=0.05), result=shape)
 
 
 ENCODINGS = SCHEMES | {
     "grouped palette6": lambda w, *s: w.palette(*s, bits=6, groups=8),
     "vectors": _vectors,
-    "column groups": _column_groups,
+    "column groups": functools.partial(_groups, (1, 4)),
+    "tiles": functools.partial(_groups, (2, 4)),
 }
 EXACT_MODES = {
     "default": {},
@@ -79,18 +80,19 @@ def test_packed_expands_nothing_at_load(tmp_path, encoding, target):
     w = Writer()
     loaded = Loaded(w, tmp_path, layer(w, ENCODINGS[encoding](w, 2048, 1024), None), weights="packed", target=target)
     assert max(loaded.error(x=with_outliers(w, 1, rows, 1024)) for rows in (0, 1, 9)) < 1e-5
-    assert loaded.size < 1.2
+    assert loaded.size < most_size(encoding, 1.2)
     assert loaded.held < (2.3 if encoding == "sparse" else 1.4)  # in fp32 it would be from 2 to 32
     assert target == "ort" or not any(node.domain for node in loaded.written.node)
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_a_large_weight_is_expanded_in_parts(tmp_path, monkeypatch, encoding):
-    monkeypatch.setattr(products, "MOST_EXPANDED_AT_ONCE", 1 << 15)
+    monkeypatch.setattr(plan, "_MOST_ON_EACH_RUN", 1 << 15)
     w = Writer()
     loaded = Loaded(w, tmp_path, layer(w, ENCODINGS[encoding](w, 400, 256), 3), weights="packed")
     assert loaded.error(x=with_outliers(w, 1, 3, 256)) < 1e-5
-    assert (loaded.kinds["Gemm"] >= 4) == (encoding not in ("sparse", "very sparse", "vectors"))
+    is_cut = loaded.kinds["Gemm"] >= (2 if encoding == "tiles" else 4)  # a group of rows stays whole
+    assert is_cut == (encoding not in ("sparse", "very sparse", "vectors"))
 
 
 @pytest.mark.parametrize("optimize", [True, False])
@@ -138,16 +140,16 @@ _TIED = {
 }
 
 
-@pytest.mark.parametrize("encoding", ["palette4", "grouped palette6", "plain", *INTEGERS])
+@pytest.mark.parametrize("encoding", ["palette4", "grouped palette6", "column groups", "tiles", "plain", *INTEGERS])
 @pytest.mark.parametrize("mode", _TIED)
 def test_a_tied_table_is_stored_once(tmp_path, monkeypatch, encoding, mode):
-    monkeypatch.setattr(products, "MOST_EXPANDED_AT_ONCE", 1 << 19)
+    monkeypatch.setattr(plan, "_MOST_ON_EACH_RUN", 1 << 19)
     w = Writer()
     table = ENCODINGS[encoding](w, 4096, 256)
     y = w.linear(w.gather(table, indices=w.input("ids", (3,), "int32"), axis=0), weight=table)
     loaded = Loaded(w, tmp_path, w.cast(y, dtype="fp32"), **_TIED[mode])
     assert loaded.error(ids=[0, -5, 4000]) < (2e-2 if mode == "qdq" else 1e-4)
-    assert loaded.size < 1.15
+    assert loaded.size < most_size(encoding, 1.15)
     assert not loaded.kinds["DequantizeLinear"]  # which would expand the whole table for each token
 
 
@@ -181,18 +183,6 @@ def test_the_shared_tied_embedding(tmp_path):
     source = SHARED / "cases/awkward/qdq_embedding.mil"
     report = mil2onnx.convert(source, tmp_path / "out.onnx", weights="qdq", random_weights=True)
     assert report.model_bytes < 1.15 * sum(report.compression.values())  # the scales are in fp32
-
-
-def test_weights_are_expanded_in_stages_and_all_at_load(tmp_path, monkeypatch):
-    monkeypatch.setattr(stage_folding, "_LEAST_STAGED", 1)
-    w = Writer()
-    x = w.input("x", (1, 9, 512))
-    for number in range(12):
-        x = w.linear(x, weight=SCHEMES[("palette4", "int4 blocks")[number % 2]](w, 512, 512))
-    loaded = Loaded(w, tmp_path, w.cast(x, dtype="fp32"))
-    assert sum(node.op_type == "Dropout" for node in loaded.written.node) > 4
-    assert set(loaded.kinds) <= {"Cast", "Gemm", "Reshape"} and loaded.kinds["Gemm"] == 12
-    assert loaded.error(x=w.random.standard_normal((1, 9, 512))) < 1e-5
 
 
 def test_a_huge_activation_costs_its_neighbours_no_precision(tmp_path):

@@ -47,12 +47,17 @@ SCHEMES = {
 }
 
 
+def most_size(scheme, usual):
+    """Over the source's. Three and six bits are stored in four and eight."""
+    return 1.35 if scheme.endswith(("palette3", "palette6")) else usual
+
+
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_compact_is_exact_and_small(tmp_path, scheme):
     w = Writer(dtype="fp32")
     error, counts, size = converted(w, tmp_path, *through(w, SCHEMES[scheme](w, SIDE, SIDE)))
     assert error < 1e-5
-    assert size < 1.1
+    assert size < most_size(scheme, 1.1)
     assert counts["DequantizeLinear"] == 0
 
     options = onnxruntime.SessionOptions()
@@ -107,10 +112,23 @@ def test_large_palettes_of_one_shape_share_their_indices(tmp_path, bits, count, 
     assert sum(list(tensor.dims) == [SIDE, SIDE] for tensor in stored) == index_tensors
 
 
-@pytest.mark.parametrize(("bits", "quick"), [(3, 1), (6, 1), (8, 0)])
+@pytest.mark.parametrize("scheme", ["palette3", "grouped", "int4", "uint4"])
+@pytest.mark.parametrize("shape", [(640, 640), (64, 640, 3), (32, 5, 300)])
+def test_other_fields_share_their_indices_too(tmp_path, scheme, shape):
+    w = Writer(dtype="fp32")
+    make = SCHEMES.get(scheme, lambda w, *s: w.quantized(*s, dtype="uint4", offset=True))
+    x = w.input("x", (2, *shape[1:]))
+    first, second = ((w.linear if len(shape) == 2 else w.conv)(x, weight=make(w, *shape)) for _ in range(2))
+    error, _, _ = converted(w, tmp_path, w.mul(first, second), {"x": w.random.standard_normal(x.shape)})
+    stored = onnx.load(tmp_path / "out.onnx").graph.initializer
+    assert error < 1e-5
+    assert sum(tuple(tensor.dims) == shape for tensor in stored) == 1
+
+
+@pytest.mark.parametrize(("bits", "quick"), [(6, 1), (8, 0)])
 def test_a_table_is_repeated_only_for_rows_much_longer_than_it(tmp_path, bits, quick):
     w = Writer(dtype="fp32")
-    error, counts, _ = converted(w, tmp_path, *through(w, w.palette(40, SIDE, bits=bits)))
+    error, counts, _ = converted(w, tmp_path, *through(w, w.palette(400, 300, bits=bits)))
     assert error < 1e-5
     assert counts["GatherElements"] == quick
 
@@ -124,7 +142,7 @@ def test_embedding_rows_are_picked_before_they_are_expanded(tmp_path, scheme):
     table = max(graph.initializer, key=lambda tensor: len(tensor.raw_data)).name
     first = next(node for node in graph.node if table in node.input)
     assert error < 1e-3
-    assert size < 1.1
+    assert size < most_size(scheme, 1.1)
     assert first.op_type == "Gather" or scheme in ("sparse", "very sparse")
 
 

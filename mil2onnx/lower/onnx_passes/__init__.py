@@ -2,26 +2,15 @@
 
 from ...options import Options
 from ..nodes import Lowered
-from . import (
-    defer_weights,
-    fp16_caches,
-    half_precision,
-    in_place,
-    join_reshapes,
-    naming,
-    older_opset,
-    share_sizes,
-    skip_norms,
-    stage_folding,
-)
+from ..weights import folding
+from . import fp16_caches, half_precision, in_place, join_reshapes, naming, older_opset, share_sizes, skip_norms
 
 ONNX_PASSES = (
     join_reshapes,
     fp16_caches,
     half_precision,
     older_opset,
-    stage_folding,
-    defer_weights,
+    folding,
     in_place,
     share_sizes,
     skip_norms,

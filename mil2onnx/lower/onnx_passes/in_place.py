@@ -9,8 +9,8 @@ from functools import reduce
 
 from ...options import Options
 from ..graph import Graph, Node, Tensor
+from ..helpers.ordering import zero_after
 from ..nodes import Lowered, reads
-from .defer_weights import zero_after
 
 # The result of any other op might be the state's own buffer under another name.
 _COPYING = ("Slice", "Gather", "Split", "Shape")

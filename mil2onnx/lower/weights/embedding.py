@@ -3,11 +3,13 @@
 A table that a layer also multiplies by is read in that layer's form, so that the file has it once.
 """
 
+import numpy as np
+
 from ...mil.constants import Constant
 from ...mil.types import BITS
 from ...weights import algebra, blocks
 from ...weights.recipes import Affine, Palette
-from ...weights.storage import byte_fields
+from ...weights.storage import byte_fields, plane_widths
 from ..graph import Graph, Tensor
 from ..helpers.sizes import sizes_of
 from ..helpers.views import reshaped
@@ -98,14 +100,17 @@ class _Picker:
         return _unpacked(g, g.Gather(packed, self._indices), table.type.dtype)
 
     def _from_palette(self, table: Palette) -> Tensor:
-        g, (count, width), groups = self._g, table.type.dims, table.groups[0]
-        entries = encode(g.root, algebra.reshape(table.table, (groups * table.entries,)), self._name)
+        g, (count, width), (down, across) = self._g, table.type.dims, table.groups
+        entries = encode(g.root, algebra.reshape(table.table, (table.table.type.size,)), self._name)
         places = g.cast(self.rows(table.indices), "int32")
-        if groups > 1:
+        if down > 1:
             rows = g.Mod(self._indices, g.like(self._indices, count))
-            group = g.cast(g.Div(rows, g.like(rows, count // groups)), "int32")
-            first = g.Unsqueeze(g.Mul(group, g.like(group, table.entries)), [1])
+            group = g.cast(g.Div(rows, g.like(rows, count // down)), "int32")
+            first = g.Unsqueeze(g.Mul(group, g.like(group, across * table.entries)), [1])
             places = g.Add(g.Reshape(places, [-1, width]), first)
+        if across > 1:
+            firsts = np.arange(across).repeat(width // across) * table.entries
+            places = g.Add(g.Reshape(places, [-1, width]), g.like(places, firsts))
         return g.Gather(entries, places)
 
     def _from_affine(self, table: Affine) -> Tensor:
@@ -121,11 +126,11 @@ class _Picker:
 
     def _from_planes(self, table: Constant) -> Tensor:
         g, dtype, total = self._g, table.type.dtype, None
-        for shift, width in planes.plane_widths(BITS[dtype]):
+        for shift, width in plane_widths(BITS[dtype]):
             packed = g.cast(g.Gather(planes.stored_plane(g, table, shift, width, self._name), self._indices), "int32")
             values = planes.field_values(dtype, shift, width)
-            parts = [g.Gather(g.const(values[fields], "int32"), packed) for fields in byte_fields(width).T]
-            plane = g.Concat(*parts, axis=1)
+            runs = (g.Gather(g.const(values[fields], "int32"), packed) for fields in byte_fields(width).T)
+            plane = packed if width == 8 else g.Concat(*runs, axis=1)
             total = plane if total is None else g.Add(total, plane)
         assert total is not None
         return total

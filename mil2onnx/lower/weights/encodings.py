@@ -28,16 +28,16 @@ from ...weights.recipes import (
     Summed,
     Transposed,
 )
-from ...weights.shared_indices import SharedIndices
-from ...weights.storage import BitPlane, Positions
+from ...weights.storage import BitPlane, Positions, plane_widths, stored_bits
 from .. import workarounds
 from ..graph import Graph, Tensor, carrier
+from ..helpers.views import reshaped, transposed
 from . import planes
 
 # Below this, the nodes that expand a constant take more room than they save.
 _TINY = 64
-# A row this many times as long as its table makes that table cheap to repeat.
-_WIDE = 8
+# An axis this many times as long as a table makes that table cheap to repeat.
+_WIDE = 2
 SCATTER_ADDS_SINCE = 16  # the opset
 # Every platform has kernels for these. A constant of another type is stored in its carrier.
 _STORED_TYPES = "bool string fp16 fp32 int8 uint8 int32 uint32 int64 uint64".split()
@@ -52,6 +52,9 @@ def encode(g: Graph, constant: Constant, name: str, dtype: str | None = None) ->
         return g.initializer(algebra.converted(constant, dtype), name)
     if _is_in_planes(g, constant):
         return planes.numbers(g, constant, dtype, name)
+    if constant in g.model.plan.shared_indices:
+        values = planes.field_values(constant.type.dtype, 0, BITS[constant.type.dtype])
+        return _from_shared(g, g.const(values.reshape(*(1,) * constant.type.rank, -1), dtype), constant, name)
     result = g.cast(expand(g, constant, name), dtype)
     return _with_fixed_shape(g, result, constant.type.dims) if g.model.expands_on_each_run else result
 
@@ -87,13 +90,8 @@ def expand(g: Graph, constant: Constant, name: str) -> Tensor:
         case Masked():
             values = encode(g, constant.source, name)
             return g.Where(g.cast(expand(g, constant.mask, f"{name}/mask"), "bool"), values, g.like(values, 0))
-        case Summed(right=Sparse() as sparse) if _has_few_values(sparse):
-            return _scatter(g, encode(g, constant.left, name), sparse, name)
-        case Summed(right=Product() as product):
-            factors = encode(g, product.left, f"{name}/up"), encode(g, product.right, f"{name}/down")
-            return g.Gemm(*factors, encode(g, constant.left, name))
         case Summed():
-            return g.Add(encode(g, constant.left, name), encode(g, constant.right, name))
+            return _sum(g, constant, name)
         case Product():
             return g.MatMul(encode(g, constant.left, name), encode(g, constant.right, name))
         case Transposed():
@@ -106,9 +104,22 @@ def expand(g: Graph, constant: Constant, name: str) -> Tensor:
         return stored(g, constant, name)
     if _is_in_planes(g, constant):
         return planes.numbers(g, constant, "int32", name)
-    if isinstance(constant, RowRange):
+    if isinstance(constant, RowRange) and g.model.plan.is_cut_on_each_run(constant):
         return g.rows_on_each_run(stored(g, constant.source, name).shaped(constant.source.type.outline), constant.range)
     return _stored_on_each_run(g, constant, name)
+
+
+def _sum(g: Graph, summed: Summed, name: str) -> Tensor:
+    base, spare = encode(g, summed.left, name), g.model.plan.spare_rows(summed)
+    match summed.right:
+        case Sparse() as sparse if sparse.has_few_values:
+            total = _scatter(g, base, sparse, name)
+        case Product() as product:
+            up, down = encode(g, product.left, f"{name}/up"), encode(g, product.right, f"{name}/down")
+            total = g.Gemm(g.Pad(up, [0, 0, spare, 0]) if spare else up, down, base)
+        case other:
+            total = g.Add(base, encode(g, other, name))
+    return g.Slice(total, [0], [summed.type.dims[0]], [0]) if spare else total
 
 
 def _stored_on_each_run(g: Graph, constant: Constant, name: str) -> Tensor:
@@ -136,14 +147,23 @@ def as_bytes(constant: Constant, shape: tuple[int, ...] | None = None) -> Consta
 
 
 def unpacked(g: Graph, constant: Constant, name: str) -> Tensor:
-    """Fields of less than a byte, each in a byte. Six bits are stored as four and two."""
+    """Fields of less than a byte, each in a byte."""
     dtype, total = constant.type.dtype, None
-    for shift, width in planes.plane_widths(BITS[dtype]):
-        plane = constant if width == BITS[dtype] else BitPlane(constant, shift, width)
+    for shift, width in plane_widths(BITS[dtype]):
+        plane = _plane(g, constant, shift, width)
+        if width == 8:
+            return stored(g, plane, name)
         part = _by_bytes(g, plane, _numbers_of_bytes(g, dtype, shift, width), name)
         total = part if total is None else g.BitwiseOr(total, part)
     assert total is not None
     return total
+
+
+def _plane(g: Graph, fields: Constant, shift: int, width: int) -> Constant:
+    if width == BITS[fields.type.dtype]:
+        return fields
+    key = (algebra.origin(fields), fields.type.dtype, fields.type.size, "plane", shift)
+    return algebra.reshape(g.once(key, lambda: BitPlane(fields, shift, width)), fields.type.dims)
 
 
 def _by_bytes(g: Graph, fields: Constant, by_byte: Tensor, name: str) -> Tensor:
@@ -156,11 +176,12 @@ def _by_bytes(g: Graph, fields: Constant, by_byte: Tensor, name: str) -> Tensor:
 
 
 def _fields_of_bytes(g: Graph, bits: int) -> Tensor:
-    """[256, 8 / bits], low bits first. The nodes take less room than the table would."""
+    """[256, fields in a byte], low bits first. The nodes take less room than the table would."""
 
     def make() -> Tensor:
         column = g.Unsqueeze(g.Range(*(g.const(number, "int32") for number in (0, 256, 1))), [1])
-        return g.Mod(g.Div(column, g.like(column, 1 << np.arange(0, 8, bits))), g.like(column, 1 << bits))
+        shifts = np.arange(0, 8, stored_bits(f"uint{bits}"))
+        return g.Mod(g.Div(column, g.like(column, 1 << shifts)), g.like(column, 1 << bits))
 
     return g.once(("fields", bits), make)
 
@@ -173,8 +194,8 @@ def _numbers_of_bytes(g: Graph, dtype: str, shift: int, width: int) -> Tensor:
 
 def _tables_for_planes(g: Graph, palette: Palette, name: str) -> Tensor | None:
     count = math.prod(palette.groups)
-    has_row_groups = palette.vector == 1 and count == palette.groups[0]
-    if not has_row_groups or not _is_in_planes(g, palette.indices) or planes.as_matrix(palette.indices)[0] % count:
+    indices = palette.indices
+    if not palette.has_row_groups or not _is_in_planes(g, indices) or planes.as_matrix(indices)[0] % count:
         return None
     shape = (count, palette.entries)
     # A single table is small, and is spread over the 256 bytes at load.
@@ -186,7 +207,7 @@ def column_runs(g: Graph, matrix: Constant, name: str) -> list[Tensor]:
     """A matrix in fp32, made on each run, as one or two equal runs of its columns."""
     fields = matrix.indices if isinstance(matrix, Palette) else matrix
     with g.model.expanding_on_each_run():
-        has_halves = BITS[fields.type.dtype] == 4 and matrix.type.dims[1] % 2 == 0 and _is_in_planes(g, fields)
+        has_halves = stored_bits(fields.type.dtype) == 4 and matrix.type.dims[1] % 2 == 0 and _is_in_planes(g, fields)
         tables = None
         if has_halves and planes.as_matrix(fields) == matrix.type.dims:
             if isinstance(matrix, Palette):
@@ -196,38 +217,33 @@ def column_runs(g: Graph, matrix: Constant, name: str) -> list[Tensor]:
         return [encode(g, matrix, name, "fp32")] if tables is None else planes.halves(g, fields, tables, name)
 
 
+def is_looked_up_by_bytes(palette: Palette) -> bool:
+    """Whether one step can turn each stored byte into several weights."""
+    dtype = palette.indices.type.dtype
+    is_plain = palette.table.type.size == palette.entries == 1 << BITS[dtype]
+    return is_plain and stored_bits(dtype) in (1, 2, 4) and not algebra.parts(algebra.origin(palette.indices))
+
+
 def _palette(g: Graph, palette: Palette, name: str) -> Tensor:
     shape, groups = palette.indices.type.dims, palette.groups
     count = math.prod(groups)
 
     def table(*dims: int) -> Tensor:
-        return encode(g, algebra.reshape(palette.table, dims), f"{name}/table")
+        return encode(g, algebra.reshape(palette.table, dims), f"{name}/table").shaped(dims)
 
-    has_row_groups = palette.vector == 1 and count == groups[0]
     if (tables := _tables_for_planes(g, palette, name)) is not None:
         return planes.looked_up(g, palette.indices, tables, f"{name}/indices")
-    bits = BITS[palette.indices.type.dtype]
     if palette.indices in g.model.plan.shared_indices:
-        return _from_shared(g, table(palette.entries), *g.model.plan.shared_indices[palette.indices], name)
-    is_plain = palette.vector == count == 1 and palette.entries == 1 << bits
-    if is_plain and bits in (1, 2, 4) and not algebra.parts(algebra.origin(palette.indices)):
-        by_byte = g.Gather(table(palette.entries), _fields_of_bytes(g, bits))
-        return _by_bytes(g, palette.indices, by_byte, f"{name}/indices")
+        return _from_shared(g, table(*groups, palette.entries), palette.indices, f"{name}/indices")
+    if is_looked_up_by_bytes(palette):
+        dtype = palette.indices.type.dtype
+        by_byte = g.Gather(table(palette.entries), _fields_of_bytes(g, BITS[dtype]))
+        return _by_bytes(g, _plane(g, palette.indices, 0, stored_bits(dtype)), by_byte, f"{name}/indices")
     indices = g.cast(expand(g, palette.indices, f"{name}/indices"), "int32")
-    # GatherElements is several times as quick as Gather, but needs a copy of the table for each row.
-    is_wide = len(shape) == 2 and shape[1] >= _WIDE * palette.entries and palette.type.size > algebra.SMALL
-    if palette.vector == 1 and count == 1 and not is_wide:
-        return g.Gather(table(palette.entries), indices)
-    if has_row_groups and len(shape) > 1:
-        # A table for each row needs no full-size tensor of offsets.
-        rows = table(count, palette.entries)
-        if g.model.expands_on_each_run:
-            return g.Reshape(planes.gathered(g, rows.shaped((count, palette.entries)), indices, shape[0]), shape)
-        if count < shape[0]:
-            rows = g.Reshape(g.Tile(rows, [1, shape[0] // count]), [shape[0], palette.entries])
-        if len(shape) == 2:
-            return g.GatherElements(rows, indices, axis=1)
-        return g.Reshape(g.GatherElements(rows, g.Reshape(indices, [shape[0], -1]), axis=1), shape)
+    if g.model.expands_on_each_run and palette.has_row_groups and len(shape) > 1:
+        return g.Reshape(planes.gathered(g, table(count, palette.entries), indices, shape[0]), shape)
+    if palette.vector == 1 and (count == 1 or lookup_axis(shape, groups, palette.entries) is not None):
+        return _looked_up(g, table(*groups, palette.entries), indices, shape)
     if count > 1:
         starts = g.Range(*(g.const(n, "int32") for n in (0, count * palette.entries, palette.entries)))
         blocked, per_block = blocked_shapes(shape, groups)
@@ -240,10 +256,36 @@ def _palette(g: Graph, palette: Palette, name: str) -> Tensor:
     return g.Reshape(values, palette.type.dims)
 
 
-def _from_shared(g: Graph, table: Tensor, shared: SharedIndices, place: int, name: str) -> Tensor:
-    indices = g.once(shared, lambda: g.cast(g.initializer(shared, f"{name}/indices"), "int32"))
-    fields = g.once(("field", shared.bits, place), lambda: g.Gather(_fields_of_bytes(g, shared.bits), place, axis=1))
-    return g.Gather(g.Gather(table, fields), indices)
+def _from_shared(g: Graph, tables: Tensor, fields: Constant, name: str) -> Tensor:
+    """`tables` is [*groups, entries]. The result has any spare rows, which `_sum` drops."""
+    (shared, place), bits = g.model.plan.shared_indices[fields], BITS[fields.type.dtype]
+    indices = g.once(shared, lambda: g.cast(g.initializer(shared, name), "int32"))
+    own = g.once(("field", bits, place), lambda: g.Gather(_fields_of_bytes(g, bits), place, axis=1))
+    by_byte = g.Gather(tables, own, axis=tables.rank - 1).shaped((*tables.sizes[:-1], 256))
+    return _looked_up(g, by_byte, indices, shared.type.dims)
+
+
+def lookup_axis(shape: tuple[int, ...], groups: tuple[int, ...], entries: int) -> int | None:
+    """For GatherElements. It is three times as quick as Gather, but needs a table at each place of the other axes."""
+    axes = [axis for axis, count in enumerate(groups) if count == 1 and len(shape) > 1]
+    wide = [axis for axis in axes if shape[axis] >= _WIDE * entries and math.prod(shape) > algebra.SMALL]
+    if math.prod(groups) == 1 or wide:
+        return max(wide, default=None)  # along the last, a table's entries lie side by side
+    return max((axis for axis in axes if _WIDE * shape[axis] >= entries), key=shape.__getitem__, default=None)
+
+
+def _looked_up(g: Graph, tables: Tensor, indices: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """`tables` is [*groups, entries]."""
+    *groups, entries = (size or 1 for size in tables.sizes)
+    axis = lookup_axis(shape, tuple(groups), entries)
+    if axis is None:
+        return g.Gather(reshaped(g, tables, [entries]), indices)
+    perm = list(range(len(shape) + 1))
+    perm[axis], perm[-1] = perm[-1], perm[axis]
+    groups[axis], everywhere = entries, (*shape[:axis], entries, *shape[axis + 1 :])
+    blocked, per_block = blocked_shapes(everywhere, tuple(groups))
+    spread = g.Expand(reshaped(g, transposed(g, tables, perm), per_block), blocked).shaped(blocked)
+    return g.GatherElements(reshaped(g, spread, everywhere), indices, axis=axis)
 
 
 def blocked_shapes(shape: tuple[int, ...], blocks: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -264,6 +306,8 @@ def _affine(g: Graph, affine: Affine, name: str) -> Tensor:
     blocked, per_block = blocked_shapes(affine.type.dims, affine.scale.type.dims)
     if g.model.expands_on_each_run:
         values = g.Reshape(encode(g, affine.data, f"{name}/data", "fp32"), blocked)
+    elif affine.data in g.model.plan.shared_indices:
+        values = encode(g, affine.data, f"{name}/data", "fp32")
     elif BITS[affine.data.type.dtype] == 4 and blocked[-1] % 2 == 0 and not algebra.parts(algebra.origin(affine.data)):
         # Each byte becomes its two numbers in one step, and no Reshape copies them.
         by_byte = g.once(
@@ -315,10 +359,6 @@ def dequantize_linear(g: Graph, affine: Affine, name: str) -> Tensor | None:
     return g.DequantizeLinear(values, scales, zero, **attributes)
 
 
-def _has_few_values(sparse: Sparse) -> bool:
-    return sparse.values.type.size * 32 <= sparse.type.size < 2**31
-
-
 def _scatter(g: Graph, base: Tensor, sparse: Sparse, name: str) -> Tensor:
     """base + sparse, without expanding the sparse tensor."""
     if sparse.values.type.size == 0:
@@ -331,8 +371,8 @@ def _scatter(g: Graph, base: Tensor, sparse: Sparse, name: str) -> Tensor:
         )
         return g.Reshape(_added(g, "Elements", g.Reshape(base, [-1]), positions, values), shape)
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    positions = g.cast(g.initializer(Positions(sparse), f"{name}/positions"), "int64")
-    indices = g.Mod(g.Div(g.Unsqueeze(positions, [1]), strides), shape)
+    column = algebra.reshape(Positions(sparse), (sparse.values.type.size, 1))
+    indices = g.Mod(g.Div(g.cast(g.initializer(column, f"{name}/positions"), "int64"), strides), shape)
     return _added(g, "ND", base, indices, encode(g, sparse.values, f"{name}/values"))
 
 
@@ -353,7 +393,7 @@ def _sparse(g: Graph, sparse: Sparse, name: str) -> Tensor:
             sizes = g.on_each_run(sizes)
         return g.ConstantOfShape(sizes, value=Immediate(np.zeros(1, NUMPY[dtype])), dtype=dtype)
 
-    if _has_few_values(sparse):
+    if sparse.has_few_values:
         return _scatter(g, zeros(*sparse.type.dims), sparse, name)
     # Not NonZero: ONNX Runtime cannot foresee the size of its result, and so would run it on every prediction.
     sparse.check(sparse.count(size))

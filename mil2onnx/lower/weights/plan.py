@@ -14,13 +14,18 @@ from ...mil.types import BITS, is_float
 from ...options import Options
 from ...weights import algebra, blocks
 from ...weights.constexpr import decoded_weights
-from ...weights.recipes import Affine
+from ...weights.recipes import Affine, Palette, RowRange, Summed
 from ...weights.shared_indices import share_indices
 
 # The limits below were measured on two cores with AVX2. docs/weights.md describes the forms.
 MANY_TOKENS = 512  # from which expanding a weight on each run adds less than a sixth to its product
-# A larger weight is expanded a part at a time, since that takes up to three times its size in fp32.
-MOST_EXPANDED_AT_ONCE = 1 << 23
+# A larger weight is expanded a part at a time, which then stays in the processor's cache. For many tokens, joining the
+# parts' results would cost more than that saves.
+_MOST_ON_EACH_RUN, _MOST_FOR_MANY_TOKENS = 1 << 21, 1 << 23
+# ONNX Runtime holds a weight twice while it packs it. And glibc reuses no memory for a tensor past 32 MiB: touching
+# new pages for each step takes longer than the steps do.
+_MOST_AT_LOAD = 15 << 19
+_MOST_HELD_TWICE = 1 << 24
 _LEAST_KEPT = 1 << 12  # elements. A smaller weight costs less than the nodes that would keep it compressed
 
 
@@ -72,11 +77,12 @@ class Plan:
         saturating = self._may_saturate(function)
         self._unsigned: dict[Constant, Constant] = {weight: blocks.unsigned(weight) for weight in saturating}
         self.forms = {weight: self._choose(weight, uses) for weight, uses in self.uses.items()}
-        expanded = [
-            weight for weight, form in self.forms.items() if form is Form.AT_LOAD and self.is_used_whole(weight)
-        ]
-        may_share = options.mode.keeps_encoding and not shares_data
-        self.shared_indices = share_indices(expanded, algebra.used_once(function.body)) if may_share else {}
+        self._parts: dict[Constant, list[Constant]] = {}
+        folded = (weight for weight, form in self.forms.items() if form is Form.AT_LOAD)
+        self.at_load = [weight for weight in folded if self.is_used_whole(weight) and not self.is_dequantized(weight)]
+        expanded = [part for weight in self.at_load for part in self.parts(weight)]
+        self._alone = set() if shares_data else algebra.used_once(function.body)
+        self.shared_indices = share_indices(expanded, self._alone) if options.mode.keeps_encoding else {}
 
     def constant(self, value: Value) -> Constant | None:
         return self.decoded.get(value) or value.constant
@@ -91,6 +97,47 @@ class Plan:
     def rounds(self, weight: Constant) -> bool:
         """Whether the mode gave it a kernel that rounds its activations."""
         return self.options.mode.multiplies_integers and self.form(weight) in _ROUNDED_FORMS.values()
+
+    def is_cut_on_each_run(self, part: RowRange) -> bool:
+        """Whether the file must hold the whole tensor, which something else may read too."""
+        return not self._alone.issuperset(algebra.leaves(part))
+
+    def is_dequantized(self, weight: Constant) -> bool:
+        """Whether a DequantizeLinear may take it, which no runtime folds."""
+        return self.options.mode.uses_qdq and blocks.has_zero_points(algebra.unmoved(weight))
+
+    def is_one_tensor(self, weight: Constant) -> bool:
+        """Whether layers multiply by the very fp32 tensor that the file holds, or that other ops read."""
+        uses = self.uses[weight]
+        is_shared = uses.is_looked_up or uses.has_others
+        return self.form(weight) is Form.AT_LOAD and (is_shared or not self.options.mode.keeps_encoding)
+
+    def is_packed_again(self, weight: Constant) -> bool:
+        """Whether the runtime may keep a copy for its layers. A table that is looked up stays in memory as well."""
+        is_tied = self.uses[weight].is_looked_up and self.options.mode.keeps_encoding
+        return not is_tied or weight.type.size <= _MOST_HELD_TWICE
+
+    def parts(self, weight: Constant) -> list[Constant]:
+        """The runs of output channels that are expanded and multiplied one after another."""
+        if weight not in self._parts:
+            on_each_run = _MOST_FOR_MANY_TOKENS if self._has_many_tokens(self.uses[weight]) else _MOST_ON_EACH_RUN
+            most = _MOST_AT_LOAD if self.form(weight) is Form.AT_LOAD else on_each_run
+            is_cut = self.uses[weight].tokens and not self.is_one_tensor(weight)
+            self._parts[weight] = algebra.in_row_ranges(weight, most) if is_cut else [weight]
+        return self._parts[weight]
+
+    def scales_results(self, weight: Constant) -> bool:
+        """Whether a scale for each output channel may go on the layer's result, which saves a copy of the weight."""
+        if not isinstance(weight, Affine) or weight.offset or not self.uses[weight].tokens:
+            return False
+        has_row_scales = weight.scale.type.dims in ((1, 1), (weight.type.dims[0], 1))
+        is_worthwhile = weight.type.size >= algebra.LARGE and self.options.precision == "fp32"
+        return has_row_scales and is_worthwhile and not self.is_one_tensor(weight)
+
+    def spare_rows(self, summed: Summed) -> int:
+        """Those of its first term, once that is expanded."""
+        place = self.shared_indices.get(summed.left.indices) if isinstance(summed.left, Palette) else None
+        return place[0].spare if place else 0
 
     def is_used_whole(self, weight: Constant) -> bool:
         """Whether some op needs the whole weight, and not just rows of it."""
@@ -120,6 +167,9 @@ class Plan:
                 readers[constant].append((None, ""))
         return {constant: _uses(listed) for constant, listed in readers.items() if constant.type.size >= _LEAST_KEPT}
 
+    def _has_many_tokens(self, uses: Uses) -> bool:
+        return not self._shares_data and all(count is not None and count >= MANY_TOKENS for count in uses.tokens)
+
     def _choose(self, weight: Constant, uses: Uses) -> Form:
         """The first form whose condition holds."""
         mode, runtime = self.options.mode, self.options.runtime
@@ -129,13 +179,12 @@ class Plan:
         is_free = is_layer and not uses.has_others and mode.keeps_encoding and not mode.uses_qdq
         may_use_kernels = is_free and runtime.has_block_kernels
         has_kernel = may_use_kernels and blocks.exact_block_size(weight)
-        has_many_tokens = all(count is not None and count >= MANY_TOKENS for count in uses.tokens)
         conditions = (
             (kernel, rounds and (kernel is Form.ROUNDED_ROWS or blocks.block_size(weight.type.dims[1]))),
             (Form.COLUMNS, is_layer and mode.uses_qdq and blocks.has_zero_points(weight)),
             # With 8 bits and fp32 activations the kernel is slower than expanding, and ONNX Runtime 1.19 lacks it.
             (Form.BLOCKS, has_kernel and (_bits(weight) == 4 or self.options.precision == "fp16")),
-            (Form.ON_EACH_RUN, may_use_kernels and has_many_tokens and not self._shares_data),
+            (Form.ON_EACH_RUN, may_use_kernels and self._has_many_tokens(uses)),
             (Form.ON_EACH_RUN, not mode.expands_at_load),
         )
         return next((form for form, holds in conditions if holds), Form.AT_LOAD)

@@ -12,17 +12,11 @@ from ...mil.constants import Constant
 from ...mil.types import BITS, NUMPY, Array
 from ...weights import algebra
 from ...weights.recipes import RowRange
-from ...weights.storage import RowPlane, byte_fields
+from ...weights.storage import RowPlane, byte_fields, plane_widths, stored_bits
 from ..graph import Graph, Tensor
 
 _SHORTEST_ROW = 64  # shorter ones would lose too much to padding, so the tensor is stored as one row
 _SHARES = 8  # GatherElements gives each thread whole rows
-
-
-def plane_widths(bits: int) -> list[tuple[int, int]]:
-    """The shift and the width of each plane. Six bits are stored as four and two."""
-    widths = [width for width in (4, 2, 1) if bits & width]
-    return [(sum(widths[:index]), width) for index, width in enumerate(widths)]
 
 
 def as_matrix(constant: Constant) -> tuple[int, int]:
@@ -38,7 +32,7 @@ def stored_plane(g: Graph, constant: Constant, shift: int, width: int, name: str
 
 
 def _plane_on_each_run(g: Graph, constant: Constant, shift: int, width: int, name: str) -> Tensor:
-    if isinstance(constant, RowRange):
+    if isinstance(constant, RowRange) and g.model.plan.is_cut_on_each_run(constant):
         return g.rows_on_each_run(stored_plane(g, constant.source, shift, width, name), constant.range)
     return g.on_each_run(stored_plane(g, constant, shift, width, name))
 
@@ -53,9 +47,9 @@ def field_values(dtype: str, shift: int, width: int) -> Array:
 
 def looked_up(g: Graph, indices: Constant, tables: Tensor, name: str) -> Tensor:
     """`tables` is [groups, entries], with a table for each run of rows. The result has the shape of `indices`."""
-    bits = BITS[indices.type.dtype]
-    if bits in (1, 2, 4):
-        values = _through_bytes(g, indices, _plane_on_each_run(g, indices, 0, bits, name), bits, tables)
+    width = stored_bits(indices.type.dtype)
+    if width in (1, 2, 4):
+        values = _through_bytes(g, indices, _plane_on_each_run(g, indices, 0, width, name), width, tables)
     else:
         values = gathered(g, tables, numbers(g, indices, "int32", name), as_matrix(indices)[0])
     return g.Reshape(values, indices.type.dims)
@@ -66,7 +60,8 @@ def numbers(g: Graph, constant: Constant, dtype: str, name: str) -> Tensor:
     total = None
     for shift, width in plane_widths(BITS[constant.type.dtype]):
         values = g.const(field_values(constant.type.dtype, shift, width)[None], dtype)
-        part = _through_bytes(g, constant, _plane_on_each_run(g, constant, shift, width, name), width, values)
+        plane = _plane_on_each_run(g, constant, shift, width, name)
+        part = g.cast(plane, dtype) if width == 8 else _through_bytes(g, constant, plane, width, values)
         total = part if total is None else g.Add(total, part)
     assert total is not None
     return g.Reshape(total, constant.type.dims)
@@ -98,15 +93,15 @@ def halves(g: Graph, fields: Constant, tables: Tensor, name: str) -> list[Tensor
 def _runs(g: Graph, constant: Constant, plane: Tensor, width: int, tables: Tensor) -> list[Tensor]:
     rows = as_matrix(constant)[0]
     tables = _shared_out(g, tables, rows)
-    groups = tables.sizes[0] or 1
+    groups, entries = (size or 1 for size in tables.sizes)
     indices = g.Reshape(g.cast(plane, "int32"), [groups, -1])
     parts = []
     for place in range(8 // width):
-        by_byte = g.GatherElements(tables, _field_of_each_byte(g, width, place, groups), axis=1)
+        by_byte = g.GatherElements(tables, _field_of_each_byte(g, width, place, groups, entries), axis=1)
         parts.append(g.Reshape(g.GatherElements(by_byte, indices, axis=1), [rows, -1]))
     return parts
 
 
-def _field_of_each_byte(g: Graph, width: int, place: int, groups: int) -> Tensor:
-    fields = byte_fields(width)[None, :, place]
-    return g.once(("fields", width, place, groups), lambda: g.Tile(g.const(fields, "int32"), [groups, 1]))
+def _field_of_each_byte(g: Graph, width: int, place: int, groups: int, entries: int) -> Tensor:
+    fields = byte_fields(width)[None, :, place] % entries  # a padded field has no higher value
+    return g.once(("fields", width, place, groups, entries), lambda: g.Tile(g.const(fields, "int32"), [groups, 1]))

@@ -10,13 +10,11 @@ from ...weights.recipes import Affine
 from ..graph import Graph, Tensor
 from ..helpers.sizes import sizes_of
 from ..helpers.views import reshaped
-from .encodings import column_runs, expand
+from .encodings import column_runs, encode
 from .kernels import block_operands, column_operands, integer_weight
-from .plan import MOST_EXPANDED_AT_ONCE, Form, token_count
+from .plan import Form, token_count
 
 _SMALLEST_SCALE = 1e-20
-# ONNX Runtime holds a weight twice while it packs it at load.
-_MOST_AT_LOAD = 1 << 24
 # MatMulNBits' accuracy levels: the type that it may round activations to.
 _FP32_ACTIVATIONS, _INT8_ACTIVATIONS = 1, 4
 
@@ -56,28 +54,19 @@ def _gemm(g: Graph, x: Tensor, weight: Tensor, bias: Tensor | None, *, packs: bo
 
 
 def _row_scales(g: Graph, weight: Constant) -> np.ndarray | None:
-    """A scale for each row, if it can go on the result. That saves a pass over the weight, and a copy of it."""
-    if not isinstance(weight, Affine) or weight.offset or weight.scale.type.dims[1] != 1:
-        return None
-    options = g.options
-    if weight.type.size < algebra.LARGE or options.precision != "fp32" or not options.mode.keeps_encoding:
+    """The scale of each row, if it goes on the result. A bias is then divided by it."""
+    if not isinstance(weight, Affine) or not g.model.plan.scales_results(weight):
         return None
     scales = algebra.numbers(weight.scale).reshape(-1)
-    return scales if scales.size in (1, weight.type.dims[0]) and (np.abs(scales) > _SMALLEST_SCALE).all() else None
+    return scales if (np.abs(scales) > _SMALLEST_SCALE).all() else None
 
 
 def _expanded(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Tensor:
     """The weight in fp32, whether that is made at load or on each run."""
     plan, name = g.model.plan, f"{g.model.scope}/weight"
-    uses, is_at_load = plan.uses[weight], plan.form(weight) is Form.AT_LOAD
-    if is_at_load and (uses.is_looked_up or uses.has_others or not g.options.mode.keeps_encoding):
-        # A table that is looked up stays in memory as it is, so a packed copy would be a second one.
-        is_kept = uses.is_looked_up and g.options.mode.keeps_encoding and weight.type.size > _MOST_AT_LOAD
-        return _gemm(g, x, g.cast(g.weight(weight), x.dtype), bias, packs=not is_kept)
-    scales = _row_scales(g, weight)
-    matrix = weight.data if scales is not None and isinstance(weight, Affine) else weight
-    most = _MOST_AT_LOAD if is_at_load else MOST_EXPANDED_AT_ONCE
-    parts = g.once((matrix, "parts"), lambda: algebra.in_row_ranges(matrix, most))
+    if plan.is_one_tensor(weight):
+        return _gemm(g, x, g.cast(g.weight(weight), x.dtype), bias, packs=plan.is_packed_again(weight))
+    scales, parts, is_at_load = _row_scales(g, weight), plan.parts(weight), plan.form(weight) is Form.AT_LOAD
     if is_at_load and scales is None and len(parts) == 1:
         return _gemm(g, x, g.cast(g.weight(weight), x.dtype), bias)
 
@@ -85,7 +74,8 @@ def _expanded(g: Graph, x: Tensor, weight: Constant, bias: Tensor | None) -> Ten
     early_bias = _before_scales(g, bias, scales) if len(parts) == 1 else None
     results = []
     for part in parts:
-        runs = [_at_load(g, part, name)] if is_at_load else column_runs(g.root, part, name)
+        matrix = part.data if scales is not None and isinstance(part, Affine) else part
+        runs = [_at_load(g, matrix, name)] if is_at_load else column_runs(g.root, matrix, name)
         results.append(_summed_over_runs(g, rows, runs, early_bias))
     result = g.Concat(*results, axis=1) if len(results) > 1 else results[0]
     if scales is not None and isinstance(weight, Affine):
@@ -105,7 +95,7 @@ def _before_scales(g: Graph, bias: Tensor | None, scales: np.ndarray | None) -> 
 
 
 def _at_load(g: Graph, matrix: Constant, name: str) -> Tensor:
-    return g.once((matrix, "fp32"), lambda: g.root.cast(expand(g.root, matrix, name), "fp32"))
+    return g.once((matrix, "fp32"), lambda: encode(g.root, matrix, name, "fp32"))
 
 
 def _summed_over_runs(g: Graph, rows: Tensor, runs: list[Tensor], total: Tensor | None) -> Tensor:

@@ -15,7 +15,7 @@ def _has_rows(table: Constant) -> bool:
     """Whether each row is a run of whole bytes in every tensor that the table is made from."""
     count, width = table.type.dims
     if isinstance(table, Palette):
-        return table.vector == 1 and table.groups[1] == 1 and _has_rows(table.indices)
+        return table.vector == 1 and _has_rows(table.indices)
     if isinstance(table, Affine):
         is_plain = not any(isinstance(part, Affine | Palette) for part in algebra.parts(table))
         return is_plain and table.scale.type.dims[0] in (1, count) and _has_rows(table.data) and _has_rows(table.scale)
