@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import Error, InvalidModelError, RunError, UnsupportedError
 from ..mil.ir import Block, Function, Op, Value
-from ..mil.traits import Role, Trait
+from ..mil.traits import Trait
 from ..mil.types import NUMPY, Array, StateType, TensorType
 from .buffers import Buffers
 from .registry import evaluators
@@ -246,20 +246,10 @@ def _place(op: Op) -> str:
 def _declared(result: Any, value: Value, arithmetic: Arithmetic) -> Any:
     if not isinstance(value.type, TensorType):
         return result
-    if arithmetic is Arithmetic.DECLARED and value.op is not None and _keeps_rounding(value.op):
-        array = carried(result, value.dtype, arithmetic.floats)
-    else:
-        array = arithmetic.result(result, value.dtype)
+    array = arithmetic.result(result, value)
     if not value.type.admits(array.shape):
         raise RunError(f"gives the shape {list(array.shape)}, but '{value.name}' is declared {value.type}")
     return array
-
-
-def _keeps_rounding(op: Op) -> bool:
-    """Whether its result has only elements of operands of the same type, which need no second rounding."""
-    if not op.has(Trait.MOVES | Trait.STATEFUL) or op.kind == "pad":
-        return False
-    return all(value.dtype == op.output.dtype for value in op.operands(Role.DATA))
 
 
 def _constant_ops(body: Block) -> set[Op]:

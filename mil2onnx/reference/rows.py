@@ -52,7 +52,7 @@ def read_rows(value: Value, start: int, stop: int, arithmetic: Arithmetic) -> Ar
             arguments[name] = _whole(op[name], arithmetic)
     evaluator = evaluators()[op.kind]
     rows = evaluator.function(**{name: arguments.get(name) for name in evaluator.parameters})
-    return arithmetic.result(rows, value.dtype)
+    return arithmetic.result(rows, value)
 
 
 def _row_parameters(op: Op) -> list[str]:

@@ -8,6 +8,8 @@ import ml_dtypes
 import numpy as np
 
 from ..errors import RunError
+from ..mil.ir import Op, Value
+from ..mil.traits import Role, Trait
 from ..mil.types import NUMPY, Array, is_float, is_integer
 
 NARROW_TYPES: dict[str, Any] = {
@@ -29,10 +31,20 @@ class Arithmetic(enum.Enum):
     def floats(self) -> type:
         return np.float64 if self is Arithmetic.FP64 else np.float32
 
-    def result(self, values: Any, dtype: str) -> Array:
+    def result(self, values: Any, result: Value) -> Array:
         """What an op has computed, as later ops get it."""
-        array = carried(values, dtype, self.floats)
-        return nearest(array, dtype) if self is Arithmetic.DECLARED and dtype in NARROW_TYPES else array
+        array = carried(values, result.dtype, self.floats)
+        rounds = self is Arithmetic.DECLARED and result.dtype in NARROW_TYPES
+        return nearest(array, result.dtype) if rounds and not (result.op and _keeps_rounding(result.op)) else array
+
+
+def _keeps_rounding(op: Op) -> bool:
+    """Whether its result has only elements of operands of the same type, which need no second rounding."""
+    if op.kind == "constexpr_lut_to_dense":
+        return op["lut"].dtype == op.output.dtype
+    if not op.has(Trait.MOVES | Trait.STATEFUL) or op.kind == "pad":
+        return False
+    return all(value.dtype == op.output.dtype for value in op.operands(Role.DATA))
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,10 @@ def verify(
     if expected is not None:
         check_recording(expected, signature, trials.has_every_input)
     evidence = Evidence(subject)
-    examination = examine(subject, trials, evidence)
+    try:
+        examination = examine(subject, trials, evidence)
+    finally:
+        subject.model.unload()  # Windows cannot move or delete a data file that is mapped
     if not examination.outcomes:
         return Result(provider.name, subject.tolerance, trials.explain_refusals())
     examination = examine_series(subject, series or {}, seed, signature, examination)
@@ -111,5 +114,6 @@ def _wrong_op(subject: Subject, signature: Signature, seed: int, converter: Conv
     """Once a task has failed. With single calls held to the mode's limit, even the integer products are searched."""
     evidence = Evidence(subject)
     examination = examine(subject, TrialMaker(subject, signature, {}, seed), evidence)
+    subject.model.unload()
     failure = find_failure(subject, examination, evidence, converter)
     return failure if isinstance(failure, OpFailure) else None

@@ -39,6 +39,7 @@ def run_model(subject: Subject, trials: Sequence[Trial], *, profile: bool) -> tu
     """With `profile`, also says where the nodes ran."""
     subject.progress("running the converted model")
     runs, placement = _run_file(subject, trials, profile)
+    subject.model.unload()
     if subject.shared_draws:
         runs = _rerun(subject, runs)
     elif subject.model.needs_rounding(subject.provider):
@@ -51,7 +52,10 @@ def run_model(subject: Subject, trials: Sequence[Trial], *, profile: bool) -> tu
 
 def _run_file(subject: Subject, trials: Sequence[Trial], profile: bool) -> tuple[list[Run], Placement | None]:
     """As a user would: the file itself, with default options."""
-    session = Session(subject.model.path, subject.provider, profile=profile)
+    model, provider = subject.model, subject.provider
+    if profile:
+        model.unload()
+    session = Session(model.path, provider, profile=True) if profile else model.session(provider)
     runs, placement = [], None
     for trial in trials:
         try:

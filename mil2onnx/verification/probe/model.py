@@ -14,6 +14,7 @@ from ...mil.traits import Trait
 from ...mil.types import NUMPY, Array, TensorType
 from ...runtime.providers import CPU, Provider
 from ...runtime.record import open_model
+from ...runtime.session import Session
 from .trial import Trial
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class ProbedModel:
 
     def __init__(self, function: Function, path: Path) -> None:
         self.path = path
+        self._sessions: dict[str, Session] = {}  # copies of this object share it
         self.proto, self.record = open_model(path)
         nodes = self.proto.graph.node
         # Nodes are known by their position in the graph.
@@ -76,6 +78,17 @@ class ProbedModel:
         if output.name not in self.outputs or output.type.tensor_type.elem_type not in carried:
             return None
         return _returned(self.outputs[output.name])
+
+    def session(self, provider: Provider) -> Session:
+        """The file itself, as a user would load it. It stays loaded until `unload`."""
+        if provider.name not in self._sessions:
+            self.unload()
+            self._sessions[provider.name] = Session(self.path, provider)
+        return self._sessions[provider.name]
+
+    def unload(self) -> None:
+        """Makes room for another session, which may be as large."""
+        self._sessions.clear()
 
     def feeds(self, trial: Trial) -> dict[str, Array]:
         """In the types that the model takes, and without the optional inputs that it is to fill in itself."""

@@ -45,6 +45,7 @@ class Subgraph:
         _declare_outputs(proto.graph, model.proto.graph, results)
         if model.needs_rounding(provider):
             round_every_result(proto)
+        model.unload()
         self._session = Session(model.path, provider, graph=proto.SerializeToString(), optimize=optimize)
 
     def read(self, trial: Trial, known: Mapping[Value, Array]) -> dict[Value, Array]:

@@ -19,7 +19,6 @@ from ...inputs.text import Text, Writer, affordable_calls, prompt_length, step_c
 from ...mil.types import Array, is_float
 from ...runtime.conversation import repeating_positions
 from ...runtime.decoder import Decoder, Part
-from ...runtime.session import Session
 from .. import budgets
 from .sequences import Inputs, Sequencer
 from .subject import Subject
@@ -131,7 +130,7 @@ class TextTrials:
     def _write(self) -> Text:
         """The converted model writes, as it is much faster than the reference."""
         decoder, model, function = self._decoder, self._subject.model, self._subject.flow.function
-        session = Session(model.path, self._subject.provider)
+        session = model.session(self._subject.provider)
 
         def predict(inputs: Mapping[str, Array]) -> dict[str, Array]:
             return session.run(model.typed(inputs))
