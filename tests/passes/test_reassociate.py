@@ -86,3 +86,10 @@ def test_every_orientation(w, optimised, queries, frames, on_the_left, over_fram
         product = w.matmul(other, heads, transpose_x=True, transpose_y=over_frames)
     counts = optimised(product)
     assert counts["cond"] == counts["linear"] == (queries is None)
+
+
+def test_int8_keeps_the_weights_of_a_single_query_in_integers(w, tmp_path):
+    source = w.save(tmp_path / "source", cross_attention(w, 1, frames=300, features=128)[0])
+    assert mil2onnx.convert(source, tmp_path / "out.onnx", weights="int8", target="ort").verified
+    kinds = [node.op_type for node in onnx.load(tmp_path / "out.onnx").graph.node]
+    assert (kinds.count("MatMulNBits"), kinds.count("Gather") > 0) == (2, True)

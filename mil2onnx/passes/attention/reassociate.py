@@ -10,6 +10,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from ...mil.ir import Op, Value
 from ...mil.limits import MAX_DIMENSION
 from ...mil.match import P
@@ -111,28 +113,52 @@ def reassociated(b: Rewriter, op: Op, match: Match) -> Value:
     x = b.swapped(product.x) if product.transpose_x else product.x
     x = b.reshape(x, (p.batch, p.heads, queries, p.width if p.sums_over_width else p.frames))
     frames = b.reshape(p.layer["x"], (p.batch, p.frames, p.features))
-    # An op, and not a constant in another shape: the file then has the weight once.
-    weight = b.op("reshape", x=p.layer["weight"], shape=(p.heads, p.width, p.features))
-    result = (_with_keys if p.sums_over_width else _with_values)(b, p, x, frames, weight)
+    result = (_with_keys if p.sums_over_width else _with_values)(b, p, x, frames)
     if not product.is_transposed:
         return b.reshape(result, op.output.shape)
     *outer, rows, columns = op.output.shape
     return b.swapped(b.reshape(result, (*outer, columns, rows)))
 
 
-def _with_keys(b: Rewriter, p: Projection, x: Value, frames: Value, weight: Value) -> Value:
+def _by_heads(b: Rewriter, p: Projection) -> Value:
+    """An op, and not a constant in another shape: the file then has the weight once."""
+    return b.op("reshape", x=p.layer["weight"], shape=(p.heads, p.width, p.features))
+
+
+def _stays_a_layer(b: Rewriter, x: Value) -> bool:
+    """Integer kernels take one matrix for all heads. For one query, reading less repays the other heads' products."""
+    return b.options.mode.multiplies_integers and x.shape[0] == x.shape[2] == 1
+
+
+def _into_features(b: Rewriter, p: Projection, x: Value) -> Value:
+    """Each head's vectors, times its own rows of the weight."""
+    if not _stays_a_layer(b, x):
+        return b.matmul(x, _by_heads(b, p))
+    among_zeros = b.binary("mul", x, np.eye(p.heads, dtype=np.float32)[..., None])
+    return b.linear(b.reshape(among_zeros, (p.heads, p.heads * p.width)), b.swapped(p.layer["weight"]))
+
+
+def _out_of_features(b: Rewriter, p: Projection, x: Value) -> Value:
+    """Likewise, with those rows transposed."""
+    if not _stays_a_layer(b, x):
+        return b.matmul(x, _by_heads(b, p), transpose_y=True)
+    of_all_heads = b.reshape(b.linear(x, p.layer["weight"]), (1, p.heads * p.heads, 1, p.width))
+    return b.op("gather", x=of_all_heads, indices=np.arange(p.heads, dtype=np.int32) * (p.heads + 1), axis=1)
+
+
+def _with_keys(b: Rewriter, p: Projection, x: Value, frames: Value) -> Value:
     queries = x.shape[2]
-    projected = b.reshape(b.matmul(x, weight), (p.batch, p.heads * queries, p.features))
+    projected = b.reshape(_into_features(b, p, x), (p.batch, p.heads * queries, p.features))
     scores = b.reshape(b.matmul(projected, frames, transpose_y=True), (p.batch, p.heads, queries, p.frames))
     if (bias := p.layer.get("bias")) is None:
         return scores
     return b.binary("add", scores, b.matmul(x, b.reshape(bias, (p.heads, p.width, 1))))
 
 
-def _with_values(b: Rewriter, p: Projection, x: Value, frames: Value, weight: Value) -> Value:
+def _with_values(b: Rewriter, p: Projection, x: Value, frames: Value) -> Value:
     queries = x.shape[2]
     mixed = b.matmul(b.reshape(x, (p.batch, p.heads * queries, p.frames)), frames)
-    result = b.matmul(b.reshape(mixed, (p.batch, p.heads, queries, p.features)), weight, transpose_y=True)
+    result = _out_of_features(b, p, b.reshape(mixed, (p.batch, p.heads, queries, p.features)))
     if (bias := p.layer.get("bias")) is None:
         return result
     total = b.op("reduce_sum", x=x, axes=(3,), keep_dims=True)

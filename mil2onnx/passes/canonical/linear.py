@@ -116,11 +116,10 @@ def merge_parallel(b: Rewriter, op: Op, x: Value, left: Op, right: Op) -> Value 
 
 
 def _is_cheap_apart(b: Rewriter, base: Op) -> bool:
-    """On a single row an adapter costs next to nothing, while merging it holds a second large weight at load."""
+    """On one token an adapter costs next to nothing. Merged, it is slow to load, and a palette loses its few levels."""
     outputs, inputs = _weight(base).type.dims[:2]
-    is_one_row = base.output.tensor.is_static and base.output.tensor.size == outputs
-    mode = b.options.mode
-    return mode.is_exact and mode.keeps_encoding and is_one_row and outputs * inputs >= algebra.LARGE
+    is_one_token = base.output.tensor.is_static and base.output.tensor.size == outputs
+    return b.options.mode.keeps_encoding and is_one_token and outputs * inputs >= algebra.LARGE
 
 
 @rules.on(_layer("base", X) + _layer("up", _layer("down", X)))
