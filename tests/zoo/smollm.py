@@ -96,6 +96,14 @@ class SmolLM:
             checks.close(f"logits of {function}, tokens {begin} to {end}", got, logits[:, begin:end])
 
         lossy = checks.in_int8(work / PACKAGE, work / "int8.onnx")
+        inputs = {"inputIds": ids.numpy(), "causalMask": causal}
+        ours = torch.tensor(lossy.predict(inputs, state=lossy.make_state())["logits"][0], dtype=torch.float32)
+        divergence = torch.nn.functional.kl_div(
+            ours.log_softmax(-1), logits[0].log_softmax(-1), reduction="batchmean", log_target=True
+        )
+        agreement = (ours.argmax(-1) == logits[0].argmax(-1)).float().mean()
+        checks.that("int8's KL divergence from PyTorch, over 512 tokens", divergence <= 0.02, f"{divergence:.4f}")
+        checks.that("int8's top token is PyTorch's", agreement >= 0.9, f"{agreement:.1%}")
         checks.same("the first token in int8", next(lossy.generate(question)), want[0])
 
     def peers(self, folder):
