@@ -2,13 +2,14 @@
 
 import argparse
 import functools
+import sys
 import tempfile
 from pathlib import Path
 
-from . import batches, language, memory, page, peers, programs, scaling
+from . import batches, estimates, language, memory, page, peers, programs, scaling
 
 ROOT = Path(__file__).resolve().parent.parent
-SECTIONS = ("programs", "peers", "batches", "memory", "language", "conversion", "scaling")
+SECTIONS = ("programs", "peers", "batches", "memory", "estimates", "language", "conversion", "scaling")
 
 
 def jobs(section, shared, zoo):
@@ -19,6 +20,8 @@ def jobs(section, shared, zoo):
         return {case.name: functools.partial(batches.measure, case=case) for case in batches.cases(zoo)}
     if section == "memory":
         return {case[0]: functools.partial(memory.measure, case=case) for case in peers.zoo_cases(zoo)}
+    if section == "estimates":
+        return {name: functools.partial(estimates.measure, shared, name) for name in estimates.SOURCES}
     if section == "language":
         built = [name for name in language.SOURCES if (zoo / f"language/{name}.mlpackage").exists()]
         if not built:
@@ -44,6 +47,7 @@ def main():
         parser.error(f"the sections are {', '.join(SECTIONS)}, and --write takes whole ones")
     if not shared.is_dir():
         parser.error("the real models in ../shared are not here")
+    failed = []
     for section in args.sections or SECTIONS:
         rows = []
         if section in ("peers", "batches", "memory") and not (args.zoo / "peers").is_dir():
@@ -56,7 +60,9 @@ def main():
             print(f"\n{page.table(section, rows)}", flush=True)
         if args.write:
             page.update(section, rows)
+        failed += [row["model"] for row in rows if row.get("fails")]
+    return f"The estimate is too far off for {', '.join(failed)}." if failed else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

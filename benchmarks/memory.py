@@ -5,7 +5,7 @@ import mil2onnx
 from .programs import MODES, estimate
 from .race import race
 
-ESTIMATED = [mode for mode in MODES if mode not in ("baseline", "int8 avx2")]
+ESTIMATED = [mode for mode in MODES if mode not in ("baseline", "opset 23", "int8 avx2")]
 
 
 def measure(folder, case, rounds):

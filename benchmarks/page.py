@@ -10,6 +10,7 @@ from .memory import ESTIMATED
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 
 _TIME = ("Time", lambda row: f"{row['seconds']:.3g} s" if row["seconds"] >= 1 else f"{1000 * row['seconds']:.3g} ms")
+_PEAK = ("Peak, MB", lambda row: f"{row['peak_bytes'] / 1e6:,.0f}")
 
 
 def _times(title, key):
@@ -24,11 +25,12 @@ _COLUMNS = {
     "programs": [
         *(_text("Program", "program"), _text("Mode", "mode"), _TIME, _times("Of the limit", "of_limit")),
         *(_times("Speed", "speed"), _times("Load time", "load")),
-        ("Peak, MB", lambda row: f"{row['peak_bytes'] / 1e6:,.0f}"),
+        _PEAK,
         _times("Estimate / peak", "estimate"),
         *(_times("File", "size"), ("Error", lambda row: f"{row['error']:.1e}")),
     ],
     "memory": [_text("Model", "model"), *(_text(mode, mode) for mode in ESTIMATED)],
+    "estimates": [_text("Model", "model"), _PEAK, _times("Estimate / peak", "estimate")],
     "peers": [
         _text("Model", "model"),
         _text("Fastest peer", "peer"),
@@ -62,7 +64,7 @@ _COLUMNS = {
         *(_times(key.capitalize(), key) for key in ("ops", "weights", "time", "memory")),
     ],
 }
-_MAIN_MODES = ("default", "ort", "packed", "dense", "int8 ort")
+_MAIN_MODES = ("default", "opset 23", "ort", "packed ort", "dense", "int8 ort")
 _COLOURS = {"default": "#0072b2", "packed ort": "#cc79a7", "int8 ort": "#e69f00", "ort": "#009e73"}
 
 

@@ -25,6 +25,7 @@ NEEDED = {
 MODES = {
     "baseline": {"optimize": False, "weights": "dense"},
     "default": {},
+    "opset 23": {"opset": 23},
     "ort": {"target": "ort"},
     "packed": {"weights": "packed"},
     "packed ort": {"weights": "packed", "target": "ort"},
@@ -33,10 +34,11 @@ MODES = {
     "int8 ort": {"weights": "int8", "target": "ort"},
     "int8 avx2": {"weights": "int8", "target": "avx2"},
 }
-# Without integer weights, qdq is the default. Calibrating avx2 takes many runs of the interpreter.
-_ONLY_FOR = {"qdq": ["conformer_int4"], "int8 avx2": ["tinyllama"]}
+# Without integer weights, qdq is the default, and packed much the same on any target.
+# Calibrating avx2 takes many runs of the interpreter.
+_ONLY_FOR = {"packed": ["conformer_int4"], "qdq": ["conformer_int4"], "int8 avx2": ["tinyllama"]}
 # These take turns with the baseline first, and the others after. All at once would need 25 GB of memory.
-_FIRST_HEAT = ("default", "ort", "qdq")
+_FIRST_HEAT = ("default", "opset 23", "ort", "qdq")
 _ROWS, _INNER, _COLUMNS = 1024, 1024, 4096
 
 

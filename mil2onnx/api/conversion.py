@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..errors import UsageError
-from ..options import NEWEST_OPSET, Request, Target, Weights
+from ..options import DEFAULT_OPSET, Request, Target, Weights
 from ..options.types import IO, Arrays, Batch, Format, ImageIO, PathLike, Precision, Progress, Shapes
 from ..report.conversion import Report, verification_error
 from ..runtime import providers
@@ -24,7 +24,7 @@ def convert(
     batch: Batch | None = None,
     keep: str | Sequence[str] | None = None,
     target: Target = "portable",
-    opset: int = NEWEST_OPSET,
+    opset: int = DEFAULT_OPSET,
     format: Format = "source",
     tokenizer: PathLike | None = None,
     prompt: str | None = None,
@@ -58,7 +58,7 @@ def convert(
         batch: Makes a model of one example take this many, or "any" number, on the first axis.
         keep: Only these outputs, in this order. A name may be that of an inner value of the source.
         target: The runtime whose kernels may be used. The default keeps to standard ONNX ops.
-        opset: From 13 to 21, for older runtimes and tools. The model gets the IR version of its day.
+        opset: From 13 to 24, with the IR version of its day. From 23, attention, RoPE and RMS norms are ONNX's own ops.
         format: "genai" writes a language model with a KV cache as a folder that onnxruntime-genai loads.
         tokenizer: For that format, or a prompt: the checkpoint's folder, with its tokeniser and special tokens.
         prompt: A text to verify a language model on. `weights="int8"` is calibrated on it too.

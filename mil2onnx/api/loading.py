@@ -15,7 +15,7 @@ from ..errors import UsageError
 from ..genai.conversation import GenaiConversation
 from ..mil.ir import Function, Program
 from ..mil.signature import Signature
-from ..options import NEWEST_OPSET, Options, Request, Target, Weights
+from ..options import DEFAULT_OPSET, Options, Request, Target, Weights
 from ..options.types import IO, Batch, ImageIO, PathLike, Precision, Shapes
 from ..runtime import providers
 from ..runtime.conversation import Conversation, DecoderConversation
@@ -53,7 +53,7 @@ def load(
     batch: Batch | None = None,
     keep: str | Sequence[str] | None = None,
     target: Target = "portable",
-    opset: int = NEWEST_OPSET,
+    opset: int = DEFAULT_OPSET,
     optimize: bool = True,
 ) -> Model:
     """Load a converted model, or a source, which is converted on the way without verification.

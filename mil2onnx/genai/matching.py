@@ -9,7 +9,7 @@ from ..mil.ir import Function, Op, Value
 from ..mil.match import Matcher
 from ..mil.trace import producer, source_of, steps_back
 from ..mil.traits import Trait
-from ..passes.attention.recognise import SPELLED_OUT
+from ..passes.attention.spelled_out import SPELLED_OUT
 from ..passes.core.patterns import integers
 from ..runtime.decoder import Decoder, Part
 

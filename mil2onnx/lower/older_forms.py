@@ -1,7 +1,7 @@
-"""How a node of the newest opset is written in an older one, and which nodes cannot be.
+"""How a node of the default opset is written in an older one, and which nodes cannot be.
 
 A form returns the tensor that replaces the node's result. Or it returns None, and the node stays, with any change that
-the form made to it. A form may itself use nodes of the newest opset.
+the form made to it. A form may itself use nodes of the default opset.
 """
 
 import math
@@ -74,7 +74,7 @@ def _dequantize(g: Graph, node: Node, x: Tensor, scale: Tensor, zero: Tensor | N
 
 @_before(18, "BitwiseOr")
 def _bitwise_or(g: Graph, node: Node, x: Tensor, y: Tensor) -> Tensor:
-    """Only bit planes are joined so, and they share no bit. ONNX Runtime could not add bytes in those days."""
+    """It joins the planes of 5 bits, which share no bit. ONNX Runtime could not add bytes in those days."""
     return g.cast(g.Add(g.cast(x, "int32"), g.cast(y, "int32")), x.dtype)
 
 

@@ -336,3 +336,14 @@ def for_trilu(g: Graph, x: Tensor) -> Tensor:
 )
 def from_standard_draws(g: Graph, draws: Tensor, scale: float, offset: float) -> Tensor:
     return shifted(g, scaled(g, draws, scale), offset)
+
+
+@Workaround(
+    form="Attention's mask is made smaller by one step",
+    provider="CPU",
+    versions="1.32",
+    fault="Gives zeros where a query's mask is the lowest float throughout, in place of the mean of the values",
+    test="test_a_query_that_sees_nothing_gets_the_mean",
+)
+def mask_above_the_lowest(g: Graph, mask: Tensor) -> Tensor:
+    return scaled(g, mask, 1 - 2.0**-24)

@@ -1,11 +1,11 @@
 """What a caller may ask for."""
 
-from .modes import IR_VERSIONS, NEWEST_OPSET, TARGETS, WEIGHT_MODES, Target, TargetRuntime, WeightMode, Weights
+from .modes import DEFAULT_OPSET, IR_VERSIONS, TARGETS, WEIGHT_MODES, Target, TargetRuntime, WeightMode, Weights
 from .table import OPTIONS, Options, Request
 
 __all__ = [
+    "DEFAULT_OPSET",
     "IR_VERSIONS",
-    "NEWEST_OPSET",
     "OPTIONS",
     "TARGETS",
     "WEIGHT_MODES",

@@ -63,6 +63,6 @@ TARGETS: dict[Target, TargetRuntime] = {
 }
 
 # Each opset that can be written, with the IR version of the ONNX release that brought it.
-IR_VERSIONS = {13: 7, 14: 7, 15: 8, 16: 8, 17: 8, 18: 8, 19: 9, 20: 9, 21: 10}
-# The lowest that has 4-bit tensors. ONNX Runtime rejects the newest that onnx would write by default.
-NEWEST_OPSET = max(IR_VERSIONS)
+IR_VERSIONS = {13: 7, 14: 7, 15: 8, 16: 8, 17: 8, 18: 8, 19: 9, 20: 9, 21: 10, 22: 10, 23: 11, 24: 12}
+DEFAULT_OPSET = 21  # the lowest that has 4-bit tensors
+TRANSFORMER_OPS_SINCE = 23  # Attention, RotaryEmbedding and RMSNormalization

@@ -7,7 +7,17 @@ from numbers import Real
 from typing import Any, Self, get_args
 
 from ..errors import UsageError
-from .modes import IR_VERSIONS, NEWEST_OPSET, TARGETS, WEIGHT_MODES, Target, TargetRuntime, WeightMode, Weights
+from .modes import (
+    DEFAULT_OPSET,
+    IR_VERSIONS,
+    TARGETS,
+    TRANSFORMER_OPS_SINCE,
+    WEIGHT_MODES,
+    Target,
+    TargetRuntime,
+    WeightMode,
+    Weights,
+)
 from .row import Group, Option, option, options_of
 from .types import IO, Against, Arrays, Batch, Fit, Format, ImageIO, PathLike, Precision, Progress, Shapes
 
@@ -82,11 +92,11 @@ class Options:
         page="deploy.md#batches",
     )
     opset: int = option(
-        NEWEST_OPSET,
+        DEFAULT_OPSET,
         Group.FORM,
         _CONVERTING,
-        f"an older one, for older runtimes (default {NEWEST_OPSET})",
-        value=f"{min(IR_VERSIONS)}..{NEWEST_OPSET}",
+        f"lower for older runtimes; from {TRANSFORMER_OPS_SINCE}, attention is one op (default {DEFAULT_OPSET})",
+        value=f"{min(IR_VERSIONS)}..{max(IR_VERSIONS)}",
         syntax="integer",
         page="opsets.md",
     )
@@ -108,7 +118,7 @@ class Options:
         if self.batch is not None and self.format == "genai":
             raise UsageError("a model for genai takes any batch as it is", hint="leave out `batch`")
         if type(self.opset) is not int or self.opset not in IR_VERSIONS:
-            hint = f"use a whole number from {min(IR_VERSIONS)} to {NEWEST_OPSET}"
+            hint = f"use a whole number from {min(IR_VERSIONS)} to {max(IR_VERSIONS)}"
             raise UsageError(f"opset cannot be {self.opset!r}", hint=hint)
 
     @property
@@ -119,6 +129,11 @@ class Options:
     def keeps_own_cache(self) -> bool:
         """Whether a kernel of the runtime holds the KV cache, in place of the source's states and masks."""
         return self.format == "genai"
+
+    @property
+    def has_transformer_ops(self) -> bool:
+        """Whether the opset has ONNX's own Attention, RotaryEmbedding and RMSNormalization."""
+        return self.opset >= TRANSFORMER_OPS_SINCE
 
     @property
     def runtime(self) -> TargetRuntime:

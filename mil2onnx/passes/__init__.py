@@ -7,7 +7,17 @@ from ..mil.dataflow import remove_dead
 from ..mil.ir import Function, Value
 from ..mil.types import TensorType
 from ..options import Options
-from .attention import batch_heads, flatten_batch, forms, join_heads, reassociate, reassociate_late, recognise, rope
+from .attention import (
+    batch_heads,
+    flatten_batch,
+    forms,
+    fuse,
+    join_heads,
+    reassociate,
+    reassociate_late,
+    recognise,
+    rope,
+)
 from .caches import cache_updates, kv_cache, masked_cache
 from .canonical import activations, cleanup, embeddings, forward_states, layout, linear, norms, shapes, stack_layers
 from .recurrent import fuse_loops, fuse_steps
@@ -32,6 +42,7 @@ _ORDER = (
     reassociate,
     masked_cache,
     flatten_batch,
+    fuse,
     cleanup,
     reassociate_late,  # after the last cleanup, which would store a weight again in the shape of the other order
     stack_layers,

@@ -105,10 +105,10 @@ def test_the_result_is_the_sources_for_any_input(engines, name):
     np.testing.assert_allclose(model.predict(inputs, state)["mixed"], want, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("miss", ["an offset", "another axis", "weights are returned"])
+@pytest.mark.parametrize("miss", ["capped scores", "another axis", "weights are returned"])
 def test_other_attention_reads_its_whole_cache(w, optimised, miss):
     changes = {
-        "an offset": {"between": lambda scores: w.add(scores, w.input("offset", (LENGTH,)))},
+        "capped scores": {"between": w.tanh},
         "another axis": {"axis": 0},
     }
     mixed, weights = attention(w, **changes.get(miss, {}))

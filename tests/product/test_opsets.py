@@ -14,7 +14,7 @@ from tests.ops.engines import assert_same
 from tests.support import SAMPLES, write_program
 
 from .test_awkward import PAIR, nested_branches
-from .test_weights import SCHEMES, converted, through
+from .test_weights import SCHEMES, converted, most_size, through
 
 # Between them, they reach every form in `lower/older_forms.py` that an op can.
 REWRITTEN = re.compile(
@@ -45,7 +45,7 @@ def test_opset_13_reshapes_to_any_number_of_zeros(shape, tmp_path):
     np.testing.assert_array_equal(got, x.reshape(shape))
 
 
-@pytest.mark.parametrize("opset", range(13, 22))
+@pytest.mark.parametrize("opset", range(13, 25))
 def test_each_opset_verifies_with_the_ir_version_of_its_day(opset, run):
     sample = "blockwise" if opset == 13 else "affine"
     assert run("convert", SAMPLES / f"{sample}.mlmodelc", "out.onnx", "--opset", opset)[0] == 0
@@ -62,7 +62,7 @@ def test_weights_stay_small_and_exact(tmp_path, scheme, weights):
     w = Writer(dtype="fp32")
     error, _, size = converted(w, tmp_path, *through(w, SCHEMES[scheme](w, 1024, 1024)), opset=13, weights=weights)
     assert error < 1e-5
-    assert size < 1.1
+    assert size < most_size(scheme, 1.1)
 
 
 def test_an_odd_number_of_four_bit_weights(tmp_path):
@@ -125,9 +125,9 @@ def test_the_deepest_nesting_needs_functions(tmp_path):
         mil2onnx.convert(source, tmp_path / "out.onnx", opset=14, optimize=False)
 
 
-@pytest.mark.parametrize("opset", [12, 22, "17", 17.0])
+@pytest.mark.parametrize("opset", [12, 25, "17", 17.0])
 def test_other_opsets_are_refused(tmp_path, opset):
-    with pytest.raises(mil2onnx.UsageError, match=r"opset cannot be .*\n.*from 13 to 21"):
+    with pytest.raises(mil2onnx.UsageError, match=r"opset cannot be .*\n.*from 13 to 24"):
         mil2onnx.convert(SAMPLES / "affine.mlmodelc", tmp_path / "out.onnx", opset=opset)
 
 
@@ -141,3 +141,8 @@ def test_a_fault_in_an_older_form_is_located(tmp_path, monkeypatch):
     source = w.save(tmp_path / "source", w.softmax(inner, axis=-1))
     with pytest.raises(mil2onnx.VerificationError, match=f"gelu '{inner.name}'"):
         mil2onnx.convert(source, tmp_path / "out.onnx", opset=13)
+
+
+def test_random_ops_are_refused_where_the_runtime_lacks_them(tmp_path, refused):
+    source = next(case for case in CASES if case.name == "random_normal-default").write(tmp_path)
+    refused("convert", source, "out.onnx", "--opset", 22, match="cannot run random_normal .*use --opset 21")

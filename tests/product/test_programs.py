@@ -21,6 +21,7 @@ MODES = {
     "ort": (["--target", "ort"], 2e-3),
     "packed": (["--weights", "packed"], 2e-3),
     "packed ort": (["--weights", "packed", "--target", "ort"], 2e-3),
+    "opset 23": (["--opset", "23"], 2e-3),
     "dense": (["--weights", "dense"], 2e-3),
     "unoptimised": (["--no-optimize"], 2e-3),
     "int8": (["--weights", "int8", "--target", "ort"], 3e-2),

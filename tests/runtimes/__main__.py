@@ -114,9 +114,10 @@ def main():
     parser.add_argument("--write", action="store_true", help="update the runtime's row in docs/providers.md")
     parser.add_argument("--weights", default="compact", help="as for `mil2onnx convert`")
     parser.add_argument("--target", default="portable", help="likewise")
+    parser.add_argument("--opset", type=int, default=21, help="likewise")
     parser.add_argument("--io", default="source", help="likewise")
     arguments = parser.parse_args()
-    options = {name: getattr(arguments, name) for name in ("weights", "target", "io")}
+    options = {name: getattr(arguments, name) for name in ("weights", "target", "opset", "io")}
     if arguments.write and any(value != parser.get_default(name) for name, value in options.items()):
         parser.error("the table is of the default mode")
     runtime, unexplained, ran = arguments.runtime, 0, 0

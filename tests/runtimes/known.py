@@ -35,6 +35,7 @@ _NARROW_PORTS = rf"((?!reshape).*[-_]u?int16|gather-matrix|gather_along_axis|red
 _DOUBLE_PORTS = "blazeface_nms|char_(de|en)coder_fp16|dense_keras|pose_hourglass|tiny_dense|turi_activity.*|waifu2x.*"
 
 _CANCELLED_VARIANCE = Fault(f"layer_norm-far_from_zero{_BOTH}", _VARIANCE, _VARIANCE_REASON)
+_NEWER_OPSET = Fault(".*, opset 23", "Unsupported model IR version", "Refuses opset 23")
 _EMPTY_SOFTMAX = Fault(f"softmax-empty{_BOTH}", "Invalid dispatch group size", "Refuses an empty softmax")
 _MASKED_TOPK = Fault(
     f"topk-masked{_BOTH}",
@@ -160,8 +161,8 @@ KNOWN = {
         _MASKED_TOPK,
         _CANCELLED_VARIANCE,
     ],
-    "1.22": [_CANCELLED_VARIANCE],
-    "1.19": [_CANCELLED_VARIANCE],
+    "1.22": [_CANCELLED_VARIANCE, _NEWER_OPSET],
+    "1.19": [_CANCELLED_VARIANCE, _NEWER_OPSET],
     "oldest": [_CANCELLED_VARIANCE],
     "opsets": [
         Fault(f"maximum-nan{_BOTH}", _wrong("'out0' is wrong in 1 of 2: 1.0, not nan, at 1"), "Wrong: Max drops a NaN"),

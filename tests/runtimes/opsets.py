@@ -33,7 +33,7 @@ def sweep(suite, opset, worker, only, weights):
     every_job = suites(opset=opset, weights=weights)[suite]
     jobs = {name: prepare for name, prepare in every_job.items() if re.match(only, name)}
     if suite == "forms":  # this release has an earlier MatMulNBits, and the manual keeps it to `--target portable`
-        jobs = {name: prepare for name, prepare in jobs.items() if not name.endswith(" ort")}
+        jobs = {name: prepare for name, prepare in jobs.items() if not name.endswith((" ort", " opset 23"))}
     results, refused, unexplained = [], 0, 0
     for name, prepare in jobs.items():
         try:

@@ -19,6 +19,7 @@ from samples.writer import Typed, Writer
 from ..llama import RECIPES
 from ..ops import CASES
 from ..ops.engines import assert_same
+from ..passes.test_fuse import attention
 from ..product.test_small_in_memory import ENCODINGS, EXACT_MODES, layer, with_outliers
 from ..support import SAMPLES, SHARED, relative_error, sampled
 
@@ -74,9 +75,18 @@ def _large_layers(options, model):
     """Enough for palettes to share their indices, and for the weights to be expanded in stages."""
     w = Writer(dtype="fp32")
     x = w.input("x", (1, 2048))
-    for encoding in ("palette4", "palette4", "int4", "int4 blocks", *["int8"] * 7):
+    for encoding in ("palette4", "grouped", "int4", "int4", "int4 blocks", "palette3", "palette3", "sparse"):
         x = w.linear(x, weight=ENCODINGS[encoding](w, 2048, 2048))
+    for _ in range(2):  # with outliers
+        x = w.add(w.linear(x, weight=w.palette(2048, 2048)), w.linear(x, weight=w.sparse(2048, 2048, density=0.01)))
     return _exact(w.save(model.parent / "source", x), [{"x": with_outliers(w, 1, 2048)}], options, model)
+
+
+def _attention(masks, options, model):
+    w = Writer(dtype="fp32")
+    source = w.save(model.parent / "source", attention(w, masks=masks)[0])
+    shapes = {port["name"]: port["shape"] for port in mil2onnx.inspect(source).signature["inputs"]}
+    return _exact(source, [{name: w.random.standard_normal(shape) for name, shape in shapes.items()}], options, model)
 
 
 def _rounded_palette(is_grid, options, model):
@@ -157,6 +167,9 @@ def _forms(options):
             jobs[f"{name}, int8 {target}"] = functools.partial(_rounded_palette, is_grid, flags)
         for name in ("slices", "one-hot blend", "blend for each layer"):
             jobs[f"decoder, {name}, {target}"] = functools.partial(_decoder, RECIPES[name], flags)
+    jobs["attention, ort"] = functools.partial(_attention, (), {"target": "ort"} | options)
+    jobs["attention, opset 23"] = functools.partial(_attention, [(2, 1, 1, 7)], options | {"opset": 23})
+    jobs["decoder, opset 23"] = functools.partial(_decoder, RECIPES["slices"], options | {"opset": 23})
     return jobs
 
 

@@ -14,10 +14,10 @@ from ..nodes import Lowered, subgraphs
 from .needs_fp32 import PRODUCTS, nodes_that_need_fp32
 
 _MOVING = frozenset("Gather GatherElements Reshape Squeeze Transpose Unsqueeze".split())
-# LayerNormalization takes its statistics in fp32 whatever its type, and Softmax subtracts the maximum first.
+# The two norms take their statistics in fp32 whatever their type, and Softmax subtracts the maximum first.
 _FOLLOWING = _MOVING | frozenset(
     """Abs Add Clip Concat DepthToSpace Expand Flatten GatherND Gelu HardSigmoid Identity LayerNormalization LeakyRelu
-    Max MaxPool Min Mul Neg PRelu Pad Relu ScatterND Sigmoid Slice Softmax SpaceToDepth
+    Max MaxPool Min Mul Neg PRelu Pad RMSNormalization Relu RotaryEmbedding ScatterND Sigmoid Slice Softmax SpaceToDepth
     Split Sub Tanh Tile Where""".split()
 )
 _FP16, _FP32 = ELEMENT_TYPES["fp16"], ELEMENT_TYPES["fp32"]

@@ -10,13 +10,16 @@ from ...weights import algebra
 from ..graph import Node
 from ..nodes import Lowered
 
-PRODUCTS = frozenset("Conv ConvTranspose Einsum GRU Gemm GroupQueryAttention LSTM MatMul MatMulNBits RNN".split())
+PRODUCTS = frozenset(
+    """Attention Conv ConvTranspose Einsum GRU Gemm GroupQueryAttention LSTM MatMul MatMulNBits MultiHeadAttention
+    RNN""".split()
+)
 # Their result is far larger than their operand.
 _AMPLIFYING = frozenset("Cosh Exp Pow Range ReduceProd ReduceSumSquare Sinh".split())
 # Their result is of a modest size, whatever their operand's.
 _TAMING = frozenset(
-    """Cos Erf GRU HardSigmoid InstanceNormalization LSTM LayerNormalization Log Reciprocal Sigmoid Sign Sin Softmax
-    Softsign Sqrt Tanh""".split()
+    """Cos Erf GRU HardSigmoid InstanceNormalization LSTM LayerNormalization Log RMSNormalization Reciprocal Sigmoid
+    Sign Sin Softmax Softsign Sqrt Tanh""".split()
 )
 _PERIODIC = frozenset({"Sin", "Cos", "Tan", "Mod"})
 _JUMPING = frozenset("Ceil Equal Floor Greater GreaterOrEqual Less LessOrEqual Round Sign".split())

@@ -1,10 +1,10 @@
-"""`--opset`: lowering writes the newest opset, and this rewrites the nodes and tensors that an older one lacks.
+"""`--opset`: lowering writes the default opset, and this rewrites the nodes and tensors that an older one lacks.
 
 The passes after it may add only nodes that every opset has.
 """
 
 from ...errors import UnsupportedError
-from ...options import NEWEST_OPSET, Options
+from ...options import DEFAULT_OPSET, Options
 from ..graph import Graph, Model, Node, Tensor
 from ..nodes import Lowered, subgraphs, walk
 from ..older_forms import FORMS, FOUR_BITS_SINCE, Need, need_of
@@ -12,7 +12,9 @@ from ..weights.encodings import unpacked
 
 
 def run(lowered: Lowered, options: Options) -> None:
-    if options.opset == NEWEST_OPSET:
+    if options.opset > DEFAULT_OPSET:
+        _refuse_random_nodes(lowered, options)
+    if options.opset >= DEFAULT_OPSET:
         return
     _refuse_what_has_no_form(lowered, options)
     # One dictionary, so that the constants that the forms add can be read.
@@ -21,6 +23,14 @@ def run(lowered: Lowered, options: Options) -> None:
     lowered.nodes = _rewritten(expansions + lowered.nodes, lowered.model)
     lowered.initializers = lowered.model.initializers
     lowered.prune()
+
+
+def _refuse_random_nodes(lowered: Lowered, options: Options) -> None:
+    """Opset 22 gave them new versions, for which ONNX Runtime 1.32 has no kernels."""
+    for node in walk(lowered.nodes):
+        if node.op_type.startswith("Random") and node.source:
+            problem = f"ONNX Runtime cannot run {node.source!r} at opset {options.opset}"
+            raise UnsupportedError(problem, where=node.source.where, hint=f"use `opset={DEFAULT_OPSET}`")
 
 
 def _refuse_what_has_no_form(lowered: Lowered, options: Options) -> None:

@@ -302,6 +302,11 @@ def attention(op: Op) -> Shape:
     return (*functools.reduce(broadcast, leading), op["values"].shape[-1])
 
 
+@infers("fused_attention")
+def fused_attention(op: Op) -> Shape:
+    return (*op["query"].shape[:-1], op["values"].shape[-1])
+
+
 @infers("cached_attention")
 def cached_attention(op: Op) -> list[Shape]:
     cache = op["past_keys"].shape

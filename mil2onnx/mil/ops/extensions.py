@@ -49,7 +49,15 @@ op(
     NONE,
     ROUNDED,
 )
-# The form of that in onnxruntime-genai.
+# The form of that for a runtime's own kernel. Each operand, and the result, has the batch first and the width last.
+# The heads are on axis 1 or 2, and the tokens on the other. Where keys and values have fewer, neighbours share.
+op(
+    "fused_attention",
+    ["query", "keys", "values", optional("mask"), number("scale"), integer("head_axis")],
+    NONE,
+    ROUNDED,
+)
+# Its form in onnxruntime-genai.
 # Causal attention, with a cache of [texts, groups, positions, width] for its keys and one for its values. `parts` are
 # the query, key and value of the new tokens, each [texts, tokens, heads or groups * width], or the three joined.
 # `totals` counts each text's old tokens and new, and is less than `tokens` where a first call is padded. `longest` is

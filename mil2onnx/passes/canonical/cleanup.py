@@ -6,12 +6,12 @@ import numpy as np
 
 from ...mil.ir import Function, Op, Value
 from ...mil.match import Name, P, node
-from ...mil.trace import producer, scalar
+from ...mil.trace import producer, scalar, source_of
 from ...mil.traits import Trait
 from ...mil.types import NUMPY, is_float
 from ...options import Options
 from ...weights.constexpr import recipes
-from ..core.axes import is_pinned, perm_of
+from ..core.axes import is_pinned, perm_of, significant
 from ..core.builder import PassBuilder
 from ..core.driver import Rewriter, Rules
 from ..core.patterns import integers, slice_bounds
@@ -47,6 +47,20 @@ def join_transposes(b: Rewriter, op: Op) -> Value | None:
     x, perm = op["x"], perm_of(op)
     joins = x.constant is not None or producer(x, "transpose")
     return b.transpose(x, perm) if joins or perm == tuple(range(x.rank)) else None
+
+
+@rules("transpose")
+def undo_transpose(b: Rewriter, op: Op) -> Value | None:
+    """Two transposes that cancel, with a view between them that only adds or drops axes of size 1  ->  a reshape"""
+    view, first = op["x"], producer(source_of(op["x"], Trait.RESHAPES), "transpose")
+    if first is None or not is_pinned(op.output.shape):
+        return None
+    if [size for size in view.shape if size != 1] != [size for size in first.output.shape if size != 1]:
+        return None
+    stored = significant(first["x"].shape, perm_of(first))
+    origins = dict(zip(significant(view.shape, range(view.rank)), stored, strict=True))
+    order = [origins[axis] for axis in significant(view.shape, perm_of(op))]
+    return b.reshape(first["x"], op.output.shape) if order == sorted(order) else None
 
 
 @rules(Trait.RESHAPES)

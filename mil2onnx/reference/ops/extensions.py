@@ -70,6 +70,15 @@ def attention(
     return _attended(query, keys, values, scale, mask)
 
 
+@evaluates("fused_attention")
+def fused_attention(
+    query: Array, keys: Array, values: Array, mask: Array | None, scale: float, head_axis: int
+) -> Array:
+    query, keys, values = (x.swapaxes(1, head_axis) for x in (query, keys, values))
+    keys, values = (x.repeat(query.shape[1] // x.shape[1], axis=1) for x in (keys, values))
+    return _attended(query, keys, values, scale, mask).swapaxes(1, head_axis)
+
+
 def _remembered(past: Array, new: Array, positions: Array | None) -> Array:
     past = past.reshape((1, 1, *past.shape)[-4:])
     return np.concatenate([past, new], axis=2) if positions is None else update_cache(past, new, positions, 2, ())
