@@ -11,7 +11,14 @@ import numpy as np
 
 THREADS = 2
 _TURN = 0.25  # seconds: a quick model runs many times in each turn
-_TYPES = {"float": np.float32, "float16": np.float16, "int32": np.int32, "int64": np.int64, "bool": np.bool_}
+_TYPES = {
+    "double": np.float64,
+    "float": np.float32,
+    "float16": np.float16,
+    "int32": np.int32,
+    "int64": np.int64,
+    "bool": np.bool_,
+}
 
 
 @dataclass

@@ -90,7 +90,7 @@ def test_a_chunk_is_fused(chunked, number, function):
     counts = collections.Counter(node.op_type for node in proto.graph.node)
     assert record.in_place == (anemll.STATE,)
     assert [counts[kind] for kind in ("RotaryEmbedding", "Softmax", "ScatterND", "LayerNormalization")] == [2, 1, 1, 0]
-    expanded = [node for node in proto.graph.node if node.op_type == "Expand" and "weight" not in node.name]
+    expanded = [node for node in proto.graph.node if node.op_type == "Expand" and "constexpr" not in node.name]
     assert len(expanded) == 1  # the new entries' positions, and not the keys or values
 
 
