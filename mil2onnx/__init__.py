@@ -21,6 +21,7 @@ _MODULES = {
     "inspect": "api.inspection",
     "load": "api.loading",
     "verify": "api.verifying",
+    "wrap": "api.wrapping",
 }
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from .api.loading import load
     from .api.model import Model, State
     from .api.verifying import verify
+    from .api.wrapping import wrap
     from .report.conversion import Report, VerificationError
     from .report.summary import Summary
 else:
@@ -59,4 +61,5 @@ __all__ = [
     "inspect",
     "load",
     "verify",
+    "wrap",
 ]

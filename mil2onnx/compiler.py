@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .adapt import adapt
+from .adapt.fitting import fitting
 from .adapt.images import shape_for
 from .adapt.outputs import kept
 from .analysis.decoder import find_decoder
@@ -53,7 +54,11 @@ def select(
         )
     _refuse_unheld_types(function)
     function = adapt(keep_deciding_roundings(function), options)
+    if options.place.fixes_shapes:
+        shapes = {**_default_shapes(function, shapes or {}), **(shapes or {})}
     function = _with_shapes(function, shapes) if shapes else function
+    if options.fit is not None:
+        function = fitting(_with_one_flexible_input(function), options.fit)
     if options.batch is None:
         return function
     from .batching import batched
@@ -66,6 +71,28 @@ def _refuse_unheld_types(function: Function) -> None:
         if value.dtype in NARROW_FLOATS and value.dtype != "fp16":
             problem = f"'{value.name}' is {value.dtype}, which ONNX Runtime cannot take from or give to NumPy"
             raise UnsupportedError(problem, hint="export the model with fp16 or fp32 inputs and outputs")
+
+
+def _default_shapes(function: Function, given: Container[str]) -> dict[str, tuple[int, ...]]:
+    """Where an author gives none, coremltools writes the least of each range, which is seldom what is wanted."""
+    signature = Signature.of(function)
+    ports = [port for port in signature.inputs + signature.states if not port.type.is_static and port.name not in given]
+    for port in ports:
+        least = tuple(max(low, 1) for low, _ in port.feature.ranges or ())
+        if port.feature.default_shape in (None, least):
+            problem = (
+                f"this destination needs fixed shapes, and the source suggests none for '{port.name}', {port.type}"
+            )
+            raise UsageError(problem, hint="give one with `shape`")
+    return {port.name: port.default_shape for port in ports}
+
+
+def _with_one_flexible_input(function: Function) -> Function:
+    """Listed shapes of several inputs go together, so a picture could not choose its own."""
+    listed = [port for port in Signature.of(function).inputs if port.feature.enumerated]
+    if len(listed) > 1 and any(port.feature.image for port in listed):
+        return _fixed(function, [(port, port.default_shape) for port in listed])
+    return function
 
 
 def _with_shapes(function: Function, shapes: Mapping[str, Sequence[int]]) -> Function:
@@ -159,10 +186,12 @@ def write_prepared(
     from .lower.export import export
     from .lower.interface import computed_names, lower
     from .lower.nodes import walk
+    from .lower.placement import left_to_cpu
 
     nodes, records, footprints = {}, {}, {}
     options, shared = request.options, len(functions) > 1
-    with contextlib.closing(DataFiles(folder, data_name, request.split_data, shared)) as data:
+    part_size = request.split_data or options.place.part_size
+    with contextlib.closing(DataFiles(folder, data_name, part_size, shared, options.place.data_separator)) as data:
         for name, prepared in functions.items():
             function = prepared.function
             signature = Signature.of(function)
@@ -171,6 +200,7 @@ def write_prepared(
             plan = Plan(function, options, shares_data=shared, care=prepared.care)
             footprints[name] = footprint(function, with_default_shapes(function), plan)
             lowered = lower(function, signature, options, computed_names(prepared.source), plan)
+            footprints[name] = replace(footprints[name], left_to_cpu=left_to_cpu(lowered))
             if options.optimize:
                 copied = copied_caches(function, lowered.in_place, prepared.decoder.pasts if prepared.decoder else ())
                 footprints[name] = replace(footprints[name], copied_caches=copied)

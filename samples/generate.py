@@ -1,5 +1,6 @@
 """Writes the sample programs, with seeded weights: python -m samples.generate [FOLDER]"""
 
+import json
 import sys
 from pathlib import Path
 
@@ -109,6 +110,35 @@ def neural_engine(layers=2, width=64, heads=4, frames=24):
     return w, w.cast(norm(x), dtype="fp32", name="encoded")
 
 
+COLOURS = {
+    "black": (20, 20, 20),
+    "white": (240, 240, 240),
+    "grey": (128, 128, 128),
+    "red": (200, 40, 40),
+    "orange": (240, 140, 30),
+    "yellow": (240, 220, 50),
+    "green": (50, 160, 60),
+    "blue": (50, 100, 210),
+    "purple": (130, 60, 170),
+}
+
+
+def save_colours(folder):
+    """A classifier for the page in `web`. It names the colour that most of a picture is nearest to."""
+    w = Writer(dtype="fp32")
+    centres, sharpness = np.array(list(COLOURS.values())), 1 / 2000
+    weight, bias = 2 * sharpness * centres[..., None, None], -sharpness * np.square(centres).sum(1)
+    nearness = w.conv(w.input("image", (1, 3, 64, 64)), weight=weight, bias=bias)
+    w.save(folder, w.reduce_mean(w.softmax(nearness, axis=1), axes=[2, 3], name="classLabel_probs"))
+    described = {
+        "shortDescription": "Names the main colour of a picture.",
+        "inputSchema": [{"name": "image", "type": "Image", "colorspace": "RGB", "height": "64", "width": "64"}],
+        "outputSchema": [{"name": "classLabel", "type": "String"}, {"name": "classLabel_probs", "type": "Dictionary"}],
+        "classLabels": list(COLOURS),
+    }
+    (folder / "metadata.json").write_bytes(json.dumps([described], indent=2).encode() + b"\n")
+
+
 SAMPLES = (palette, sparse, affine, blockwise, neural_engine)
 
 
@@ -116,6 +146,7 @@ def generate(folder):
     for sample in SAMPLES:
         writer, output = sample()
         writer.save(Path(folder, f"{sample.__name__}.mlmodelc"), output)
+    save_colours(Path(folder, "web", "Colours.mlmodelc"))
 
 
 if __name__ == "__main__":

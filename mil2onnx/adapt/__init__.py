@@ -13,5 +13,5 @@ def adapt(function: Function, options: Options) -> Function:
     if options.clip_images:
         function = images.clipped(function)
     if options.image_io == "uint8":
-        function = images.as_bytes(function)
+        function = images.as_bytes(function, options)
     return function

@@ -11,6 +11,7 @@ from ..mil.description import Feature, Image
 from ..mil.ir import Function, Value
 from ..mil.signature import Port, Signature
 from ..mil.types import TensorType, is_float
+from ..options import Options
 from .ports import editable, wrap_input, wrap_output
 
 T = TypeVar("T")
@@ -30,23 +31,24 @@ def clipped(function: Function) -> Function:
     return function
 
 
-def as_bytes(function: Function) -> Function:
+def as_bytes(function: Function, options: Options) -> Function:
     """Makes each 8-bit image [batch, height, width, channels] bytes, in RGB order. Its outputs must be clipped."""
     signature = Signature.of(function)
-    inputs, outputs = _images(signature.inputs), _computed_images(function)
+    inputs, outputs = byte_images(signature.inputs), _computed_images(function)
     for port in signature.inputs + signature.outputs:
         if port.feature.image and not port.feature.image.has_bytes:
             warnings.warn(f"the image '{port.name}' stays as it is, since bytes cannot hold its floats", stacklevel=2)
     if not inputs and not outputs:
-        warnings.warn(f"'{function.name}' declares no 8-bit image, so `image_io` changes nothing", stacklevel=2)
+        if options.fit is None and "image_io" not in options.place.defaults:
+            warnings.warn(f"'{function.name}' declares no 8-bit image, so `image_io` changes nothing", stacklevel=2)
         return function
     function = editable(function)
     for port, image in outputs:
-        wrap_output(function, port.name, _byte_feature(port, image), "planes", functools.partial(_to_bytes, image))
-    for port, image in inputs:
+        wrap_output(function, port.name, byte_feature(port, image), "planes", functools.partial(_to_bytes, image))
+    for port, image in () if options.fit else inputs:  # `fitting` takes them as bytes
         type = TensorType.of("uint8", _channels_last(port.type.shape))
         steps = functools.partial(_from_bytes, image, port.type.dtype)
-        wrap_input(function, port.name, type, _byte_feature(port, image), "planes", steps)
+        wrap_input(function, port.name, type, byte_feature(port, image), "planes", steps)
     return function
 
 
@@ -58,14 +60,14 @@ def shape_for(port: Port, shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape
 
 
-def _images(ports: Sequence[Port]) -> list[tuple[Port, Image]]:
+def byte_images(ports: Sequence[Port]) -> list[tuple[Port, Image]]:
     return [(port, port.feature.image) for port in ports if port.feature.image and port.feature.image.has_bytes]
 
 
 def _computed_images(function: Function) -> list[tuple[Port, Image]]:
     """An output with the name of an input is that input."""
     input_names = {value.name for value in function.body.inputs}
-    return _images([port for port in Signature.of(function).outputs if port.name not in input_names])
+    return byte_images([port for port in Signature.of(function).outputs if port.name not in input_names])
 
 
 def _clip(b: Builder, x: Value) -> Value:
@@ -73,9 +75,7 @@ def _clip(b: Builder, x: Value) -> Value:
 
 
 def _to_bytes(image: Image, b: Builder, x: Value) -> Value:
-    if image.colorspace == "BGR":
-        x = b.op("gather", x=x, indices=_SWAP_RED_AND_BLUE, axis=1)
-    x = b.op("transpose", x=x, perm=_CHANNELS_LAST)
+    x = b.op("transpose", x=in_own_order(image, b, x), perm=_CHANNELS_LAST)
     if is_float(x.dtype):
         x = b.op("round", x=x)
     return b.op("cast", x=x, dtype="uint8")
@@ -83,11 +83,15 @@ def _to_bytes(image: Image, b: Builder, x: Value) -> Value:
 
 def _from_bytes(image: Image, dtype: str, b: Builder, x: Value) -> Value:
     # The cast comes first, as some providers take bytes in no other op.
-    x = b.op("transpose", x=b.op("cast", x=x, dtype=dtype), perm=_CHANNELS_FIRST)
-    return b.op("gather", x=x, indices=_SWAP_RED_AND_BLUE, axis=1) if image.colorspace == "BGR" else x
+    return in_own_order(image, b, b.op("transpose", x=b.op("cast", x=x, dtype=dtype), perm=_CHANNELS_FIRST))
 
 
-def _byte_feature(port: Port, image: Image) -> Feature:
+def in_own_order(image: Image, b: Builder, planes: Value) -> Value:
+    """From RGB, or back."""
+    return b.op("gather", x=planes, indices=_SWAP_RED_AND_BLUE, axis=1) if image.colorspace == "BGR" else planes
+
+
+def byte_feature(port: Port, image: Image) -> Feature:
     feature, is_bgr = port.feature, image.colorspace == "BGR"
     return replace(
         feature,

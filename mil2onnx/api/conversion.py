@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..errors import UsageError
-from ..options import DEFAULT_OPSET, Request, Target, Weights
-from ..options.types import IO, Arrays, Batch, Format, ImageIO, PathLike, Precision, Progress, Shapes
+from ..options import DestinationName, Request, Target, Weights
+from ..options.types import IO, Arrays, Batch, Fit, Format, ImageIO, PathLike, Precision, Progress, Shapes
 from ..report.conversion import Report, verification_error
 from ..runtime import providers
 from .checking import with_prompt_tokens
@@ -17,14 +17,16 @@ def convert(
     source: PathLike,
     output: PathLike,
     *,
-    weights: Weights = "compact",
-    precision: Precision = "fp32",
-    io: IO = "source",
-    image_io: ImageIO = "float",
+    destination: DestinationName | None = None,
+    weights: Weights | None = None,
+    precision: Precision | None = None,
+    io: IO | None = None,
+    image_io: ImageIO | None = None,
+    fit: Fit | None = None,
     batch: Batch | None = None,
     keep: str | Sequence[str] | None = None,
-    target: Target = "portable",
-    opset: int = DEFAULT_OPSET,
+    target: Target | None = None,
+    opset: int | None = None,
     format: Format = "source",
     tokenizer: PathLike | None = None,
     prompt: str | None = None,
@@ -51,14 +53,16 @@ def convert(
     Args:
         source: MIL text, a .mlmodelc or .mlpackage folder, a .mlmodel, or a .zip or a folder that holds some.
         output: The .onnx file. Or a folder, where each model and function in the source gets a file.
-        weights: How weights are stored and multiplied. The default is exact, and as small on disk as the source.
-        precision: The type that floats are computed in. "fp16" is for GPUs.
-        io: "fp32" turns fp16 inputs, outputs and states into fp32.
+        destination: Where the model is going. It sets those of the next options that are None, and the report says how.
+        weights: How weights are stored and multiplied. The default, "compact", is exact and small.
+        precision: The type that floats are computed in: "fp32" by default, or "fp16" for GPUs.
+        io: "fp32" turns fp16 inputs, outputs and states into fp32. By default they are as in the "source".
         image_io: "uint8" makes each image input and output [batch, height, width, channels] bytes, in RGB order.
+        fit: Each image input takes such bytes of any height and width, and the model fits them to its own size.
         batch: Makes a model of one example take this many, or "any" number, on the first axis.
         keep: Only these outputs, in this order. A name may be that of an inner value of the source.
         target: The runtime whose kernels may be used. The default keeps to standard ONNX ops.
-        opset: From 13 to 24, with the IR version of its day. From 23, attention, RoPE and RMS norms are ONNX's own ops.
+        opset: From 13 to 24, and 21 by default. From 23, attention, RoPE and RMS norms are ONNX's own ops.
         format: "genai" writes a language model with a KV cache as a folder that onnxruntime-genai loads.
         tokenizer: For that format, or a prompt: the checkpoint's folder, with its tokeniser and special tokens.
         prompt: A text to verify a language model on. `weights="int8"` is calibrated on it too.
@@ -85,6 +89,10 @@ def convert(
         Error: Any other refusal.
     """
     request = with_prompt_tokens(Request.of(locals()))
+    if fit is not None:
+        request = replace(request, options=replace(request.options, fit=fit, image_io="uint8"))
+        if image_io == "float":
+            raise UsageError("a model that fits pictures takes them as bytes", hint="leave out `image_io`")
     if (format == "genai" or prompt is not None) != (tokenizer is not None):
         raise UsageError('`tokenizer` goes with `format="genai"` or `prompt`', hint="give both, or neither")
     if format == "genai":

@@ -77,7 +77,7 @@ def load(
         batch: Makes a model of one example take this many, or "any" number, on the first axis.
         keep: Only these outputs, in this order. A name may be that of an inner value of the source.
         target: The runtime whose kernels may be used. The default keeps to standard ONNX ops.
-        opset: From 13 to 21, for older runtimes and tools. The model gets the IR version of its day.
+        opset: From 13 to 24. The model gets the IR version of its day.
         optimize: False converts one MIL op at a time, with no pass.
 
     Raises:

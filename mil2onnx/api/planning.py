@@ -8,6 +8,7 @@ from pathlib import Path
 from .. import compiler, read
 from ..errors import Error, UsageError
 from ..genai import MODEL
+from ..lower.weights.qdq import fits_qdq
 from ..mil.ir import Program
 from ..options import Request
 from ..options.types import PathLike
@@ -25,6 +26,7 @@ def convert_all(request: Request, path: Path, output: PathLike) -> Report:
     if len(sources) > 1 and not is_genai and outputs.is_folder(output, for_several=True):
         return _convert_each(request, path, sources, target)
     program = load_program(request, path, read.only_source(sources, path))
+    request = _suited(request, program)
     if is_genai:
         plan = _file_plan(request, path, program, target / MODEL)
     elif outputs.is_folder(output, for_several=len(program.functions) > 1 and request.function is None):
@@ -46,8 +48,9 @@ def _convert_each(request: Request, path: Path, sources: list[read.Source], fold
         taken = {*stems, *(Path(report.model).stem for report in reports)} - {stem}
         try:
             program = load_program(request, source.path, source)
-            plan = _folder_plan(request, source.path, program, folder, stem, f"{stem}.", taken)
-            reports += write(request, replace(plan, has_company=True), started)
+            suited = _suited(request, program)
+            plan = _folder_plan(suited, source.path, program, folder, stem, f"{stem}.", taken)
+            reports += write(suited, replace(plan, has_company=True), started)
         except Error as error:
             refusals.append(f"{source.path}: {error}")
     if refusals:
@@ -58,9 +61,20 @@ def _convert_each(request: Request, path: Path, sources: list[read.Source], fold
     return _folder_report(request, path, folder, reports)
 
 
+def _suited(request: Request, program: Program) -> Request:
+    is_quantized = request.options.place.if_quantized and fits_qdq(program, request.options.opset)
+    return request.for_quantized_source() if is_quantized else request
+
+
+def _data_name(request: Request, model_name: str) -> str:
+    return f"{model_name}{request.options.place.data_separator}data"
+
+
 def _file_plan(request: Request, source: Path, program: Program, model: Path) -> Plan:
     function = compiler.select(program, request.function, request.shape, request.options)
-    return Plan(source, program, model.parent, {model.name: function}, f"{outputs.plain_name(model.name)}.data")
+    return Plan(
+        source, program, model.parent, {model.name: function}, _data_name(request, outputs.plain_name(model.name))
+    )
 
 
 def _folder_plan(
@@ -86,7 +100,9 @@ def _folder_plan(
         for model_stem, name in zip(model_stems, names, strict=True)
     }
     data_stem = stem if len(functions) > 1 else model_stems[0]
-    return Plan(source, program, folder, functions, f"{data_stem}.onnx.data", has_company=len(functions) > 1)
+    return Plan(
+        source, program, folder, functions, _data_name(request, f"{data_stem}.onnx"), has_company=len(functions) > 1
+    )
 
 
 def _folder_report(request: Request, source: Path, folder: Path, reports: list[Report]) -> Report:

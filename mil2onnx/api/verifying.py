@@ -122,6 +122,9 @@ def _select_as_recorded(program: Program, record: Record, name: str | None, shap
     ports = [port for port in record.signature.inputs + record.signature.states if port.name in ranks]
     of_one_example = {port.name: _type_of_one_example(port, ranks[port.name]) for port in ports}
     recorded = {name: type.dims for name, type in of_one_example.items() if type.is_static}
+    recorded |= {
+        port.name: image.fitted_shape for port in ports if (image := port.feature.image) and image.fitted_shape
+    }
     return compiler.select(program, name, {**recorded, **(shapes or {})}, record.options)
 
 

@@ -11,6 +11,7 @@ from ..genai import TOKENIZER_FILES
 from ..mil.ir import Function, Program
 from ..options import Request
 from ..report.conversion import Report
+from ..report.destination import DestinationReport
 from ..report.footprint import notes
 from ..runtime.unchanged import unchanged_files
 from ..write.folder import OutputFolder
@@ -100,6 +101,7 @@ def _verified_report(request: Request, plan: Plan, name: str, stage_folder: Path
         model_bytes=outputs.total_bytes(stage_folder / file for file in (name, *written.data)),
         memory=written.footprints[name].memory,
         notes=notes(written.footprints[name], request.options) + _data_notes(plan, written),
+        destination=DestinationReport.of(request, written.footprints[name].left_to_cpu),
         verdict=verdict,
         tolerance=request.tolerance,
     )

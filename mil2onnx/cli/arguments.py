@@ -15,10 +15,16 @@ from .values import READERS
 _SOURCE = ("source", "SOURCE", "MIL text, a .mlmodelc or .mlpackage folder, a .mlmodel, or a .zip that holds one")
 _OUTPUT = ("output", "OUT", "the .onnx file, or a folder for every model and function")
 _MODEL = ("model", "MODEL", "the converted model")
+_CLASS = (
+    "output",
+    "OUT",
+    "the file for the class, which is named after it: TypeScript (.ts), Kotlin (.kt) or C# (.cs)",
+)
 _PATH = ("path", "PATH", "a source, or a converted model")
 
 _COMMANDS = {
     "convert": ("convert a model, then verify it", [_SOURCE, _OUTPUT]),
+    "wrap": ("write a typed class that calls a converted model", [_MODEL, _CLASS]),
     "verify": ("compare ONNX Runtime with the reference interpreter", [_SOURCE, _MODEL]),
     "run": ("run a model; --provider reference runs a source in the interpreter", [_PATH]),
     "generate": ("stream a language model's answer to a prompt", [_PATH]),
@@ -60,7 +66,8 @@ def _add_flags(command: argparse.ArgumentParser, name: str) -> None:
             reading = _reading(row)
             if (name, keyword) == ("bench", "provider"):
                 reading |= READERS["texts"]
-            headings[row.group].add_argument(flag_of(keyword), dest=keyword, help=_help(row), **reading)
+            group = Group.FIRST if row.leads and name == "convert" else row.group
+            headings[group].add_argument(flag_of(keyword), dest=keyword, help=_help(row), **reading)
 
 
 def _reading(row: Option) -> dict[str, Any]:

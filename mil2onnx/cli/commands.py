@@ -9,18 +9,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..api import conversion, generating, inspection, running, verifying
+from ..api import conversion, generating, inspection, running, verifying, wrapping
 from ..api.arguments import checked_path
 from ..errors import Error, UsageError
 from ..options import Request
 from ..options.types import Progress
 from ..report.conversion import Report, VerificationError
+from ..report.formatting import printable
 from ..report.running import ProvidersReport
 from ..report.summary import summary_text
 from ..runtime.plugins import devices, plugins
 from ..runtime.providers import installed
 from ..write.folder import OutputFolder
 from .flags import as_flags
+from .next_steps import next_steps
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,19 @@ class Outcome:
     remark: str = ""  # likewise, but no error
 
 
-def convert(report: str | None = None, **arguments: Any) -> Outcome:
+def convert(report: str | None = None, verbose: bool = False, **arguments: Any) -> Outcome:
     _check_page(report, arguments["output"])
     try:
-        return _reported(conversion.convert(**arguments), report)
+        result = conversion.convert(**arguments)
     except VerificationError as error:
         return _reported(error.report, report, str(error))
+    outcome = _reported(result, report, verbose=verbose)
+    return replace(outcome, text=f"{outcome.text}\n{next_steps((result.models or [result])[0])}")
+
+
+def wrap(progress: Progress, model: str, output: str) -> Outcome:
+    wrapping.wrap(model, output)
+    return Outcome(f"Wrote {printable(output)}. Its first comment shows how to call it.", {})
 
 
 def verify(report: str | None = None, **arguments: Any) -> Outcome:
@@ -91,13 +100,13 @@ def _check_page(page: str | None, model: str) -> None:
         raise UsageError(f"the report would overwrite {page}", hint="give --report a name that ends in .html")
 
 
-def _reported(report: Report, page: str | None, problem: str = "") -> Outcome:
+def _reported(report: Report, page: str | None, problem: str = "", *, verbose: bool = False) -> Outcome:
     report = _with_flags(report)
     if page:
         _check_page(page, report.model)  # the conversion may have written a file of that name
         _write_pages(report.models or [report], Path(page))
     status = VerificationError.exit_code if report.verified is False else 0
-    return Outcome(str(report), report.to_json(), status, as_flags(problem))
+    return Outcome(report.text(verbose=verbose, spell=as_flags), report.to_json(), status, as_flags(problem))
 
 
 def _with_flags(report: Report) -> Report:

@@ -2,8 +2,8 @@
 
 import collections
 import enum
-from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from ..mil.constants import Constant
 from ..mil.ir import Function, Op
@@ -42,6 +42,8 @@ class Footprint:
     leaner: tuple[tuple[Options, int], ...] = ()  # exact options that would take much less memory, and how much
     exact_layers: int = 0  # that a lossy mode left exact
     copied_caches: tuple[CopiedCache, ...] = ()
+    # For each provider of the destination, the nodes that it has no kernel for, as pairs of an op and a name.
+    left_to_cpu: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)
 
 
 def footprint(function: Function, sized: Function, plan: Plan) -> Footprint:

@@ -55,7 +55,7 @@ def lower(function: Function, signature: Signature, options: Options, source_nam
     run_onnx_passes(lowered, options)
     for port in signature.inputs:
         # An initializer with an input's name is that input's default.
-        if port.feature.default_value is not None:
+        if port.feature.default_value is not None and options.place.stores_defaults:
             default = np.full(port.default_shape, port.feature.default_value, NUMPY[port.type.dtype])
             lowered.initializers[port.name] = Immediate(default, port.type.dtype)
     return lowered

@@ -19,7 +19,7 @@ _Form: TypeAlias = Callable[..., Tensor | None]
 
 # For each op: the first opset that has its newest form, and the function that writes the older one.
 FORMS: dict[str, tuple[int, _Form]] = {}
-FOUR_BITS_SINCE = 21
+FOUR_BITS_SINCE = BLOCKS_SINCE = 21
 _SCATTER_MODES_SINCE = {"add": SCATTER_ADDS_SINCE, "mul": 16, "max": 18, "min": 18}
 
 
@@ -36,7 +36,7 @@ def need_of(node: Node) -> Need | None:
     if mode := node.attributes.get("reduction"):
         return Need(_SCATTER_MODES_SINCE[mode], f"{node.op_type} with '{mode}'")
     if node.op_type == "DequantizeLinear" and "block_size" in node.attributes:
-        return Need(21, "DequantizeLinear in blocks")
+        return Need(BLOCKS_SINCE, "DequantizeLinear in blocks")
     return None
 
 

@@ -13,6 +13,8 @@ class Image:
     colorspace: str  # RGB, BGR, Grayscale or Grayscale16Half
     channels_last: bool = False  # the tensor is [batch, height, width, channels] instead
     reordered: bool = False  # it is RGB here, and BGR in the source
+    fit: str = ""  # how the model itself fits a picture of any size: stretch, crop or pad
+    fitted_shape: tuple[int, ...] = ()  # the source's shape that it is fitted to, where that is fixed
 
     @property
     def channels(self) -> int:

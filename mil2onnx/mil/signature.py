@@ -115,7 +115,7 @@ class Signature:
         def port(entry: dict[str, Any]) -> Port:
             said = {key: frozen(entry[key]) for key in Feature.__dataclass_fields__ if key in entry}
             if "image" in said:
-                said["image"] = Image(**said["image"])
+                said["image"] = Image(**{key: frozen(value) for key, value in said["image"].items()})
             type = PortType(entry["dtype"], tuple(entry["shape"]))
             return Port(entry["name"], type, Feature(**said), entry.get("output", ""))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from enum import Enum
 from typing import Any, Literal, TypeAlias
 
+from .destinations import Destination
 from .modes import TargetRuntime, WeightMode
 
 # How the command line reads a value. `cli/values.py` has each reader.
@@ -14,6 +15,7 @@ Syntax: TypeAlias = Literal["text", "texts", "integer", "count", "number", "size
 class Group(Enum):
     """A heading of the help."""
 
+    FIRST = "what most people need"
     SOURCE = "reading the source"
     FORM = "size, speed and runtime"
     PORTS = "the model's inputs and outputs"
@@ -34,8 +36,9 @@ class Option:
     value: str = ""  # stands for the value in the help, where there are no choices
     syntax: Syntax = "text"
     choices: Sequence[str] = ()
-    meanings: Mapping[Any, WeightMode | TargetRuntime] = field(default_factory=dict)  # of the choices
+    meanings: Mapping[Any, WeightMode | TargetRuntime | Destination] = field(default_factory=dict)  # of the choices
     flag: str = ""  # its name on the command line, where that is not its keyword
+    leads: bool = False  # it stands first in the help of `convert`
     page: str = ""  # where the manual explains it
 
 

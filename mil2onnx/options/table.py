@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Self, get_args
 
 from ..errors import UsageError
+from .destinations import ANYWHERE, DESTINATIONS, Destination, DestinationName
 from .modes import (
     DEFAULT_OPSET,
     IR_VERSIONS,
@@ -35,6 +36,17 @@ _SELECTING = (*_READING, "inspect")
 class Options:
     """Those that decide the graph. A converted model records them."""
 
+    destination: DestinationName | None = option(
+        None,
+        Group.FORM,
+        _CONVERT,
+        "where the model is going; it sets the flags that you leave out",
+        choices=get_args(DestinationName),
+        meanings=DESTINATIONS,
+        flag="for",
+        leads=True,
+        page="deploy.md",
+    )
     weights: Weights = option(
         "compact",
         Group.FORM,
@@ -42,6 +54,7 @@ class Options:
         "how weights are stored and multiplied",
         choices=get_args(Weights),
         meanings=WEIGHT_MODES,
+        leads=True,
         page="weights.md",
     )
     precision: Precision = option(
@@ -74,6 +87,8 @@ class Options:
     )
     # An 8-bit image output is held to 0..255. False only for a model of format 1, or from another tool.
     clip_images: bool = True
+    # The model takes pictures of any size, and fits them itself. Only `convert` passes its `fit` on to here.
+    fit: Fit | None = None
     format: Format = option(
         "source",
         Group.FILES,
@@ -117,6 +132,8 @@ class Options:
             raise UsageError(f"batch cannot be {self.batch!r}", hint="use a whole number above 0, or any")
         if self.batch is not None and self.format == "genai":
             raise UsageError("a model for genai takes any batch as it is", hint="leave out `batch`")
+        if self.destination is not None and self.format == "genai":
+            raise UsageError("a folder for genai has a destination of its own", hint="leave out `destination`")
         if type(self.opset) is not int or self.opset not in IR_VERSIONS:
             hint = f"use a whole number from {min(IR_VERSIONS)} to {max(IR_VERSIONS)}"
             raise UsageError(f"opset cannot be {self.opset!r}", hint=hint)
@@ -124,6 +141,10 @@ class Options:
     @property
     def mode(self) -> WeightMode:
         return WEIGHT_MODES[self.weights]
+
+    @property
+    def place(self) -> Destination:
+        return DESTINATIONS[self.destination] if self.destination else ANYWHERE
 
     @property
     def keeps_own_cache(self) -> bool:
@@ -147,6 +168,7 @@ class Request:
     options: Options = field(default_factory=Options)
     progress: Progress | None = None
     prompt_tokens: Sequence[int] = ()
+    chosen: Sequence[str] = ()  # the options that the destination has set
 
     function: str | None = option(None, Group.SOURCE, _SELECTING, "one function of a multifunction model", value="NAME")
     shape: Shapes | None = option(
@@ -156,6 +178,7 @@ class Request:
         "fix a flexible input, even past the top of its declared range; repeatable",
         value="NAME=1,80,3000",
         syntax="shapes",
+        leads=True,
     )
     weights_file: PathLike | None = option(
         None, Group.SOURCE, _READING, "where the weights are, when not beside the program", value="FILE"
@@ -199,13 +222,15 @@ class Request:
         "an .npz file, or NAME=FILE for one .npy, a picture or a folder of pictures; repeatable",
         value="FILE",
         syntax="arrays",
+        leads=True,
     )
     fit: Fit = option(
         "stretch",
         Group.DATA,
-        ["run"],
-        "how a picture of other proportions is fitted",
+        ["convert", "run"],
+        "how a picture of other proportions is fitted; with convert, the model takes any size and does it itself",
         choices=get_args(Fit),
+        leads=True,
         page="vision.md#how-a-picture-is-read",
     )
 
@@ -284,10 +309,17 @@ class Request:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
-        """From a public function's arguments by name. Those that are no option, such as its paths, are passed over."""
-        of_graph = {name: keywords[name] for name in options_of(Options) if name in keywords}
-        others = {name: keywords[name] for name in options_of(cls) if name in keywords}
-        return cls(Options(**of_graph), keywords.get("progress"), **others)
+        """From a public function's arguments by name. Those that are None, or no option, are passed over."""
+        given = {name: value for name, value in keywords.items() if value is not None}
+        of_graph = {name: given[name] for name in options_of(Options) if name in given}
+        others = {name: given[name] for name in options_of(cls) if name in given}
+        options = Options(**of_graph)
+        chosen = {name: value for name, value in options.place.defaults.items() if name not in given}
+        return cls(replace(options, **chosen), keywords.get("progress"), chosen=tuple(chosen), **others)
+
+    def for_quantized_source(self) -> Self:
+        changes = {name: value for name, value in self.options.place.if_quantized.items() if name in self.chosen}
+        return replace(self, options=replace(self.options, **changes))
 
     def __post_init__(self) -> None:
         _check_choices(self)
@@ -306,11 +338,12 @@ class Request:
             self.progress(step)
 
 
-# By keyword. The last two are the command line's own.
+# By keyword. The last three are the command line's own.
 OPTIONS = {
     **options_of(Options),
     **options_of(Request),
     "report": Option(None, Group.RESULTS, _CHECKING, "write the report as one HTML page", value="FILE"),
+    "verbose": Option(False, Group.RESULTS, _CONVERT, "also print each output's error, and what verification covered"),
     "json": Option(
         False, Group.RESULTS, (*_SELECTING, "providers"), "print the report as one JSON object, alone on stdout"
     ),

@@ -25,6 +25,7 @@ class Format:
     read: Reader | None = None  # None refuses the kind
     hint: str | None = None  # what to do about a refusal
     is_stage_only: bool = False
+    reason: str = ""  # for a refusal
 
 
 def read_model(model: Any, context: Context) -> Stage:
@@ -54,9 +55,8 @@ def refusal(kind: Kind, context: Context) -> UnsupportedError:
         subject += f" ({words})"
     if context.stage_of is not None:
         subject = f"a {context.stage_of.name} with a stage that is {subject}"
-    return UnsupportedError(
-        f"this is {subject}, which cannot be converted", where=context.where, hint=FORMATS[kind].hint
-    )
+    problem = ": ".join(filter(None, [f"this is {subject}, which cannot be converted", FORMATS[kind].reason]))
+    return UnsupportedError(problem, where=context.where, hint=FORMATS[kind].hint)
 
 
 def compiled_network_refusal(context: Context) -> UnsupportedError:
@@ -80,8 +80,9 @@ def _pipeline(kind: Kind) -> Format:
 _SUPPRESSION = Format(read_suppression, "convert the whole pipeline that this stage belongs to", is_stage_only=True)
 _NEURAL_NETWORK = Format(read_neural_network)
 _BUILT_INTO_THE_SYSTEM = Format(
-    hint="it runs on a feature extractor that is built into Apple's operating systems, and the file does not hold that "
-    "network; train a model that has its own"
+    hint="no tool can take them from there. Train again on an open network, such as a MobileNet for pictures, and "
+    "export that to ONNX",
+    reason="the weights of its feature extractor are in Apple's operating systems, and not in this file",
 )
 _CLASSICAL = Format(hint="only neural networks convert; export this model to ONNX from the library that trained it")
 

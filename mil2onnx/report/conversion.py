@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..mil.description import Repair
 from ..mil.signature import Signature
 from ..options import Options
 from . import FORMAT
+from .destination import DestinationReport
 from .formatting import printable, size_text
 from .repairs import repair_sentences, repairs_json
 from .verdict import Verdict
@@ -19,7 +21,7 @@ _STATES = {True: "verified", False: "NOT verified", None: "verification skipped"
 
 @dataclass
 class Report:
-    """A conversion or a verification. It prints as text.
+    """A conversion or a verification. It prints as text: in brief, if a model was written.
 
     For a folder, `models` has a report for each model in it, and the fields that describe one model are empty.
     """
@@ -57,6 +59,8 @@ class Report:
     """An estimate of the peak bytes of a process that runs the model on the CPU. None from `verify`."""
     notes: list[str] = field(default_factory=list)
     """Which kernels are slow, and which options would take less memory."""
+    destination: DestinationReport | None = None
+    """What `destination` chose, and the nodes that would fall to the CPU there."""
 
     @property
     def verified(self) -> bool | None:
@@ -91,14 +95,48 @@ class Report:
             "model_bytes": self.model_bytes,
             "memory": self.memory,
             "notes": self.notes,
+            "destination": self.destination and self.destination.to_json(),
             "ops": self.ops,
             "nodes": self.nodes,
             "verification": self.verdict.to_json() if self.verdict else None,
         }
 
     def __str__(self) -> str:
+        return self.text()
+
+    def text(self, *, verbose: bool = False, spell: Callable[[str], str] = str) -> str:
+        """What the command line prints.
+
+        Args:
+            verbose: Also give each output's error, and what verification covered.
+            spell: Rewrites the sentences that name options.
+        """
         if self.signature is None:
-            return "\n\n".join(map(str, self.models))
+            return "\n\n".join(report.text(verbose=verbose, spell=spell) for report in self.models)
+        was_written = self.memory is not None and bool(self.files)
+        lines = self._brief_lines() if was_written and not verbose else self._detailed_lines()
+        if self.destination:
+            choice, *placements = self.destination.sentences()
+            lines += [f"  {sentence}" for sentence in (spell(choice), *placements)]
+        lines += [f"  note: {note}" for note in self.notes]
+        lines += [f"  repaired {sentence}" for sentence in repair_sentences(repairs_json(self.repairs))]
+        if self.tolerance:
+            lines.append(f"  the tolerance is the user's own: {self.tolerance:g}")
+        if self.random_weights:
+            lines.append("  the weights are random: use this model for size and speed only")
+        return "\n".join(lines)
+
+    def _brief_lines(self) -> list[str]:
+        count = len(self.files) - 1
+        others = {0: "", 1: " and one other file"}.get(count, f" and {count} other files")
+        lines = [f"Wrote {printable(self.model)}{others}, {size_text(self.model_bytes)}, in {self.seconds:.1f} s."]
+        if self.verdict is None:
+            lines.append("  It is NOT checked: verification skipped.")
+        else:
+            lines += [f"  {sentence}" for sentence in self.verdict.brief_sentences()]
+        return [*lines, f"  It takes about {size_text(self.memory or 0)} of memory to run."]
+
+    def _detailed_lines(self) -> list[str]:
         lines = [str(self.verdict)] if self.verdict else []
         lines += [
             f"{printable(self.model)}: {_STATES[self.verified]}, {self.seconds:.1f} s",
@@ -107,13 +145,7 @@ class Report:
         ]
         if self.memory is not None:
             lines.append(f"  about {size_text(self.memory)} of memory to run")
-        lines += [f"  note: {note}" for note in self.notes]
-        lines += [f"  repaired {sentence}" for sentence in repair_sentences(repairs_json(self.repairs))]
-        if self.tolerance:
-            lines.append(f"  the tolerance is the user's own: {self.tolerance:g}")
-        if self.random_weights:
-            lines.append("  the weights are random: use this model for size and speed only")
-        return "\n".join(lines)
+        return lines
 
 
 class VerificationError(Error):

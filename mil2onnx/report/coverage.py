@@ -26,6 +26,12 @@ def success_summary(result: Result, outputs: list[ComparedOutput]) -> str:
         scope += f" and {coverage.inner_values:,} inner values"
     if coverage.set_aside:
         scope += f", with {len(coverage.set_aside)} more set aside"
+    return f"Verified on {scope}: {closeness(result, outputs)}.{_reach_sentence(coverage)}"
+
+
+def closeness(result: Result, outputs: list[ComparedOutput]) -> str:
+    coverage = result.coverage
+    assert coverage is not None
     largest = max(output.error for output in outputs if output.against == "reference")
     whose = "your tolerance" if result.tolerance.is_users else "the limit"
     errors = f"the largest error is {largest:.1e}, and {whose} is {limit_text(result.tolerance.limit)}"
@@ -38,7 +44,7 @@ def success_summary(result: Result, outputs: list[ComparedOutput]) -> str:
             f"the KL divergence is at most {MOST_DIVERGENCE:g}, "
             f"and the top token agrees in at least {LEAST_TOP_AGREEMENT:.0%} of a text"
         )
-    return f"Verified on {scope}: {errors}.{_reach_sentence(coverage)}"
+    return errors
 
 
 def _reach_sentence(coverage: Coverage) -> str:

@@ -155,6 +155,20 @@ class Verdict:
     """What a pass rests on: `passed_trials`, `set_aside`, `inner_values`, `own_text_tokens` and `inputs`."""
     fp16_rounding: dict[str, Any] | None = None
     """What rounding every inner fp16 value does to the source's outputs. None if that was not measured."""
+    closeness: str = ""
+    """For a model that passed: how close it came, as a clause."""
+
+    def brief_sentences(self) -> list[str]:
+        """For a model that passed. Whatever limits that pass is kept."""
+        notes = [f"note: {printable(note)}" for note in self.notes]
+        return [f"Verified against the source: {self.closeness}.", *self._placement_sentences(), *notes]
+
+    def _placement_sentences(self) -> list[str]:
+        if (placement := self.placement) is None:
+            return []
+        return [
+            f"{placement.provider} took {placement.nodes} nodes. {left_to_cpu(placement.on_cpu, placement.on_cuda)}"
+        ]
 
     def to_json(self) -> dict[str, Any]:
         """An error that is infinite or NaN is null."""
@@ -178,10 +192,7 @@ class Verdict:
     def __str__(self) -> str:
         """The summary of a failure is left out: it is the error's message."""
         sentences = [task_sentence(finite(asdict(task))) for task in self.tasks[:_SHOWN_OUTPUTS]]
-        if placement := self.placement:
-            left = left_to_cpu(placement.on_cpu, placement.on_cuda)
-            sentences.append(f"{placement.provider} took {placement.nodes} nodes. {left}")
-        sentences += self.notes
+        sentences += self._placement_sentences() + self.notes
         if self.verified:
             sentences.append(self.summary)
         return "\n".join(_output_lines(self.outputs) + [printable(sentence) for sentence in sentences])

@@ -31,7 +31,7 @@ from ..verification.result import (
     TaskFailure,
     TaskResult,
 )
-from .coverage import coverage_json, coverage_notes, op_text, sensitivity_json, success_summary
+from .coverage import closeness, coverage_json, coverage_notes, op_text, sensitivity_json, success_summary
 from .formatting import limit_text
 from .verdict import Against, ComparedOutput, Depth, Fault, OutputVerdict, TaskKind, TaskScore, Verdict
 
@@ -71,6 +71,7 @@ def verdict_of(result: Result) -> Verdict:
         limit=result.tolerance.limit,
         verified=failure is None,
         summary=_failure_summary(failure, result) if failure else success_summary(result, compared),
+        closeness="" if failure else closeness(result, compared),
         cause=failure.cause.code if failure else None,
         outputs=compared,
         trials=list(result.trials),

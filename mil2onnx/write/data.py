@@ -20,7 +20,10 @@ class DataFiles:
     With `share`, equal tensors are stored once: the functions of one model mostly have the same weights.
     """
 
-    def __init__(self, folder: Path, name: str, part_size: int | None = None, share: bool = False) -> None:
+    def __init__(
+        self, folder: Path, name: str, part_size: int | None = None, share: bool = False, separator: str = "."
+    ) -> None:
+        self._separator = separator
         self._folder, self._name, self._part_size, self._share = folder, name, part_size, share
         self.names: list[str] = []
         self._file: BinaryIO | None = None
@@ -52,7 +55,7 @@ class DataFiles:
 
     def _start_file(self) -> BinaryIO:
         self.close()
-        name = f"{self._name}.{len(self.names)}" if self.names else self._name
+        name = f"{self._name}{self._separator}{len(self.names)}" if self.names else self._name
         self.names.append(name)
         return (self._folder / name).open("wb")
 

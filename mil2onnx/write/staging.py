@@ -17,7 +17,7 @@ from .system import link_or_copy, locked, reporting_os_errors, sync
 
 # A random suffix marks the second name that a data file has while it replaces another.
 _INTERIM_SUFFIX = r"(\.[0-9a-f]{32})?"
-_PART_SUFFIX = r"(\.\d+)?"
+_PART_SUFFIX = r"([._]\d+)?"
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,11 @@ class StagingFolder:
 
     def __init__(self, target: Path, data_name: str) -> None:
         self.data_name = data_name
-        self.folder = target / f".{data_name}.partial"
-        self.switching = target / f".{data_name}.switch"
+        # One model's data ends in `.data` or in `_data`, by its destination. Either may replace the other.
+        self._model_name = re.sub("[._]data$", "", data_name)
+        self.folder, self.switching, self.lock = (
+            target / f".{self._model_name}.data.{use}" for use in ("partial", "switch", "lock")
+        )
 
     def free_data_name(self, target: OutputFolder, models: Sequence[str]) -> str:
         """The data's name, with `-2` or a later number added if there are such files that must stay."""
@@ -96,7 +99,8 @@ class StagingFolder:
 
     def _data_in(self, folder: Path) -> set[str]:
         """The files there that are named like this conversion's data, with any of the suffixes that it can get."""
-        pattern = re.compile(rf"{re.escape(self.data_name)}(-\d+)?{_PART_SUFFIX}{_INTERIM_SUFFIX}", re.IGNORECASE)
+        suffixes = rf"[._]data(-\d+)?{_PART_SUFFIX}{_INTERIM_SUFFIX}"
+        pattern = re.compile(re.escape(self._model_name) + suffixes, re.IGNORECASE)
         return {path.name for path in folder.iterdir() if pattern.fullmatch(path.name)}
 
     def _install_interim(self, target: OutputFolder, files: Staged) -> list[str]:
@@ -137,7 +141,7 @@ def staged(target: Path, data_name: str, on_wait: Callable[[], None]) -> Iterato
     staging = StagingFolder(target, data_name)
     with reporting_os_errors(target):
         target.mkdir(parents=True, exist_ok=True)
-        with locked(target / f".{data_name}.lock", on_wait):
+        with locked(staging.lock, on_wait):
             # A conversion that was killed leaves both.
             shutil.rmtree(staging.folder, ignore_errors=True)
             settle(staging.switching)

@@ -18,7 +18,10 @@ def sections(page):
 
 
 def follow(page, folder, leave_out=(), in_process=False):
-    """Returns the names that the code defined. `in_process` spares each command the start of Python."""
+    """Returns the names that the Python defined; other languages are left out.
+
+    `in_process` spares each command the start of Python.
+    """
     names, chosen = {}, sections(page)
     for heading in leave_out:
         del chosen[heading]
@@ -27,8 +30,7 @@ def follow(page, folder, leave_out=(), in_process=False):
             for language, code in blocks:
                 if language == "python":
                     exec(compile(code, f"{page}: {heading}", "exec"), names)
-                    continue
-                for line in code.splitlines():
+                for line in code.splitlines() if language == "sh" else ():
                     program, *arguments = shlex.split(line)
                     print(f"$ {line}", flush=True)
                     if in_process:

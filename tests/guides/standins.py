@@ -31,10 +31,10 @@ def _colours():
     ]
 
 
-def classifier():
+def classifier(labels=("red", "green", "blue")):
     """Its classes are the channels."""
     outputs = {"classLabel": b.tensor("string"), "classLabel_probs": b.DICTIONARY}
-    classify = b.op("classify", outputs, probabilities="colours", classes=b.labels(["red", "green", "blue"]))
+    classify = b.op("classify", outputs, probabilities="colours", classes=b.labels(labels))
     main = b.function({"image": b.tensor("fp32", 1, 3, 224, 224)}, [*_colours(), classify], list(outputs))
     features = {"classLabel": b.STRING, "classLabel_probs": b.SCORES}
     described = b.description({"image": b.image(224, 224)}, features, (11, "classLabel"), (12, "classLabel_probs"))

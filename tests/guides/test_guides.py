@@ -29,6 +29,7 @@ def test_vision(tmp_path, capfd):
         Image.new("RGB", (5, 5), colour).save(tmp_path / "photos" / f"{name}.png")
     guide = follow("vision.md", tmp_path)
     assert guide["frame_scores"][0] == pytest.approx([0.2, 0.4, 1], abs=1e-3)
+    assert guide["any_scores"][0] == pytest.approx([0.2, 0.4, 1], abs=1e-3)
     assert guide["styled"].getpixel((0, 0)) == Image.open(tmp_path / "styled.png").getpixel((0, 0)) == (102, 204, 255)
     assert guide["mask"].getbbox() == (0, 0, 100, 100)
     assert Image.open(tmp_path / "results" / "dark.png").getpixel((0, 0)) == (2, 4, 6)

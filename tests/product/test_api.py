@@ -16,7 +16,7 @@ import pytest
 
 import mil2onnx
 from mil2onnx import Model, State, errors
-from mil2onnx.options import OPTIONS
+from mil2onnx.options import DESTINATIONS, OPTIONS
 from tests.support import SAMPLES, write_program
 
 STATEFUL = SAMPLES / "blockwise.mlmodelc"
@@ -29,7 +29,7 @@ def test_every_error_is_exported():
     assert {error.__name__ for error in errors.Error.__subclasses__()} <= set(mil2onnx.__all__)
 
 
-@pytest.mark.parametrize("function", FUNCTIONS + METHODS, ids=lambda function: function.__name__)
+@pytest.mark.parametrize("function", [*FUNCTIONS, mil2onnx.wrap, *METHODS], ids=lambda function: function.__name__)
 def test_a_docstring_explains_every_parameter(function):
     arguments = inspect.getdoc(function).partition("Args:")[2].partition("Raises:")[0]
     explained = re.findall(r"^    (\w+): \S", arguments, flags=re.M)
@@ -39,8 +39,10 @@ def test_a_docstring_explains_every_parameter(function):
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
 def test_keywords_are_the_options_of_the_command_with_their_defaults(function):
     command = "run" if function is mil2onnx.load else function.__name__
-    elsewhere = {"json", "report", *(("inputs", "outputs", "fit") if command == "run" else ())}
+    elsewhere = {"json", "report", "verbose", *(("inputs", "outputs", "fit") if command == "run" else ())}
     declared = {name: row.default for name, row in OPTIONS.items() if command in row.commands and name not in elsewhere}
+    if command == "convert":  # None leaves these to the destination, and no picture is fitted unless that is asked for
+        declared |= dict.fromkeys(["fit", *(name for row in DESTINATIONS.values() for name in row.defaults)])
     parameters = inspect.signature(function).parameters.values()
     taken = {one.name: one.default for one in parameters if one.default is not one.empty and one.name != "progress"}
     assert taken == declared
@@ -49,9 +51,9 @@ def test_keywords_are_the_options_of_the_command_with_their_defaults(function):
 def test_results_and_modes_have_real_types():
     returned = [typing.get_type_hints(function)["return"] for function in FUNCTIONS]
     assert returned == [mil2onnx.Report, mil2onnx.Report, mil2onnx.Summary, Model]
-    for function in (mil2onnx.convert, mil2onnx.load):
-        hints = typing.get_type_hints(function)
-        assert {typing.get_origin(hints[name]) for name in ("weights", "precision", "io", "target")} == {typing.Literal}
+    for name in ("weights", "precision", "io", "target"):
+        of_convert, of_load = (typing.get_type_hints(function)[name] for function in (mil2onnx.convert, mil2onnx.load))
+        assert typing.get_origin(of_load) is typing.Literal and of_convert == of_load | None
     assert typing.get_type_hints(mil2onnx.VerificationError)["report"] is mil2onnx.Report
 
 

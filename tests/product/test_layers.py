@@ -20,7 +20,7 @@ LAYERS = [
     "compiler",
     "genai",
     "verification",
-    "report",
+    "emit report",
     "api",
     "cli",
     "__init__ __main__",

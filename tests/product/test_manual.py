@@ -22,14 +22,14 @@ def blocks(language):
 
 @pytest.fixture
 def clone(tmp_path):
-    shutil.copytree(SAMPLES, tmp_path / "samples", ignore=shutil.ignore_patterns("web"))
+    shutil.copytree(SAMPLES, tmp_path / "samples", ignore=shutil.ignore_patterns("node_modules"))
     with contextlib.chdir(tmp_path):
         yield tmp_path
 
 
 def test_readme(clone, capsys):
     def without_measurements(text):
-        return re.sub(r"\[.*|\d\.\de-\d\d|[\d.]+ s$", "", text, flags=re.M)
+        return re.sub(r"\[.*|\d\.\de-\d\d|[\d.]+ s\.$", "", text, flags=re.M)
 
     assert main(shlex.split(blocks("sh")[0].rpartition("/mil2onnx ")[2])) == 0
     assert without_measurements(capsys.readouterr().out) == without_measurements(blocks("text")[0])

@@ -7,6 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import mil2onnx
 from mil2onnx.runtime.record import data_files, open_model
 
 from . import known, platforms, table
@@ -23,6 +24,7 @@ COMMANDS = {
     "chromium-webgpu": [*_NODE, "chromium", "webgpu"],
     "webgpu": [*_PYTHON, "webgpu"],
     "cuda": [*_PYTHON, "cuda", "use_tf32=0"],
+    "cpu": [*_PYTHON, "cpu"],
     "oldest": [*_PYTHON, "cpu"],
 }
 # These are not timed.
@@ -33,7 +35,8 @@ PYTHONS = {
     "1.19": lambda: platforms.release("1.19.2"),
 }
 _WEB = ("node", "chromium", "chromium-webgpu")
-_UNTIMED = {*PYTHONS, "oldest", "chromium-webgpu"}
+_UNTIMED = {*PYTHONS, "cpu", "oldest", "chromium-webgpu"}
+_OF_A_DESTINATION = re.compile("needs fixed shapes|cannot express this model|its own rounding")
 _PRODUCTS = re.compile("MatMul|Gemm|Conv")
 
 
@@ -108,26 +111,35 @@ def is_as_expected(result, fault):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.runtimes", description=__doc__)
     parser.add_argument("runtime", choices=[*COMMANDS, *PYTHONS])
-    parser.add_argument("--suites", nargs="+", choices=table.SUITES, default=table.SUITES[:-1])
+    parser.add_argument("--suites", nargs="+", choices=[*table.SUITES, "fitting"], default=table.SUITES[:-1])
     parser.add_argument("--only", default="", metavar="REGEX", help="only the names that start with this")
     parser.add_argument("--built", type=Path, metavar="FOLDER", help="where the programs are already built")
     parser.add_argument("--write", action="store_true", help="update the runtime's row in docs/providers.md")
-    parser.add_argument("--weights", default="compact", help="as for `mil2onnx convert`")
-    parser.add_argument("--target", default="portable", help="likewise")
-    parser.add_argument("--opset", type=int, default=21, help="likewise")
-    parser.add_argument("--io", default="source", help="likewise")
+    parser.add_argument("--for", dest="destination", help="as for `mil2onnx convert`")
+    for flag in ("--weights", "--target", "--io"):
+        parser.add_argument(flag, help="likewise")
+    parser.add_argument("--opset", type=int, help="likewise")
     arguments = parser.parse_args()
-    options = {name: getattr(arguments, name) for name in ("weights", "target", "opset", "io")}
-    if arguments.write and any(value != parser.get_default(name) for name, value in options.items()):
+    names = ("destination", "weights", "target", "opset", "io")
+    options = {name: value for name in names if (value := getattr(arguments, name))}
+    if arguments.write and options:
         parser.error("the table is of the default mode")
     runtime, unexplained, ran = arguments.runtime, 0, 0
     worker = Worker.plain(PYTHONS[runtime]()) if runtime in PYTHONS else Worker(COMMANDS[runtime])
     cpu = None if runtime in _UNTIMED else Worker([*_PYTHON, "cpu"])
     for suite in arguments.suites:
-        jobs, results = suites(arguments.built, runtime not in _WEB, **options)[suite], []
+        sets_optional = runtime not in _WEB or arguments.destination == "web"
+        jobs, results = suites(arguments.built, sets_optional, **options)[suite], []
         for name in filter(re.compile(arguments.only).match, jobs):
-            results.append(run(name, jobs[name], worker, cpu, suite == "programs"))
-            is_widened = suite == "networks" and arguments.io == "fp32"  # which mends all that is known of those
+            try:
+                results.append(run(name, jobs[name], worker, cpu, suite == "programs"))
+            except mil2onnx.Error as error:
+                is_of_the_destination = bool(arguments.destination and _OF_A_DESTINATION.search(str(error)))
+                print(f"{'refused' if is_of_the_destination else 'FAILED'} {name}: {' '.join(str(error).split())}")
+                unexplained += not is_of_the_destination
+                continue
+            # Either mends all that is known of those.
+            is_widened = suite == "networks" and (arguments.io == "fp32" or arguments.destination)
             unexplained += not is_as_expected(results[-1], None if is_widened else known.fault(runtime, name))
         ran += len(results)
         cell = table.cell(results, len(jobs)) if results else "not run"

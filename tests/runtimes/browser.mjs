@@ -8,7 +8,7 @@ import { delimiter, extname, join } from "node:path";
 
 export const require = createRequire(new URL("../../samples/web/", import.meta.url));
 
-const TYPES = { ".html": "text/html", ".mjs": "text/javascript", ".wasm": "application/wasm" };
+const TYPES = { ".html": "text/html", ".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm" };
 
 // `locate` turns the path of a URL into the path of a file.
 export async function openPage(locate, start, headers = {}, gpu = ["--disable-gpu"]) {

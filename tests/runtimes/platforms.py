@@ -30,11 +30,11 @@ class Python:
     environment: dict = field(default_factory=dict)
 
 
-def _run(*command, **keywords):
+def run(*command, **keywords):
     subprocess.run(list(map(str, command)), check=True, **keywords)
 
 
-def _made(name, make):
+def made(name, make):
     """The folder that `make` fills. One that was left half made is made again."""
     folder = _HOME / name
     if not (folder / "complete").exists():
@@ -45,7 +45,7 @@ def _made(name, make):
     return folder
 
 
-def _require(*programs):
+def require(*programs):
     if missing := [name for name in programs if shutil.which(name) is None]:
         raise SystemExit(f"this needs {' and '.join(missing)} on the PATH: see docs/maintainers/testing.md")
 
@@ -55,7 +55,7 @@ def _packages(name, requirements, version=None, platforms=()):
     flags = ["--quiet", "--no-compile", "--no-warn-conflicts", "--only-binary=:all:"]
     flags += [f"--platform={tag}" for tag in platforms] + ([f"--python-version={version}"] if version else [])
     pip = [sys.executable, "-m", "pip", "install", *flags]
-    return _made(name, lambda folder: _run(*pip, "--target", folder, *requirements))
+    return made(name, lambda folder: run(*pip, "--target", folder, *requirements))
 
 
 def _debian_root(architecture, *packages):
@@ -73,13 +73,13 @@ def _debian_root(architecture, *packages):
                 "Dir::Cache": state,
             }
             apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
-            _run(*apt, "update")
-            _run(*apt, "install", "--download-only", *packages)
+            run(*apt, "update")
+            run(*apt, "install", "--download-only", *packages)
             for archive in Path(state).glob("archives/*.deb"):
-                _run("dpkg-deb", "--extract", archive, root)
+                run("dpkg-deb", "--extract", archive, root)
 
-    _require("apt-get")
-    return _made(f"debian-{architecture}", unpack)
+    require("apt-get")
+    return made(f"debian-{architecture}", unpack)
 
 
 def arm():
@@ -100,11 +100,11 @@ def windows():
     """With all that the project's tests need. Under Wine it starts only if its three streams are pipes."""
     if sys.platform == "win32":
         return Python([sys.executable])
-    _require("wine", "micromamba")
+    require("wine", "micromamba")
 
     def install(folder):
         where = ["--root-prefix", folder / "mamba", "--prefix", folder / "python", "--platform", "win-64"]
-        _run("micromamba", "create", "-qy", *where, "-c", "conda-forge", f"python={_WINDOWS_PYTHON}")
+        run("micromamba", "create", "-qy", *where, "-c", "conda-forge", f"python={_WINDOWS_PYTHON}")
 
     def settings(prefix):
         return {"WINEPREFIX": str(prefix), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": _WINE_LIBRARIES}
@@ -113,8 +113,8 @@ def windows():
     # pip reads markers as for this machine, and so would leave out what pytest needs on Windows.
     requirements = [*project["dependencies"], *project["optional-dependencies"]["test"], "colorama"]
     packages = _packages("windows", requirements, _WINDOWS_PYTHON, ["win_amd64"])
-    prefix = _made("wine", lambda folder: _run("wine", "winecfg", "-v", "win10", env=os.environ | settings(folder)))
-    python = _made("windows-python", install) / "python/python.exe"
+    prefix = made("wine", lambda folder: run("wine", "winecfg", "-v", "win10", env=os.environ | settings(folder)))
+    python = made("windows-python", install) / "python/python.exe"
     return Python(["wine", python], settings(prefix) | {"PYTHONPATH": f"Z:{ROOT};Z:{packages}"})
 
 

@@ -20,6 +20,8 @@ from ..llama import RECIPES
 from ..ops import CASES
 from ..ops.engines import assert_same
 from ..passes.test_fuse import attention
+from ..product.test_pictures import BGR
+from ..product.test_pictures import source as picture_model
 from ..product.test_small_in_memory import ENCODINGS, EXACT_MODES, layer, with_outliers
 from ..support import SAMPLES, SHARED, relative_error, sampled
 
@@ -131,10 +133,25 @@ def _corpus_model(source, sets_optional, options, model):
         for outputs, (_, wanted) in zip(runs, cases, strict=True):
             for name, want in wanted.items():
                 found = difference(outputs[name], want)
-                assert found.within(LIMIT), f"'{name}' is off by {found.error:.1e}, at {found.symptom}"
+                assert found.within(report.verdict.limit), f"'{name}' is off by {found.error:.1e}, at {found.symptom}"
 
     feeds = [_as_declared(model, given) for given, _ in cases]
     return Job([{name: one[name] for name in one if name not in defaults} for one in feeds], judge, timed_runs=5)
+
+
+def _fitting(fit, options, model):
+    """On a picture that is reduced, and one that is enlarged."""
+    random = np.random.default_rng(0)
+    inputs = [{"image": random.integers(0, 256, (1, *size, 3))} for size in ((301, 211), (5, 9))]
+    source = picture_model(model.parent, BGR, size=(16, 12), sizes=[(16, 12), (30, 40)])
+    mil2onnx.convert(source, model, fit=fit, **options)
+    feeds, native = [_as_declared(model, one) for one in inputs], mil2onnx.load(model)
+
+    def judge(runs):
+        for outputs, given in zip(runs, feeds, strict=True):
+            assert relative_error(outputs["out"], native.predict(given)["out"]) <= FORM_LIMIT, "it differs from the CPU"
+
+    return Job(feeds, judge)
 
 
 def _program(name, built, options, model):
@@ -188,5 +205,6 @@ def suites(built=None, sets_optional=True, **options):
         "samples": {source.name: whole(source) for source in samples},
         "corpus": {source.name: whole(source) for source in models},
         "networks": {source.parent.name: whole(source) for source in networks},
+        "fitting": {fit: functools.partial(_fitting, fit, options) for fit in ("stretch", "crop", "pad")},
         "programs": {path.stem: functools.partial(_program, path.stem, built, options) for path in programs},
     }

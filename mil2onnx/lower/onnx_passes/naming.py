@@ -33,6 +33,7 @@ def run(lowered: Lowered, options: Options) -> None:
             node.name = node.outputs[0]
         node_names.add(node.name)
     _rename(lowered.nodes, renamed)
+    model.types |= {new: model.types[old] for old, new in renamed.items() if old in model.types}
     lowered.results = {name: name for name in lowered.results.values()}
 
 

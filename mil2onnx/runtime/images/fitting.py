@@ -13,7 +13,7 @@ Size: TypeAlias = tuple[int, int]
 Box: TypeAlias = tuple[int, int, int, int]  # left, top, right, bottom
 
 # Of listed sizes, one with the picture's proportions is preferred until another is far nearer in size.
-_PROPORTIONS_WEIGHT = 8
+PROPORTIONS_WEIGHT = 8
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,13 @@ class Frame:
 
 
 def _centred(proportions: Size, within: Size) -> Box:
-    """The largest box of those proportions."""
-    scale = min(room / side for room, side in zip(within, proportions, strict=True))
-    width, height = (max(round(side * scale), 1) for side in proportions)
+    """The largest box of those proportions. `adapt/fitting.py` works it out in the same integers."""
+
+    def side(axis: int, other: int) -> int:
+        nearest = (2 * proportions[axis] * within[other] + proportions[other]) // (2 * proportions[other])
+        return min(max(nearest, 1), within[axis])
+
+    width, height = side(0, 1), side(1, 0)
     left, top = (within[0] - width) // 2, (within[1] - height) // 2
     return left, top, left + width, top + height
 
@@ -72,7 +76,7 @@ def _misfit(size: Size, picture: Size) -> tuple[bool, float]:
     width, height, picture_width, picture_height = (math.log(max(side, 1)) for side in (*size, *picture))
     proportions, wanted = width - height, picture_width - picture_height
     scaling = abs(width + height - picture_width - picture_height) / 2
-    return proportions * wanted < 0, _PROPORTIONS_WEIGHT * abs(proportions - wanted) + scaling
+    return proportions * wanted < 0, PROPORTIONS_WEIGHT * abs(proportions - wanted) + scaling
 
 
 def _scaled_into(picture: Size, ranges: Sequence[tuple[int, int | None]]) -> Size:

@@ -92,7 +92,7 @@ class ProbedModel:
 
     def feeds(self, trial: Trial) -> dict[str, Array]:
         """In the types that the model takes, and without the optional inputs that it is to fill in itself."""
-        omitted = trial.omitted if self.is_ours else ()
+        omitted = trial.omitted if self.is_ours and self.record.options.place.stores_defaults else ()
         return self.typed({name: trial.inputs[name] for name in trial.inputs if name not in omitted})
 
     def typed(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
