@@ -98,8 +98,9 @@ def _input_size(picture: Term, port: Port) -> Term:
 
 def _least_misfit(sides: Term, listed: np.ndarray) -> Term:
     logarithms, own = np.log(np.maximum(listed, 1)), sides.apply("log")
-    proportions, wanted = logarithms[:, 1] - logarithms[:, 0], own.picked(1) - own.picked(0)
-    scaling = abs(own.apply("reduce_sum") - logarithms.sum(1)) / 2.0
+    proportions = logarithms[:, 1] - logarithms[:, 0]
+    wanted = own.picked(1) - own.picked(0)
+    scaling: Term = abs(own.apply("reduce_sum") - logarithms.sum(1)) / 2.0
     is_turned = (wanted * proportions).apply("less", y=0.0).cast("fp32")
     misfits = is_turned * _ON_ITS_SIDE + abs(wanted - proportions) * float(PROPORTIONS_WEIGHT) + scaling
     return misfits.apply("reduce_argmin", axis=0)

@@ -17,8 +17,8 @@ class Term:
     value: Value
 
     def apply(self, kind: str, **arguments: Any) -> Term:
-        plain = {name: given.value if isinstance(given, Term) else given for name, given in arguments.items()}
-        return Term(self.b, self.b.op(kind, x=self.value, **plain))
+        arguments = {name: given.value if isinstance(given, Term) else given for name, given in arguments.items()}
+        return Term(self.b, self.b.op(kind, x=self.value, **arguments))
 
     def __add__(self, other: Any) -> Term:
         return self.apply("add", y=other)

@@ -34,4 +34,4 @@ def estimate_memory(function: Function, target: Target) -> dict[str, int]:
         with contextlib.suppress(Error):
             function = optimize(function, Options(target=target))
             sized = compiler.with_default_shapes(function)
-    return {name: peak_memory(sized, Plan(function, Options(name, target=target))) for name in WEIGHT_MODES}
+    return {name: peak_memory(sized, Plan(function, Options(weights=name, target=target))) for name in WEIGHT_MODES}

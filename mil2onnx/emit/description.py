@@ -116,7 +116,8 @@ class Description:
     def of(signature: Signature, name: str, about: str, files: Sequence[str]) -> "Description":
         inputs = [Field(port, _input_kind(port)) for port in signature.inputs]
         outputs = [Field(port, _output_kind(port, signature)) for port in signature.outputs]
-        boxes, labels = None, list(signature.classifier.labels if signature.classifier else ())
+        labels: Sequence[str | int] = signature.classifier.labels if signature.classifier else ()
+        boxes = None
         if (detector := signature.detector) and not signature.is_batched and not signature.classifier:
             by_name = {field.name: field for field in outputs}
             picture = next((field for field in inputs if field.kind == "picture"), None)
