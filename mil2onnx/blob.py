@@ -4,7 +4,7 @@ import itertools
 import os
 import struct
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -72,6 +72,11 @@ class Stored(Packed):
         self.path, self.offset, self.type, self.name, self.where = path, offset, type, name, where
         self._keep_alive = keep_alive
         self._data_offset: int | None = None  # known once the record has been checked
+
+    @property
+    def place(self) -> Hashable:
+        """What tells it from the file's other records."""
+        return self.offset
 
     def raw(self, start: int, stop: int) -> Array:
         if self._data_offset is None:

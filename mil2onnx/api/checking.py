@@ -12,7 +12,7 @@ from ..mil.cost import compression
 from ..mil.ir import Function, Program
 from ..mil.signature import Signature
 from ..options import Options, Request
-from ..report.conversion import Report
+from ..report.conversion import Report, unproven_notes
 from ..report.verdict import Verdict
 from ..runtime import providers
 from ..runtime.providers import Provider
@@ -52,6 +52,7 @@ class Conversion:
             compression=compression(self.function),
             ops=sum(1 for _ in self.function.body.walk()),
             repairs=self.function.repairs,
+            notes=unproven_notes(self.program.unproven),
         )
 
 

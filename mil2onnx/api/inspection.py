@@ -98,6 +98,7 @@ def _inspect_source(
         static=all(value.tensor.is_static for value in sized.body.inputs),
         memory=estimate_memory(sized, target),
         repairs=repairs_json(function.repairs),
+        unproven=program.unproven or None,
         unsupported=unsupported_ops,
     )
 

@@ -13,6 +13,7 @@ from ..mil.ir import Program
 from ..options import Request
 from ..options.types import PathLike
 from ..report.conversion import Report
+from ..report.several import outcomes_table
 from . import outputs
 from .arguments import checked_path
 from .sources import load_program
@@ -41,7 +42,7 @@ def convert_all(request: Request, path: Path, output: PathLike) -> Report:
 def _convert_each(request: Request, path: Path, sources: list[read.Source], folder: Path) -> Report:
     """One model that is refused does not stop the others."""
     reports: list[Report] = []
-    refusals: list[str] = []
+    refusals: dict[str, Error] = {}
     stems = outputs.distinct(outputs.file_stem(source.name) for source in sources)
     for source, stem in zip(sources, stems, strict=True):
         started = time.perf_counter()
@@ -52,12 +53,13 @@ def _convert_each(request: Request, path: Path, sources: list[read.Source], fold
             plan = _folder_plan(suited, source.path, program, folder, stem, f"{stem}.", taken)
             reports += write(suited, replace(plan, has_company=True), started)
         except Error as error:
-            refusals.append(f"{source.path}: {error}")
+            refusals[str(source.path)] = error
     if refusals:
-        lines = [f"{len(refusals)} of {len(sources)} models could not be converted:", *refusals]
-        lines += [f"{report.model} failed verification" for report in reports if report.verified is False]
-        lines += [f"wrote {report.model}" for report in reports if report.files]
-        raise UsageError("\n".join(lines))
+        lines = [f"{len(refusals)} of {len(sources)} models could not be converted:"]
+        lines += [f"{name}: {error}" for name, error in refusals.items()]
+        outcomes = [report.outcome for report in reports]
+        outcomes += [(name, f"refused: {error.message}") for name, error in refusals.items()]
+        raise UsageError("\n".join([*lines, "", outcomes_table(str(path), outcomes)]))
     return _folder_report(request, path, folder, reports)
 
 

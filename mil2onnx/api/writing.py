@@ -94,13 +94,14 @@ def _verified_report(request: Request, plan: Plan, name: str, stage_folder: Path
     verdict = None
     if request.verify:
         verdict = check(request, conversion, stage_folder / name, plan.extras(request, name).reproducer)
+    report = conversion.report(plan.folder / name)
     return replace(
-        conversion.report(plan.folder / name),
+        report,
         signature=written.records[name].signature,
         nodes=written.nodes[name],
         model_bytes=outputs.total_bytes(stage_folder / file for file in (name, *written.data)),
         memory=written.footprints[name].memory,
-        notes=notes(written.footprints[name], request.options) + _data_notes(plan, written),
+        notes=report.notes + notes(written.footprints[name], request.options) + _data_notes(plan, written),
         destination=DestinationReport.of(request, written.footprints[name].left_to_cpu),
         verdict=verdict,
         tolerance=request.tolerance,

@@ -41,6 +41,8 @@ def convert(report: str | None = None, verbose: bool = False, **arguments: Any) 
     except VerificationError as error:
         return _reported(error.report, report, str(error))
     outcome = _reported(result, report, verbose=verbose)
+    if result.has_several_sources:
+        return outcome
     return replace(outcome, text=f"{outcome.text}\n{next_steps((result.models or [result])[0])}")
 
 

@@ -242,3 +242,4 @@ class Program:
     random_weights: bool = False  # seeded values stand in for missing weights
     files: list[Path] = field(default_factory=list)  # everything it was read from, weight files too
     format: str = ""  # of a source that is no ML Program
+    unproven: list[str] = field(default_factory=list)  # what its reader could only infer of an undocumented format

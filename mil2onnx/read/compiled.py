@@ -12,6 +12,7 @@ from .containers import files, folders
 from .containers.model_files import ModelFiles
 from .containers.weight_files import WeightFiles
 from .context import Context
+from .espresso import NET, read_espresso
 from .kinds import PIPELINE_KINDS, Kind
 from .metadata.coremldata import CoreMLData, read_coremldata
 from .metadata.description import ModelDescription
@@ -26,6 +27,22 @@ def read_compiled(folder: Path, model_files: ModelFiles, weights: WeightFiles) -
     return program
 
 
+def _refuse_encrypted(context: Context) -> None:
+    graphs = (files.head(context.folder / name) for name in ("model.mil", NET))
+    if os.path.isdir(context.folder / "encryptionInfo") or any(map(files.is_noise, graphs)):
+        problem = "the model is encrypted: only its own app can read it"
+        raise UnsupportedError(problem, where=context.where, hint="ask its makers for the model before encryption")
+
+
+def _network_description(coremldata: CoreMLData, context: Context) -> ModelDescription:
+    """metadata.json cannot stand in for it, since the layers do not say what types go in and out."""
+    description = coremldata.description
+    if description is None or (coremldata.kind is Kind.neuralNetworkClassifier and not description.labels):
+        problem = "it is missing or damaged, and it has the network's inputs, outputs and labels"
+        raise InvalidModelError(problem, where=f"{context.where}/coremldata.bin", hint=files.COPY_AGAIN)
+    return description
+
+
 class _Reader:
     def __init__(self, top: Path, model_files: ModelFiles) -> None:
         self._top, self._files = top, model_files
@@ -33,6 +50,7 @@ class _Reader:
 
     def read(self, context: Context) -> Stage:
         folder = context.folder
+        _refuse_encrypted(context)
         coremldata = read_coremldata(self._files.optional(folder, "coremldata.bin"))
         if os.path.lexists(folder / "model.mil"):
             return self._read_program(coremldata, context)
@@ -43,10 +61,10 @@ class _Reader:
                 raise formats.refusal(coremldata.kind, context)
             if coremldata.model is not None:
                 return formats.read_model(coremldata.model, context)
-        if os.path.lexists(folder / "model.espresso.net"):
-            raise formats.compiled_network_refusal(context)
         files.refuse_lfs_pointer(files.head(folder / "coremldata.bin"), f"{context.where}/coremldata.bin")
-        problem = "the compiled model is incomplete: it has no model.mil, no stages and no readable coremldata.bin"
+        if os.path.lexists(folder / NET):
+            return read_espresso(_network_description(coremldata, context), self._files, context)
+        problem = "the compiled model is incomplete: it has no graph, no stages and no readable coremldata.bin"
         raise InvalidModelError(problem, where=context.where, hint=files.COPY_AGAIN)
 
     def _read_program(self, coremldata: CoreMLData, context: Context) -> Program:

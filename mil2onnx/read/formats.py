@@ -59,11 +59,6 @@ def refusal(kind: Kind, context: Context) -> UnsupportedError:
     return UnsupportedError(problem, where=context.where, hint=FORMATS[kind].hint)
 
 
-def compiled_network_refusal(context: Context) -> UnsupportedError:
-    problem = "this is a compiled NeuralNetwork model, whose model.espresso.net is in a private format of Apple's"
-    return UnsupportedError(problem, where=context.where, hint="convert the .mlmodel file that it was compiled from")
-
-
 def _pipeline(kind: Kind) -> Format:
     def read(message: Any, description: ModelDescription, context: Context) -> Stage:
         # A classifier or a regressor wraps a plain pipeline.

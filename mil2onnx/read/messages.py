@@ -125,6 +125,11 @@ def _message_class(name: str) -> Any:
     return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"mil2onnx.{name}"))
 
 
+def empty(name: str, **fields: Any) -> Any:
+    """A new message, with only these fields."""
+    return _message_class(name)(**fields)
+
+
 def decode(name: str, data: bytes) -> Any:
     from google.protobuf.message import DecodeError
 

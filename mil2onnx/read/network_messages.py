@@ -57,9 +57,9 @@ NETWORK_MESSAGES = {
     "ImageScaler": "10 channelScale float, 20 blueBias float, 21 greenBias float, 22 redBias float, 30 grayBias float",
     "MeanImage": "1 meanImage *bytes",
     "Layer": f"1 name string, 2 input *string, 3 output *string, {_LAYERS}",
-    # Weights
+    # Weights. `mapped` is our own field: a place in `Context.mapped`, counted from 1.
     "Weights": "1 floatValue *bytes, 2 float16Value bytes, 30 rawValue bytes, 31 int8RawValue bytes, "
-    "40 quantization Quantization",
+    "40 quantization Quantization, 100000 mapped uint32",
     "Quantization": "1 numberOfBits uint64, 101 linearQuantization LinearQuantization, "
     "102 lookupTableQuantization LookupTable",
     "LinearQuantization": "1 scale *float, 2 bias *float",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from . import FORMAT
 from .destination import DestinationReport
 from .formatting import printable, size_text
 from .repairs import repair_sentences, repairs_json
+from .several import outcomes_table
 from .verdict import Verdict
 
 _STATES = {True: "verified", False: "NOT verified", None: "verification skipped"}
@@ -58,7 +59,7 @@ class Report:
     memory: int | None = None
     """An estimate of the peak bytes of a process that runs the model on the CPU. None from `verify`."""
     notes: list[str] = field(default_factory=list)
-    """Which kernels are slow, and which options would take less memory."""
+    """Which kernels are slow, which options would take less memory, and what the reader could only infer."""
     destination: DestinationReport | None = None
     """What `destination` chose, and the nodes that would fall to the CPU there."""
 
@@ -69,6 +70,16 @@ class Report:
         if any(verdict is not None and not verdict.verified for verdict in verdicts):
             return False
         return None if None in verdicts else True
+
+    @property
+    def has_several_sources(self) -> bool:
+        return len({report.source for report in self.models}) > 1
+
+    @property
+    def outcome(self) -> tuple[str, str]:
+        """A row of the table of several models."""
+        written = f"wrote {self.model}" if self.files else "not written"
+        return self.source, f"{written}: {_STATES[self.verified]}"
 
     def to_json(self) -> dict[str, Any]:
         """The object that the command line prints as JSON."""
@@ -112,7 +123,10 @@ class Report:
             spell: Rewrites the sentences that name options.
         """
         if self.signature is None:
-            return "\n\n".join(report.text(verbose=verbose, spell=spell) for report in self.models)
+            texts = [report.text(verbose=verbose, spell=spell) for report in self.models]
+            if self.has_several_sources:
+                texts.append(outcomes_table(self.source, (report.outcome for report in self.models)))
+            return "\n\n".join(texts)
         was_written = self.memory is not None and bool(self.files)
         lines = self._brief_lines() if was_written and not verbose else self._detailed_lines()
         if self.destination:
@@ -148,6 +162,16 @@ class Report:
         return lines
 
 
+def unproven_notes(meanings: Sequence[str]) -> list[str]:
+    """For `Program.unproven`."""
+    if not meanings:
+        return []
+    return [
+        f"the compiled format is undocumented, and no known source proves how we read {', '.join(meanings)}. "
+        "Verification cannot see a mistake there, so compare a few results with the app's"
+    ]
+
+
 class VerificationError(Error):
     """The converted model disagrees with the source, or nothing could be proved. It was not written."""
 
@@ -162,6 +186,8 @@ def verification_error(report: Report) -> VerificationError:
         for model in report.models or [report]
         if model.verdict and not model.verdict.verified
     ]
+    if report.has_several_sources:
+        lines += ["", outcomes_table(report.source, (model.outcome for model in report.models))]
     error = VerificationError("\n".join(lines), hint="`verify=False` writes the model regardless")
     error.report = report
     return error

@@ -6,8 +6,10 @@ from typing import Any, TypedDict
 
 from ..runtime.shapes import ranges_text, shape_text
 from . import FORMAT
+from .conversion import unproven_notes
 from .formatting import flops_text, printable, size_text
 from .repairs import repair_sentences
+from .several import outcomes_table
 
 _SHOWN_LABELS = 12
 
@@ -68,6 +70,8 @@ class Summary:
     """The user's own limit for an output, if a model was converted with one."""
     repairs: list[dict[str, str]] | None = None
     """The exporter's mistakes that reading repairs, each with its `kind`, `name`, `where` and `description`."""
+    unproven: list[str] | None = None
+    """The meanings in a compiled NeuralNetwork that are only inferred, if it has any."""
     models: list[dict[str, Any]] | None = None
     """For a folder, the `to_json()` of each model in it that can be read."""
     failed: list[Failure] | None = None
@@ -89,10 +93,13 @@ def summary_text(summary: Summary, spell_options: Callable[[str], str] = str) ->
     """`spell_options` may rewrite the keywords in our own words. It never sees text from the model."""
     if summary.models is not None:
         texts = [summary_text(Summary(**model), spell_options) for model in summary.models]
-        texts += [printable(f"{entry['path']}: not read: {entry['error']}") for entry in summary.failed or ()]
+        outcomes = [(model["path"], _outcome(Summary(**model))) for model in summary.models]
+        outcomes += [(entry["path"], f"not read: {entry['error']}") for entry in summary.failed or ()]
+        texts.append(outcomes_table(summary.path, outcomes))
         return "\n\n".join(texts)
     rows = _interface_rows(summary) + _size_rows(summary, spell_options)
     rows += [("repaired", sentence) for sentence in repair_sentences(summary.repairs or ())]
+    rows += [("note", note) for note in unproven_notes(summary.unproven or ())]
     if summary.random_weights:
         rows.append(("note", "the weights are random"))
     if summary.tolerance:
@@ -101,6 +108,11 @@ def summary_text(summary: Summary, spell_options: Callable[[str], str] = str) ->
         rows.append(("unsupported", f"{entry['op']} ({entry['count']}), first at {entry['where']}"))
     lines = [f"  {key:<11}  {text}" for key, text in rows]
     return "\n".join(map(printable, [f"{summary.path}: {summary.kind}", *lines]))
+
+
+def _outcome(summary: Summary) -> str:
+    refused = ", ".join(entry["op"] for entry in summary.unsupported)
+    return f"{summary.kind}, which cannot be converted: it has {refused}" if refused else str(summary.kind)
 
 
 def _interface_rows(summary: Summary) -> list[tuple[str, str]]:

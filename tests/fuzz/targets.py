@@ -1,6 +1,7 @@
 """For each reader: valid inputs, ways to damage them, and what must hold for the result."""
 
 import contextlib
+import json
 import random
 import re
 from collections.abc import Callable
@@ -11,8 +12,11 @@ import numpy as np
 
 from mil2onnx import Error, read
 from mil2onnx.random_weights import fill_missing_weights
+from tests.espresso import folders as espresso
+from tests.espresso.cases import CASES as ESPRESSO_CASES
+from tests.espresso.cases import X
 from tests.neural_network.cases import CASES as LAYER_CASES
-from tests.neural_network.networks import encoded
+from tests.neural_network.networks import encoded, image
 from tests.neural_network.seeds import WHOLE_MODELS
 from tests.read import build as b
 from tests.read import models as m
@@ -81,10 +85,24 @@ def _protobuf(files: dict[str, bytes]) -> bytes:
     return files["Data/com.apple.CoreML/model.mlmodel"]
 
 
+def _with_its_shapes(model: dict) -> bytes:
+    """A compiled network's layers, in the newer format, which holds the shapes too."""
+    return json.dumps(json.loads(model[espresso.NET]) | {"shape": json.loads(model[espresso.SHAPE])}).encode()
+
+
 _WEIGHTS, _USES = _records()
 _CLASSIFIER = m.classifier("coremldata", ["a", "b", "c"])
 _DETECTOR = m.detector("compiled")
 _NETWORKS = [*(case.model() for case in LAYER_CASES), *WHOLE_MODELS]
+_CONVOLUTION = ESPRESSO_CASES["convolution, 8 bits"].files()
+_PICTURE = espresso.files(
+    [espresso.layer("softmax")], {"x": (1, 3, 2, 2)}, {"y": (1, 3, 2, 2)}, types={"x": image(2, 2)}
+)
+_SAME_INPUT = [
+    case.files()
+    for case in ESPRESSO_CASES.values()
+    if case.inputs.keys() == {"x"} and case.inputs["x"] is X and case.exact
+]
 TARGETS = {
     "text": Target(
         [text.encode() for text in (m.VARIED, m.linear_text(), m.compressed_text(8))], "model.mil", mutate=mutate_tokens
@@ -98,6 +116,15 @@ TARGETS = {
         opened="a.mlmodel",
     ),
     "neuralnetwork": Target([encoded(model) for model in _NETWORKS], "a.mlmodel", opened="a.mlmodel"),
+    "espresso": Target(
+        [_with_its_shapes(model) for model in _SAME_INPUT],
+        espresso.NET,
+        _CONVOLUTION
+        | {espresso.WEIGHTS: np.array([8, *(n for i in range(8) for n in (i, 1024))], "<u8").tobytes() + bytes(8192)},
+        mutate=mutate_tokens,
+    ),
+    "espresso-weights": Target([_CONVOLUTION[espresso.WEIGHTS]], espresso.WEIGHTS, _CONVOLUTION),
+    "espresso-scaler": Target([espresso.scaler()], espresso.SCALER, _PICTURE),
     "weights": Target([_WEIGHTS], "weights/weight.bin", {"model.mil": _USES}),
     "zip": Target([b.zipped(m.COMPILED, "a.mlmodelc/"), b.zipped(m.PACKAGE, method=0)], "a.zip", opened="a.zip"),
     "coremldata": Target([_CLASSIFIER["coremldata.bin"]], "coremldata.bin", _CLASSIFIER),

@@ -116,9 +116,8 @@ def test_a_custom_layer_is_listed_and_refused_by_its_class(tmp_path):
 @pytest.mark.parametrize(
     ("path", "said"),
     [
-        ("espresso/FindFour.mlmodelc", r"(?s)compiled NeuralNetwork.*convert the \.mlmodel file"),
-        ("createml_pipeline/NSFW.mlmodel", "(?s)VisionFeaturePrint.*built into Apple's operating systems"),
-        ("text_classifier/TeemojiClassifier.mlmodelc", "(?s)TextClassifier.*built into Apple's operating systems"),
+        ("createml_pipeline/NSFW.mlmodel", "(?s)VisionFeaturePrint.*in Apple's operating systems"),
+        ("text_classifier/TeemojiClassifier.mlmodelc", "(?s)TextClassifier.*in Apple's operating systems"),
     ],
 )
 def test_published_models_of_other_kinds(path, said):

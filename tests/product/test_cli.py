@@ -135,7 +135,7 @@ def test_inspect_describes_each_model_of_a_folder_that_it_can(run, tmp_path):
         shutil.copytree(SAMPLES / f"{name}.mlmodelc", tmp_path / "all" / f"{name}.mlmodelc")
     (tmp_path / "all" / "q.mil").write_text("program(1.3) {")
     status, out, err = run("inspect", "all")
-    assert status == 2 and out.count("ML Program") == 2 and "q.mil: not read" in out and "q.mil" in err
+    assert status == 2 and out.count(": ML Program") == 2 and "q.mil             not read" in out and "q.mil" in err
     summary = mil2onnx.inspect("all")
     assert [entry["where"] for entry in summary.unsupported] == [entry["path"] for entry in summary.failed]
     assert [entry["path"] for entry in summary.failed] == [os.path.join("all", "q.mil")]

@@ -220,11 +220,6 @@ def test_an_unpacked_zip_goes_with_its_program(tmp_path, monkeypatch):
 
 
 REFUSED = {
-    "this is a compiled NeuralNetwork model": {"a/model.espresso.net": "{}"},
-    "this is a compiled NeuralNetwork model.*": {
-        "a/model.espresso.net": "{}",
-        "a/coremldata.bin": b.coremldata(403, b""),
-    },
     "TextClassifier": {"a/coremldata.bin": b.coremldata(2000, spec=b.model(b"", 2000, b""))},
     "pipeline with a stage that is a GlmClassifier": {"a": b.pipeline(b"", b.model(b"", 400, b""))},
     "TreeEnsembleRegressor": within("a/", b.package(b.model(b"", 302, b""))),

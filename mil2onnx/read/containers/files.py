@@ -13,7 +13,7 @@ from ...mil import limits
 
 HEAD_BYTES = 4096
 # Hints that several refusals share.
-SOURCES = "give MIL text, a .mlmodelc or .mlpackage folder, a .mlmodel, or a .zip that holds one"
+SOURCES = "give MIL text, a .mlmodelc or .mlpackage folder, a .mlmodel, or an app, folder or zip that holds one"
 COPY_AGAIN = "copy or download the whole model again"
 NEST_LESS = "export the model with fewer levels of branches, loops or pipelines"
 
@@ -49,6 +49,11 @@ def is_protobuf(head: bytes) -> bool:
 
 def is_binary(head: bytes) -> bool:
     return "\0" in decode_text(head)[:64]
+
+
+def is_noise(head: bytes) -> bool:
+    """Whether what should be text is like random bytes, of which about two in five are not UTF-8."""
+    return decode_text(head).count("\N{REPLACEMENT CHARACTER}") > max(len(head) // 4, 16)
 
 
 def is_program_text(head: bytes) -> bool:

@@ -1,6 +1,7 @@
 """Turns a program's references to weight files into constants."""
 
 import os
+from collections.abc import Hashable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,8 +27,8 @@ class WeightFiles:
     """
 
     def __init__(self, boundary: Boundary, override: Path | None = None, keep_alive: object = None) -> None:
-        self._boundary, self._override, self._keep_alive = boundary, override, keep_alive
-        self._records: dict[tuple[Path, int, TensorType], blob.Stored] = {}
+        self._boundary, self._override, self.keep_alive = boundary, override, keep_alive
+        self._records: dict[tuple[Path, Hashable, TensorType], blob.Stored] = {}
         self._paths: dict[tuple[Path, str], Path] = {}  # by the model's folder and the path as the program has it
         self._overridden: set[Path] = set()
         self._is_missing: dict[Path, bool] = {}
@@ -46,11 +47,17 @@ class WeightFiles:
         if reference.type.dtype not in blob.TYPE_CODES:
             hint = "write the values in the program"
             raise InvalidModelError(f"a weight file cannot hold the {reference.type.dtype} of '{name}'", hint=hint)
-        path = self._paths.get((folder, reference.path))
-        if path is None:
-            path = self._paths[folder, reference.path] = self._find(folder, reference.path)
-        record = blob.Stored(path, reference.offset, reference.type, name, where, self._keep_alive)
-        return self._records.setdefault((path, reference.offset, reference.type), record)
+        path = self.path_of(folder, reference.path)
+        return self.registered(blob.Stored(path, reference.offset, reference.type, name, where, self.keep_alive))
+
+    def path_of(self, folder: Path, program_path: str) -> Path:
+        if (folder, program_path) not in self._paths:
+            self._paths[folder, program_path] = self._find(folder, program_path)
+        return self._paths[folder, program_path]
+
+    def registered(self, record: blob.Stored) -> blob.Stored:
+        """The first record of the same place and type."""
+        return self._records.setdefault((record.path, record.place, record.type), record)
 
     def is_missing(self, path: Path) -> bool:
         if path not in self._is_missing:

@@ -27,7 +27,7 @@ class CoreMLData:
     model: Any = None  # the whole `Model` message, for kinds that have no other compiled form
 
 
-class _Cursor:
+class Cursor:
     def __init__(self, data: bytes, offset: int) -> None:
         self.data, self.offset = data, offset
 
@@ -35,6 +35,9 @@ class _Cursor:
         (value,) = struct.unpack_from(format, self.data, self.offset)
         self.offset += struct.calcsize(format)
         return int(value)
+
+    def real(self) -> float:
+        return float(struct.unpack("<f", struct.pack("<I", self.integer("<I")))[0])
 
     def sized_bytes(self) -> bytes:
         """A length, then that many bytes."""
@@ -50,7 +53,7 @@ def read_coremldata(data: bytes) -> CoreMLData:
     coremldata = CoreMLData(compiled_kind(data))
     if coremldata.kind is None:
         return coremldata
-    cursor = _Cursor(data, _TAG_OFFSET)
+    cursor = Cursor(data, _TAG_OFFSET)
     with contextlib.suppress(struct.error, UnicodeDecodeError, InvalidModelError):
         tag = cursor.sized_bytes()
         cursor.offset += _BYTES_AFTER_TAG
@@ -64,7 +67,7 @@ def read_coremldata(data: bytes) -> CoreMLData:
     return coremldata
 
 
-def _read_labels(cursor: _Cursor, description: ModelDescription) -> None:
+def _read_labels(cursor: Cursor, description: ModelDescription) -> None:
     if cursor.integer() != _CLASSIFIER_MARK:
         return
     label_type, count = cursor.integer(), cursor.integer()

@@ -25,11 +25,16 @@ from .sequences import read_as_sequences, sequence_lengths
 def read_neural_network(message: Any, description: ModelDescription, context: Context) -> Program:
     """Reads a plain network, a classifier or a regressor. What an updatable one says about training is left out."""
     labels = list(message.stringClassLabels.values or message.int64ClassLabels.values)
-    description = replace(
-        description, labels=labels, probabilities_value=_probabilities_blob(message, description.main)
-    )
+    description = replace(description, labels=labels, probabilities_value=message.labelProbabilityLayerName)
+    return read_network(message, description, context)
+
+
+def read_network(message: Any, description: ModelDescription, context: Context) -> Program:
+    """The same, with a classifier's labels in the description."""
+    blob = description.probabilities_value or _probabilities_blob(message, description.main)
+    description = replace(description, probabilities_value=blob)
     try:
-        function = _translated(message, description, context, _inputs(message, description, context))
+        function = _translated(message, description, context, declared_inputs(message, description, context))
     except Error as error:
         error.where = error.where or context.where
         raise (_custom_layer_refusal(message, context) or error) from None
@@ -43,14 +48,14 @@ def read_neural_network(message: Any, description: ModelDescription, context: Co
 def _probabilities_blob(message: Any, description: FunctionDescription) -> str:
     """A classifier need not name it."""
     written = [name for layer in walk(message.layers) for name in layer.output]
-    if message.labelProbabilityLayerName or not written:
-        return str(message.labelProbabilityLayerName)
+    if not written:
+        return ""
     if description.probabilities_output in written:
         return description.probabilities_output
     return str(message.layers[-1].output[0] if message.layers[-1].output else written[-1])
 
 
-def _inputs(message: Any, description: ModelDescription, context: Context) -> list[Input]:
+def declared_inputs(message: Any, description: ModelDescription, context: Context) -> list[Input]:
     main = description.main
     declared = [declared_input(message, name, feature, main.dtypes.get(name)) for name, feature in main.inputs.items()]
     steps_read = read_as_sequences(message.layers)
@@ -65,13 +70,17 @@ def _inputs(message: Any, description: ModelDescription, context: Context) -> li
     return declared if longest == 1 else with_lengths(shortest, longest)
 
 
-def _translated(message: Any, description: ModelDescription, context: Context, inputs: Sequence[Input]) -> Function:
+def translate_layers(
+    message: Any, description: ModelDescription, context: Context, inputs: Sequence[Input]
+) -> tuple[Scope, Function]:
+    """Every blob, and the function without its outputs."""
     main, layer_count = description.main, sum(1 for _ in walk(message.layers))
     need(main.outputs, "the network has no outputs")
     reads = reads_of(message.layers)
     reads.update([*main.outputs, description.probabilities_value])
     names = {*main.inputs, *main.outputs}
-    scope = Scope(Network(context.where, reads, names, limits.MAX_TRANSLATIONS_OF_A_LAYER * layer_count), {})
+    translations = limits.MAX_TRANSLATIONS_OF_A_LAYER * layer_count
+    scope = Scope(Network(context.where, reads, names, translations, context.mapped), {})
     scope.b.where = context.where
 
     function = Function("main", OPSET, Block([], scope.b.ops, []), [])
@@ -80,7 +89,12 @@ def _translated(message: Any, description: ModelDescription, context: Context, i
         function.body.inputs.append(value)
         function.input_features[port.name] = port.feature
     scope.run(message.layers)
+    return scope, function
 
+
+def _translated(message: Any, description: ModelDescription, context: Context, inputs: Sequence[Input]) -> Function:
+    scope, function = translate_layers(message, description, context, inputs)
+    main = description.main
     is_rank_5 = all(maps_to_rank_5(message, port.feature) for port in inputs)
     is_rank_5 = is_rank_5 and all(map(counts_from_the_end, message.layers))
     outputs: dict[str, Value] = {}

@@ -17,6 +17,7 @@ from ...mil.sizes import Outline
 from ...mil.trace import producer, source_of
 from ...mil.traits import Role, Trait
 from ...mil.types import IOS16, is_float
+from ..context import Mapped
 from ..declared_types import checked_tensor_type
 from .known import LONGEST, Known
 from .problems import need
@@ -32,9 +33,9 @@ _LONGEST_CHAIN = 24  # of ops that are done again in integers
 
 
 class LayerBuilder(Builder):
-    def __init__(self, known: Known) -> None:
+    def __init__(self, known: Known, mapped: Sequence[Mapped]) -> None:
         super().__init__(OPSET)
-        self.known = known
+        self.known, self.mapped = known, mapped
         self.output_count = 1  # of the layer that is being translated
 
     def op(self, kind: str, /, **arguments: Any) -> Value:

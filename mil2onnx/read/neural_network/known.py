@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...mil.constants import Immediate
 from ...mil.folding import FOLDED
 from ...mil.ir import Op, Value
 from ...mil.traits import Trait
@@ -36,7 +37,7 @@ class Known:
 
     def partly(self, value: Value) -> Array:
         """The elements of a short tensor."""
-        if value.constant is not None:
+        if isinstance(value.constant, Immediate):
             return value.constant.array().astype(np.float64)
         return self._elements.get(value, np.full(value.tensor.dims, np.nan))
 

@@ -11,6 +11,7 @@ from ...mil import limits
 from ...mil.ir import Value
 from ...mil.sizes import Outline
 from ..containers.files import NEST_LESS
+from ..context import Mapped
 from .builder import LayerBuilder
 from .known import Known
 from .problems import need
@@ -54,6 +55,7 @@ class Network:
     reads: Counter[str]  # being an output of the model counts as a read
     taken_names: set[str]  # the model's inputs and outputs, and the values named so far
     layers_left: int  # the body of a loop is translated again until its shapes settle
+    mapped: Sequence[Mapped]
     known: Known = field(default_factory=Known)
 
 
@@ -62,7 +64,7 @@ class Scope:
 
     def __init__(self, network: Network, blobs: dict[Name, Blob], depth: int = 0) -> None:
         self.network, self.blobs, self.depth = network, blobs, depth
-        self.b = LayerBuilder(network.known)
+        self.b = LayerBuilder(network.known, network.mapped)
 
     def nested(self) -> "Scope":
         if self.depth >= limits.MAX_NESTING:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blob import Packed
+from ...blob import Packed, Stored, is_missing
 from ...mil.constants import Constant, Immediate
 from ...mil.ir import Value
 from ...mil.types import BITS, Array, TensorType
@@ -82,20 +82,35 @@ def weight(
     name: str = "weight",
 ) -> Value:
     """`shape` is as stored, and a linear quantisation may have a scale for each place along `channel_axis`."""
-    data, dtype = _stored(message)
     need(min(shape, default=0) >= 0, f"the {name} cannot have the shape {list(shape)}")
-    type = checked_tensor_type(dtype, tuple(shape))
-    # Exporters round a stream of bits up by different amounts.
-    is_whole = len(data) >= type.nbytes if BITS[dtype] < 8 else len(data) == type.nbytes
-    need(is_whole, f"the {name} is a {type} of {type.nbytes:,} bytes, but the layer holds {len(data):,}")
-    stored: Constant = _Bytes(data, type) if BITS[dtype] >= 8 else _BitStream(data, type)
+    stored = _constant(b, message, shape, name)
     if swap_first_axes:
-        stored, channel_axis = Immediate(stored.array().swapaxes(0, 1), dtype), 1 - channel_axis
-    if dtype in ("fp16", "fp32"):
+        channel_axis = 1 - channel_axis
+        if _is_missing(stored):  # what stands in for it has no order to keep
+            stored = _constant(b, message, (shape[1], shape[0], *shape[2:]), name)
+        else:
+            stored = Immediate(stored.array().swapaxes(0, 1), stored.type.dtype)
+    if stored.type.dtype in ("fp16", "fp32"):
         return _floats(b, stored, name)
     if message.quantization.HasField("lookupTableQuantization"):
         return _looked_up(b, stored, message.quantization.lookupTableQuantization, name)
     return _dequantized(b, stored, message.quantization.linearQuantization, channel_axis, name)
+
+
+def _constant(b: LayerBuilder, message: Any, shape: Sequence[int], name: str) -> Constant:
+    if message.mapped:
+        need(message.mapped <= len(b.mapped), f"the {name} has a field that the format does not define")
+        return b.mapped[int(message.mapped) - 1](shape)
+    data, dtype = _stored(message)
+    type = checked_tensor_type(dtype, tuple(shape))
+    # Exporters round a stream of bits up by different amounts.
+    is_whole = len(data) >= type.nbytes if BITS[dtype] < 8 else len(data) == type.nbytes
+    need(is_whole, f"the {name} is a {type} of {type.nbytes:,} bytes, but the layer holds {len(data):,}")
+    return _Bytes(data, type) if BITS[dtype] >= 8 else _BitStream(data, type)
+
+
+def _is_missing(stored: Constant) -> bool:
+    return isinstance(stored, Stored) and is_missing(stored.path)
 
 
 def bias(b: LayerBuilder, layer: Any, size: int) -> Value | None:
@@ -103,7 +118,7 @@ def bias(b: LayerBuilder, layer: Any, size: int) -> Value | None:
 
 
 def _floats(b: LayerBuilder, stored: Constant, name: str) -> Value:
-    if stored.type.size <= LONGEST:
+    if stored.type.size <= LONGEST and not _is_missing(stored):
         stored = Immediate(stored.array(), "fp32")
     value = b.value(stored.type, name, stored)
     return value if value.dtype == "fp32" else _decompressed(b, "cast", name, source_val=value, output_dtype="fp32")

@@ -36,6 +36,7 @@ def join_stages(stages: list[Stage], description: ModelDescription, where: str) 
     metadata = _merged_metadata(description.metadata, programs[0].metadata, labels)
     program = described_program({function.name: function}, replace(description, metadata=metadata), where)
     program.format = programs[0].format
+    program.unproven = list(dict.fromkeys(meaning for stage in programs for meaning in stage.unproven))
     return program
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....errors import UnsupportedError
+from ....mil.constants import Immediate
 from ....mil.ir import Value
 from ....mil.sizes import product
 from ....mil.traits import Role, Trait
@@ -31,7 +32,7 @@ _UNBOUNDED = ("relu", "linear")
 _GATE_LIMIT = 50.0
 # In MIL's order.
 _GRU_GATES = ("resetGate", "outputGate", "updateGate")
-_LSTM_GATES = ("inputGate", "forgetGate", "outputGate", "blockInput")
+LSTM_GATES = ("inputGate", "forgetGate", "outputGate", "blockInput")
 _EXPORT_AGAIN = "export the network again with the usual sigmoid and tanh"
 
 
@@ -106,7 +107,7 @@ def _lstm_weights(b: LayerBuilder, p: Any, message: Any) -> dict[str, Value | No
     already hold that 1, and test the result against Keras and TensorFlow.
     """
 
-    def stacked(part: str, *shape: int, gates: Sequence[str] = _LSTM_GATES) -> Value:
+    def stacked(part: str, *shape: int, gates: Sequence[str] = LSTM_GATES) -> Value:
         parts: list[Value] = []
         for gate in gates:
             if gate == "forgetGate" and p.params.coupledInputAndForgetGate:
@@ -119,7 +120,7 @@ def _lstm_weights(b: LayerBuilder, p: Any, message: Any) -> dict[str, Value | No
         "weight_ih": stacked("WeightMatrix", p.inputVectorSize),
         "weight_hh": stacked("RecursionMatrix", p.outputVectorSize),
         "bias": stacked("BiasVector") if p.params.hasBiasVectors else None,
-        "peephole": stacked("PeepholeVector", gates=_LSTM_GATES[:3]) if p.params.hasPeepholeVectors else None,
+        "peephole": stacked("PeepholeVector", gates=LSTM_GATES[:3]) if p.params.hasPeepholeVectors else None,
     }
 
 
@@ -149,7 +150,7 @@ def _lstm(
 def _largest(state: Value, depth: int = 8) -> float:
     """A bound on the magnitude of a state's elements."""
     op = state.op
-    if state.constant is not None:
+    if isinstance(state.constant, Immediate):
         return float(np.abs(state.constant.array()).max(initial=0))
     if op is not None and op.kind == "fill":
         return float(abs(op.settings["value"]))
