@@ -11,7 +11,7 @@ from tests.support import SAMPLES
 # Each would end a string or a comment, or start something, in one of the languages.
 HOSTILE = 'a "b" \\ $c ${d} `e` */ /* </summary> & \n\u2028 é 猫 😀'
 LABELS = ["class", HOSTILE, "__proto__"]
-WEIGHTS = [[0, 0, 1.9], [0, 0, 1.8], [0, 0, 0.7], [0, 1.5, 0]]
+WEIGHTS = [[0, 0, 1.9], [0, 0, 1.8], [0, 0, 0.95], [0, 1.5, 0]]
 BOXES = [[0.25, 0.5, 0.2, 0.4], [0.26, 0.5, 0.2, 0.4], [0.5, 0.1, 0.1, 0.1], [0.8, 0.5, 0.1, 0.2]]
 
 

@@ -40,18 +40,8 @@ def output(*command, cwd, **environment):
 
 def _from_conda_forge(package):
     def install(folder):
-        run(
-            "micromamba",
-            "create",
-            "-qy",
-            "--root-prefix",
-            folder / "mamba",
-            "-p",
-            folder / "env",
-            "-c",
-            "conda-forge",
-            package,
-        )
+        places = ["--root-prefix", folder / "mamba", "--prefix", folder / "env"]
+        run("micromamba", "create", "-qy", *places, "-c", "conda-forge", package)
 
     require("micromamba")
     return made(package, install) / "env"
@@ -114,7 +104,7 @@ def kotlin(folder):
     for name in ("libc.so.6", "libm.so.6", "libdl.so.2"):
         (native / name.rpartition(".")[0]).symlink_to(Path("/lib/x86_64-linux-gnu", name))
     shutil.copy(DRIVERS / "Bitmap.kt", folder)
-    path = {"PATH": f"{tools / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+    path = {"PATH": f"{tools / 'bin'}{os.pathsep}{os.environ['PATH']}", "CONDA_PREFIX": str(tools)}
     flags = ["-Werror", "-cp", "classes.jar", "-include-runtime", "-d", "main.jar"]
     output("kotlinc", *flags, *folder.glob("*.kt"), cwd=folder, **path)
     java = ["java", f"-Donnxruntime.native.path={native}", "-Dstdout.encoding=UTF-8", "-cp", "main.jar:classes.jar"]
