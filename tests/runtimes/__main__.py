@@ -36,7 +36,8 @@ PYTHONS = {
 }
 _WEB = ("node", "chromium", "chromium-webgpu")
 _UNTIMED = {*PYTHONS, "cpu", "oldest", "chromium-webgpu"}
-_OF_A_DESTINATION = re.compile("needs fixed shapes|cannot express this model|its own rounding")
+_OF_A_DESTINATION = re.compile("needs fixed shapes|cannot express this model")
+_ROUNDED_TOO_FAR = "accumulated rounding is the cause. Use"  # only a lossy mode says so
 _PRODUCTS = re.compile("MatMul|Gemm|Conv")
 
 
@@ -134,7 +135,8 @@ def main():
             try:
                 results.append(run(name, jobs[name], worker, cpu, suite == "programs"))
             except mil2onnx.Error as error:
-                is_of_the_destination = bool(arguments.destination and _OF_A_DESTINATION.search(str(error)))
+                has_reason = _OF_A_DESTINATION.search(str(error)) or _ROUNDED_TOO_FAR in str(error)
+                is_of_the_destination = bool(arguments.destination and has_reason)
                 print(f"{'refused' if is_of_the_destination else 'FAILED'} {name}: {' '.join(str(error).split())}")
                 unexplained += not is_of_the_destination
                 continue
