@@ -18,6 +18,7 @@ from .mil.check import unsupported
 from .mil.ir import Function, Program
 from .mil.rounding import keep_deciding_roundings
 from .mil.signature import Port, Signature
+from .mil.trace import source_of
 from .mil.types import NARROW_FLOATS, StateType, TensorType
 from .options import Options, Request
 from .runtime.decoder import Decoder
@@ -53,6 +54,7 @@ def select(
             hint="docs/ops.md lists the supported ops; a custom layer must be rebuilt from those before export",
         )
     _refuse_unheld_types(function)
+    _refuse_shared_names(function)
     function = adapt(keep_deciding_roundings(function), options)
     if options.place.fixes_shapes:
         shapes = {**_default_shapes(function, shapes or {}), **(shapes or {})}
@@ -71,6 +73,15 @@ def _refuse_unheld_types(function: Function) -> None:
         if value.dtype in NARROW_FLOATS and value.dtype != "fp16":
             problem = f"'{value.name}' is {value.dtype}, which ONNX Runtime cannot take from or give to NumPy"
             raise UnsupportedError(problem, hint="export the model with fp16 or fp32 inputs and outputs")
+
+
+def _refuse_shared_names(function: Function) -> None:
+    """A pipeline's stage may write over an input. ONNX has one value for a name."""
+    inputs = {value.name: value for value in function.body.inputs}
+    for name, value in zip(function.output_names, function.body.outputs, strict=True):
+        if name in inputs and source_of(value, "cast", "identity") is not inputs[name]:
+            problem = f"'{name}' is an input, and also an output with other values; in ONNX they need different names"
+            raise UnsupportedError(problem, hint="export the model again with another name for the output")
 
 
 def _default_shapes(function: Function, given: Container[str]) -> dict[str, tuple[int, ...]]:
@@ -117,7 +128,8 @@ def _fixed(function: Function, shapes: list[tuple[Port, tuple[int, ...]]]) -> Fu
     function = replace(function.copy(), input_features=dict(function.input_features))
     values = {value.name: value for value in function.body.inputs}
     for port, shape in shapes:
-        value, fixed = values[port.name], TensorType(port.type.dtype, shape)
+        value = values[port.name]
+        fixed = TensorType(value.dtype, shape)
         value.type = StateType(fixed) if isinstance(value.type, StateType) else fixed
         function.input_features[port.name] = replace(port.feature, default_shape=None, ranges=None, enumerated=None)
     return function

@@ -19,6 +19,7 @@ from ..runtime.providers import Provider
 from .arguments import by_name, checked_path, files_in
 from .examples import Example, examples
 from .reproducers import ReproducerFiles, with_reproducer
+from .tables import given_rows
 from .tokenizer import Tokenizer
 
 
@@ -73,7 +74,7 @@ def with_prompt_tokens(request: Request) -> Request:
 
 def check(request: Request, conversion: Conversion, model: Path, reproducer: ReproducerFiles | None) -> Verdict:
     from ..report.wording import verdict_of
-    from ..verification import CoreMLSource, budgets, verify
+    from ..verification import CoreMLSource, budgets, is_classical, verify
     from ..verification.result import OpFailure
 
     provider = providers.find(request.provider, request.provider_options)
@@ -81,7 +82,11 @@ def check(request: Request, conversion: Conversion, model: Path, reproducer: Rep
     if conversion.options.format == "genai":
         return _check_genai(request, provider, conversion, model, prompt)
     signature = Signature.of(conversion.function)
-    first, *others = _thinned(examples(request.inputs, signature.inputs), budgets.MOST_OF_A_SERIES)
+    if request.inputs and is_classical(conversion.function):
+        listed = [Example(given_rows(request.inputs, signature))]
+    else:
+        listed = _thinned(examples(request.inputs, signature.inputs), budgets.MOST_OF_A_SERIES)
+    first, *others = listed
     if others and request.expected is not None:
         raise UsageError("the expected outputs cannot be those of several pictures", hint="name one with `inputs`")
     coreml = CoreMLSource(conversion.source, is_multifunction=len(conversion.program.functions) > 1)

@@ -10,7 +10,7 @@ from ..mil.check import unsupported
 from ..mil.cost import elements
 from ..mil.ir import Function, Value
 from ..mil.traits import Trait
-from ..mil.types import is_float
+from ..mil.types import DOUBLE, is_float
 from ..options import WEIGHT_MODES, Options, Target
 from ..passes import optimize
 
@@ -23,7 +23,7 @@ def count_parameters(function: Function) -> int:
 
 def _is_weight(value: Value) -> bool:
     is_decompressed = value.op is not None and value.op.has(Trait.DECOMPRESSES)
-    return (value.constant is not None or is_decompressed) and is_float(value.dtype)
+    return (value.constant is not None or is_decompressed) and (is_float(value.dtype) or value.dtype == DOUBLE)
 
 
 def estimate_memory(function: Function, target: Target) -> dict[str, int]:

@@ -14,6 +14,7 @@ from ..mil.signature import Port, Signature
 from ..mil.types import NUMPY, Array
 from ..options.types import Fit
 from ..runtime.casting import cast_input
+from ..runtime.columns import plain_outputs
 from ..runtime.conversation import Conversation, checked_tokens
 from ..runtime.feeds import as_input, prepare
 from ..runtime.images import to_picture
@@ -143,10 +144,12 @@ class Model:
 
         A classifier gives its label as a string or an integer, and its probabilities as a dictionary where the source
         declares one. With `batch`, or for several examples, each is a list with an entry for each example.
+        A classical model gives a single number or string as that.
 
         Args:
             inputs: Arrays or numbers by name, which are cast to the declared types. An image input also takes a PIL
-                image or the path of a picture, or a list of those for a batch.
+                image or the path of a picture, or a list of those for a batch. A classical model takes strings and
+                dictionaries where its source does.
             state: From `make_state`. It is updated. Without one, a stateful model starts from zeros each time.
             fit: For a picture whose proportions the model does not allow. "crop" keeps its middle, and "pad" centres it
                 on black.
@@ -155,13 +158,14 @@ class Model:
             UsageError: An input is missing, unknown or of the wrong shape, or has a value that its type cannot hold.
             RunError: The model cannot run on these values.
         """
-        outputs: dict[str, Any] = self.predict_arrays(inputs, state, fit=fit)
+        arrays = self.predict_arrays(inputs, state, fit=fit)
+        outputs = plain_outputs(self.signature, arrays)
         if _is_one_step(self.signature, inputs):
             for port in self.signature.outputs:
                 if port.feature.declared_rank is not None and outputs[port.name].shape[:2] == (1, 1):
                     outputs[port.name] = outputs[port.name][0, 0]
         if classifier := self.signature.classifier:
-            outputs |= _classified(classifier, outputs, as_lists=self.signature.is_batched)
+            outputs |= _classified(classifier, arrays, as_lists=self.signature.is_batched)
         return outputs
 
     def predict_arrays(

@@ -8,7 +8,7 @@ from ..mil.signature import Port, Signature
 from ..mil.types import Array
 from ..options import Request
 from ..options.types import Fit
-from ..report.running import Prediction, RunReport
+from ..report.running import Prediction, RunReport, TableReport
 from ..runtime.feeds import as_input, opened
 from ..runtime.images import Frame, in_rgb, is_picture, picture_size, to_picture, upright
 from ..runtime.images.detections import Detection, detections, with_boxes
@@ -17,12 +17,15 @@ from .examples import Example, examples
 from .loading import load_model
 from .model import Model
 from .results import Destination
+from .tables import is_for_a_table, run_table
 
 
-def run(request: Request, path: str) -> RunReport:
+def run(request: Request, path: str) -> RunReport | TableReport:
     """Its inputs may hold states too. Of a series of pictures, one that cannot be used does not stop the others."""
     request.announce(f"loading {path}")
     model = load_model(replace(request, progress=None), checked_path(path))
+    if is_for_a_table(request, model.signature):
+        return run_table(request, model)
     listed = examples(request.inputs, model.signature.inputs)
     destination = Destination(request.outputs, model, listed)
     destination.check(model.files + files_in(request.inputs) + [file for example in listed for file in example.files])

@@ -61,7 +61,9 @@ def _feeds(signature: Signature, inputs: Arrays | None) -> dict[str, Array]:
     for port in ports:
         if port.feature.default_value is not None:
             continue
-        if is_float(port.type.dtype):
+        if (column := port.feature.column) and (column.categories or port.type.dtype == "string"):
+            drawn[port.name] = np.full(port.default_shape, (*column.categories, "")[0])
+        elif is_float(port.type.dtype):
             drawn[port.name] = random.random(port.default_shape, np.float32)
         else:
             drawn[port.name] = np.ones(port.default_shape, NUMPY[port.type.dtype])

@@ -15,10 +15,11 @@ def next_steps(report: Report) -> str:
         steps = {"Try it": ["generate", str(model.parent), "--prompt", "TEXT"]}
     else:
         has_picture = any(port.feature.image for port in report.signature.inputs)
+        inputs = "PICTURE" if has_picture else "ROWS.csv" if report.signature.has_columns else "INPUTS.npz"
         name = "".join(word.capitalize() for word in words(model.stem)) or "Model"
         wrapper = model.with_name(f"{name}.{report.options.place.language}")
         steps = {
-            "Try it": ["run", report.model, "--inputs", "PICTURE" if has_picture else "INPUTS.npz"],
+            "Try it": ["run", report.model, "--inputs", inputs],
             "Make a class that calls it (.ts, .kt or .cs)": ["wrap", report.model, str(wrapper)],
         }
     return "\n".join(f"{title}: mil2onnx {printable(shlex.join(command))}" for title, command in steps.items())

@@ -3,21 +3,24 @@
 import functools
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper
 
 from ..mil.constants import Constant
 from ..mil.signature import Port
 from ..mil.sizes import Outline
+from ..mil.types import Array
 from ..options import IR_VERSIONS
 from ..version import VERSION
 from ..weights.storage import chunks
 from ..write.data import DataFiles
 from . import workarounds
-from .graph import ELEMENT_TYPES, Node, Subgraph, Tensor
+from .graph import ELEMENT_TYPES, ML, Node, Subgraph, Tensor
 from .nesting import outline_deep_nodes
 from .nodes import Lowered, subgraphs, walk
 
+_DOMAIN_VERSIONS = {ML: 3}
 _INLINE = 1 << 14  # bytes up to which a tensor stays in the model, where shape inference can read it
 
 
@@ -27,7 +30,7 @@ def export(lowered: Lowered, name: str, data: DataFiles | None) -> onnx.ModelPro
     model = onnx.ModelProto(ir_version=IR_VERSIONS[opset], producer_name="mil2onnx", producer_version=VERSION)
     model.opset_import.add(domain="", version=opset)
     for domain in sorted({node.domain for node in walk(lowered.nodes)} - {""}):
-        model.opset_import.add(domain=domain, version=1)
+        model.opset_import.add(domain=domain, version=_DOMAIN_VERSIONS.get(domain, 1))
     graph = model.graph
     graph.name = name
     graph.input.extend(map(_port, lowered.inputs))
@@ -88,8 +91,16 @@ def _add_nodes(graph: onnx.GraphProto, nodes: list[Node]) -> None:
         for key, value in node.attributes.items():
             if type(value) is int:  # by far the commonest, and the helper is slow
                 proto.attribute.add(name=key, type=onnx.AttributeProto.INT, i=value)
+            elif isinstance(value, np.ndarray):  # of a forest, with millions of entries
+                proto.attribute.add(name=key, **_listed(value))
             else:
                 proto.attribute.append(helper.make_attribute(key, _attribute(value, f"{node.name}/{key}")))
+
+
+def _listed(values: Array) -> dict[str, Any]:
+    if values.dtype == object:
+        return {"type": onnx.AttributeProto.STRINGS, "strings": [text.encode() for text in values]}
+    return {"type": onnx.AttributeProto.INTS, "ints": values.tolist()}
 
 
 def _attribute(value: Any, name: str) -> Any:

@@ -14,11 +14,13 @@ import numpy as np
 from ..mil.constants import Constant, Immediate
 from ..mil.ir import Block, Op, Value
 from ..mil.sizes import Outline
-from ..mil.types import NUMPY, Array, is_float
+from ..mil.types import DOUBLE, NUMPY, Array, is_float
 from ..options import Options
 from .weights.plan import Plan
 
 Item = TypeVar("Item")
+
+ML = "ai.onnx.ml"  # the domain of ONNX's ops for classical models
 
 _RESULT_TYPES = {
     **dict.fromkeys(("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "IsInf", "IsNaN"), "bool"),
@@ -32,6 +34,8 @@ def carrier(dtype: str) -> str:
     """The element type that holds a MIL type inside the graph. ONNX Runtime has few kernels for the narrow ones."""
     if is_float(dtype):
         return "fp32"
+    if dtype == DOUBLE:
+        return "fp64"
     if dtype in ("bool", "string"):
         return dtype
     return "int64" if dtype in ("uint32", "int64", "uint64") else "int32"

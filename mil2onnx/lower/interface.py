@@ -29,10 +29,10 @@ def lower(function: Function, signature: Signature, options: Options, source_nam
     outputs = [*signature.outputs, *(Port(state.result, state.type) for state in signature.states)]
     g.model.taken.update(dict.fromkeys(source_names | {port.name for port in inputs + outputs}, 0))
 
-    arguments = {port.name: _argument(g, port) for port in inputs}
+    by_name = {value.name: value for value in function.body.inputs}
+    arguments = {port.name: _argument(g, port, by_name[port.name].dtype) for port in inputs}
     returned = g.block(function.body, [arguments[value.name] for value in function.body.inputs])
     by_output = dict(zip(function.output_names, returned, strict=True))
-    by_name = {value.name: value for value in function.body.inputs}
     for state in signature.states:
         last = g.values[by_name[state.name]]
         # One that is only read goes back as it came, with no cast there and back.
@@ -61,7 +61,7 @@ def lower(function: Function, signature: Signature, options: Options, source_nam
     return lowered
 
 
-def _argument(g: Graph, port: Port) -> Tensor:
+def _argument(g: Graph, port: Port, dtype: str) -> Tensor:
     g.model.scope = port.name
     g.model.types[port.name] = port.type.dtype
-    return g.cast(Tensor(port.name, port.type.dtype, port.type.shape), carrier(port.type.dtype))
+    return g.cast(Tensor(port.name, port.type.dtype, port.type.shape), carrier(dtype))

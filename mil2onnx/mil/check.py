@@ -79,9 +79,10 @@ def _check_containers(op: Op) -> None:
     container = schema.results[0].container if schema.results else TensorType
     if container is None:
         return
+    takes_text = container is ListType or schema.is_extension or op.has(Trait.SIZES_ONLY)
     for name in op.inputs:
         for value in op.many(name):
-            is_text = value.dtype == "string" and container is not ListType
+            is_text = value.dtype == "string" and not takes_text
             if is_text or not isinstance(value.type, schema.parameters[name].container):
                 raise _refusal(op, f"cannot take {value!r} as '{name}'")
     for value in op.outputs:

@@ -32,6 +32,20 @@ class Image:
 
 
 @dataclass(frozen=True)
+class Column:
+    """An input or an output of a classical model. Its first axis is for rows, and callers may leave that out."""
+
+    categories: tuple[str, ...] | tuple[int, ...] = ()
+    refuses_others: bool = False
+    # The dictionary whose keys or values it holds. Those are two tensors of [rows, entries].
+    dictionary: str = ""
+
+
+def dictionary_parts(name: str) -> tuple[str, str]:
+    return f"{name}.keys", f"{name}.values"
+
+
+@dataclass(frozen=True)
 class Feature:
     """An input, a state or an output."""
 
@@ -48,6 +62,7 @@ class Feature:
     declared_rank: int | None = None
     # 0 where the option `batch` has put examples on the first axis. If it takes any number, the shapes above have one.
     batch_axis: int | None = None
+    column: Column | None = None
 
 
 @dataclass(frozen=True)

@@ -14,3 +14,6 @@ MAX_ZIP_RATIO = 200
 ZIP_RATIO_FREE_BYTES = 2**27
 MAX_TRANSLATIONS_OF_A_LAYER = 64  # on average: a NeuralNetwork's loop is translated again until its shapes settle
 MAX_LOOP_TRIPS = 1_000_000
+# Of a classical model. ONNX Runtime loads a tree by recursion, and sparse support vectors are made dense.
+MAX_TREE_DEPTH = 10_000
+MAX_TABLE_ELEMENTS = 1 << 27

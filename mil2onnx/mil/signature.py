@@ -3,9 +3,11 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from .description import Classifier, Detector, Feature, Image
-from .ir import Function
-from .types import PortType, StateType, is_float
+from .description import Classifier, Column, Detector, Feature, Image
+from .ir import Function, Value
+from .types import DOUBLE, PortType, StateType, is_float
+
+_PARTS = {"image": Image, "column": Column}  # the fields of a feature that are objects
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,14 @@ class Port:
         return replace(self, type=PortType(self.type.dtype, (count, *self.type.shape[1:])), feature=feature)
 
     def widened(self) -> "Port":
-        """The same, with fp32 in place of any other float type."""
-        return replace(self, type=PortType("fp32", self.type.shape)) if is_float(self.type.dtype) else self
+        """The same, with fp32 in place of any other float type. A classical model needs its doubles."""
+        is_widened = is_float(self.type.dtype) and self.feature.column is None
+        return replace(self, type=PortType("fp32", self.type.shape)) if is_widened else self
+
+
+def _port(name: str, value: Value, features: dict[str, Feature]) -> Port:
+    type = PortType("fp64" if value.dtype == DOUBLE else value.dtype, value.outline)
+    return Port(name, type, features.get(name, Feature()))
 
 
 @dataclass(frozen=True)
@@ -56,9 +64,7 @@ class Signature:
         taken = {value.name for value in function.body.inputs} | set(function.output_names)
         inputs, states = [], []
         for value in function.body.inputs:
-            port = Port(
-                value.name, PortType(value.dtype, value.outline), function.input_features.get(value.name, Feature())
-            )
+            port = _port(value.name, value, function.input_features)
             if isinstance(value.type, StateType):
                 result, number = f"{value.name}_out", 0
                 while result in taken:
@@ -69,7 +75,7 @@ class Signature:
             else:
                 inputs.append(port)
         outputs = [
-            Port(name, PortType(value.dtype, value.outline), function.output_features.get(name, Feature()))
+            _port(name, value, function.output_features)
             for name, value in dict(zip(function.output_names, function.body.outputs, strict=True)).items()
         ]
         return Signature(tuple(inputs), tuple(outputs), tuple(states), function.classifier, function.detector)
@@ -77,6 +83,11 @@ class Signature:
     @property
     def is_batched(self) -> bool:
         return any(port.feature.batch_axis is not None for port in self.inputs)
+
+    @property
+    def has_columns(self) -> bool:
+        """Whether it is of a classical model, or of a pipeline that starts or ends as one."""
+        return any(port.feature.column for port in self.inputs + self.outputs)
 
     def with_examples(self, count: int) -> "Signature":
         """One that takes any number of examples, for that many."""
@@ -94,8 +105,8 @@ class Signature:
     def to_json(self) -> dict[str, Any]:
         def described(port: Port) -> dict[str, Any]:
             said = {key: value for key, value in asdict(port.feature).items() if value not in (None, "")}
-            if "image" in said:
-                said["image"] = {key: value for key, value in said["image"].items() if value}
+            for part in said.keys() & _PARTS:
+                said[part] = {key: value for key, value in said[part].items() if value}
             paired = {"output": port.result} if port.result else {}
             return {"name": port.name, "dtype": port.type.dtype, "shape": list(port.type.shape), **paired, **said}
 
@@ -114,8 +125,8 @@ class Signature:
 
         def port(entry: dict[str, Any]) -> Port:
             said = {key: frozen(entry[key]) for key in Feature.__dataclass_fields__ if key in entry}
-            if "image" in said:
-                said["image"] = Image(**{key: frozen(value) for key, value in said["image"].items()})
+            for part in said.keys() & _PARTS:
+                said[part] = _PARTS[part](**{key: frozen(value) for key, value in said[part].items()})
             type = PortType(entry["dtype"], tuple(entry["shape"]))
             return Port(entry["name"], type, Feature(**said), entry.get("output", ""))
 

@@ -43,3 +43,10 @@ def operand_orders(op: Op) -> Iterator[tuple[Value, Value]]:
 def scalar(value: Value) -> float | None:
     """The number in a constant of one element."""
     return value.constant.array().item() if value.constant is not None and value.tensor.size == 1 else None
+
+
+def first_input(value: Value) -> Value:
+    """Where the first operands lead."""
+    while value.op is not None and value.op.operands():
+        value = value.op.operands()[0]
+    return value

@@ -16,6 +16,10 @@ _Size = TypeVar("_Size")
 # Opsets are the iOS version that introduced them.
 IOS15, IOS16, IOS17, IOS18, IOS26 = 15, 16, 17, 18, 26
 
+# A classical model's numbers, which are fp64 to callers. MIL's own fp64 is computed in fp32, as every float is. This
+# one is not among the floats, so no pass and no other op touches it.
+DOUBLE = "double"
+
 # Element type -> bits in a weight file, and the NumPy type that holds one element.
 _ELEMENTS: dict[str, tuple[int, type]] = {
     "bool": (8, np.bool_),
@@ -25,6 +29,7 @@ _ELEMENTS: dict[str, tuple[int, type]] = {
     "fp8e4m3fn": (8, np.float32),
     "fp8e5m2": (8, np.float32),
     "fp32": (32, np.float32),
+    DOUBLE: (64, np.float64),
     "fp64": (64, np.float64),
     "int4": (4, np.int8),
     "int8": (8, np.int8),

@@ -219,7 +219,7 @@ class Request:
         None,
         Group.DATA,
         _FEEDING,
-        "an .npz file, or NAME=FILE for one .npy, a picture or a folder of pictures; repeatable",
+        "an .npz or .csv file, or NAME=FILE for one .npy, a picture or a folder of pictures; repeatable",
         value="FILE",
         syntax="arrays",
         leads=True,
@@ -289,7 +289,7 @@ class Request:
     )
 
     outputs: str | None = option(
-        None, Group.RESULTS, ["run"], "an .npz file, a picture such as out.png, or a folder", value="FILE"
+        None, Group.RESULTS, ["run"], "an .npz or .csv file, a picture such as out.png, or a folder", value="FILE"
     )
     test_data: PathLike | None = option(
         None,

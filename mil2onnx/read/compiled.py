@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from ..errors import InvalidModelError, UnsupportedError
 from ..mil import limits
 from ..mil.ir import Program
-from . import formats
+from . import classical, formats
 from .containers import files, folders
 from .containers.model_files import ModelFiles
 from .containers.weight_files import WeightFiles
@@ -61,6 +61,8 @@ class _Reader:
                 raise formats.refusal(coremldata.kind, context)
             if coremldata.model is not None:
                 return formats.read_model(coremldata.model, context)
+            if coremldata.kind in classical.READERS:
+                raise formats.refusal(coremldata.kind, context)
         files.refuse_lfs_pointer(files.head(folder / "coremldata.bin"), f"{context.where}/coremldata.bin")
         if os.path.lexists(folder / NET):
             return read_espresso(_network_description(coremldata, context), self._files, context)

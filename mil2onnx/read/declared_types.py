@@ -5,14 +5,17 @@ import math
 from ..errors import InvalidModelError, UnsupportedError
 from ..mil import limits
 from ..mil.sizes import Outline
-from ..mil.types import BITS, TensorType
+from ..mil.types import BITS, DOUBLE, TensorType
 
+_DECLARABLE = [dtype for dtype in BITS if dtype != DOUBLE]
 _PROBABLY_DAMAGED = "no real model comes near this; the file is probably damaged"
 
 
 def checked_tensor_type(dtype: str, shape: Outline) -> TensorType:
-    if dtype not in BITS:
-        raise InvalidModelError(f"'{dtype[:40]}' is not an element type", hint=f"the types are {', '.join(BITS)}")
+    if dtype not in _DECLARABLE:
+        raise InvalidModelError(
+            f"'{dtype[:40]}' is not an element type", hint=f"the types are {', '.join(_DECLARABLE)}"
+        )
     if len(shape) > limits.MAX_RANK:
         problem = f"a tensor has rank {len(shape):,}, over the limit of {limits.MAX_RANK}"
         raise UnsupportedError(problem, hint=_PROBABLY_DAMAGED)

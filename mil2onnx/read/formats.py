@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import InvalidModelError, UnsupportedError
+from . import classical
 from .containers.files import COPY_AGAIN
 from .context import Context
 from .kinds import KIND_BY_NUMBER, Kind
@@ -49,14 +50,16 @@ def reader_for(kind: Kind, context: Context) -> Reader | None:
 
 
 def refusal(kind: Kind, context: Context) -> UnsupportedError:
-    subject = f"a {kind.name[0].upper()}{kind.name[1:]} model"
+    """For a kind that has a reader, this is of its compiled form."""
+    format = _COMPILED if kind in classical.READERS else FORMATS[kind]
+    subject = f"a {'compiled ' * (format is _COMPILED)}{kind.name[0].upper()}{kind.name[1:]} model"
     if not kind.name.islower():
         words = re.sub(r"(?=[A-Z])", " ", kind.name).lower()
         subject += f" ({words})"
     if context.stage_of is not None:
         subject = f"a {context.stage_of.name} with a stage that is {subject}"
-    problem = ": ".join(filter(None, [f"this is {subject}, which cannot be converted", FORMATS[kind].reason]))
-    return UnsupportedError(problem, where=context.where, hint=FORMATS[kind].hint)
+    problem = ": ".join(filter(None, [f"this is {subject}, which cannot be converted", format.reason]))
+    return UnsupportedError(problem, where=context.where, hint=format.hint)
 
 
 def _pipeline(kind: Kind) -> Format:
@@ -79,9 +82,11 @@ _BUILT_INTO_THE_SYSTEM = Format(
     "export that to ONNX",
     reason="the weights of its feature extractor are in Apple's operating systems, and not in this file",
 )
-_CLASSICAL = Format(hint="only neural networks convert; export this model to ONNX from the library that trained it")
+_COMPILED = Format(hint="convert the .mlmodel that it was compiled from", reason="its format is not known")
+_OTHER = Format(hint="export this model to ONNX from the library that trained it")
 
-FORMATS: dict[Kind, Format] = dict.fromkeys(Kind, _CLASSICAL) | {
+FORMATS: dict[Kind, Format] = dict.fromkeys(Kind, _OTHER) | {
+    **{kind: Format(read) for kind, read in classical.READERS.items()},
     Kind.mlProgram: Format(program_from_protobuf),
     Kind.pipeline: _pipeline(Kind.pipeline),
     Kind.pipelineClassifier: _pipeline(Kind.pipelineClassifier),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..errors import InvalidModelError, UnsupportedError
 from ..mil.limits import MAX_NESTING
+from .classical_messages import CLASSICAL_FIELDS, CLASSICAL_MESSAGES
 from .containers.files import NEST_LESS
 from .kinds import Kind
 from .network_messages import NETWORK_MESSAGES
@@ -15,12 +16,14 @@ _TOO_DEEP = re.compile("MaxDepth|nesting")
 
 # Each field is "number name type", with * for a repeated one. A map is a repeated pair, which keeps the file's order.
 # The kinds of model that "Model" does not list are added to it as empty messages, so that a refusal can name them.
-_MESSAGES = NETWORK_MESSAGES | {
+_MESSAGES = {
+    **NETWORK_MESSAGES,
+    **CLASSICAL_MESSAGES,
     "Empty": "",
     "Model": "1 version int32, 2 description ModelDescription, 200 pipelineClassifier Wrapper, "
     "201 pipelineRegressor Wrapper, 202 pipeline Pipeline, 303 neuralNetworkRegressor Network, "
     "403 neuralNetworkClassifier Network, 500 neuralNetwork Network, 502 mlProgram Program, "
-    "610 nonMaximumSuppression Suppression",
+    f"610 nonMaximumSuppression Suppression, {CLASSICAL_FIELDS}",
     "Wrapper": "1 pipeline Pipeline",
     "Pipeline": "1 models *Model",
     "Suppression": "1 pickTop PickTop, 100 stringLabels Strings, 101 int64Labels Longs, 110 iouThreshold double, "
@@ -34,7 +37,9 @@ _MESSAGES = NETWORK_MESSAGES | {
     "Metadata": "1 description string, 2 version string, 3 author string, 4 license string, 100 user *StringPair",
     "StringPair": "1 key string, 2 value string",
     "Feature": "1 name string, 2 description string, 3 type FeatureType",
-    "FeatureType": "2 double Empty, 4 image ImageType, 5 array ArrayType, 6 dictionary Empty, 1000 isOptional bool",
+    "FeatureType": "1 int64 Empty, 2 double Empty, 3 string Empty, 4 image ImageType, 5 array ArrayType, "
+    "6 dictionary DictionaryType, 1000 isOptional bool",
+    "DictionaryType": "1 int64 Empty, 2 string Empty",
     "ImageType": "1 width int64, 2 height int64, 3 colorSpace int32, 21 enumerated ImageSizes, 31 range ImageRange",
     "ImageSizes": "1 sizes *ImageSize",
     "ImageSize": "1 width uint64, 2 height uint64",
@@ -85,13 +90,14 @@ class _Field(NamedTuple):
     name: str
     type: str
     is_repeated: bool = False
+    is_a_choice: bool = False
 
 
 def _fields(message_name: str) -> list[_Field]:
     fields = []
     for entry in filter(None, _MESSAGES[message_name].split(", ")):
         number, name, type = entry.split()
-        fields.append(_Field(int(number), name, type.removeprefix("*"), type.startswith("*")))
+        fields.append(_Field(int(number), name, type.lstrip("*?"), type.startswith("*"), type.startswith("?")))
     if message_name == "Model":
         numbers = {field.number for field in fields}
         fields += [_Field(kind.value, kind.name, "Empty") for kind in Kind if kind.value not in numbers]
@@ -109,6 +115,9 @@ def _pool() -> Any:
         for field in _fields(message_name):
             label = Descriptor.LABEL_REPEATED if field.is_repeated else Descriptor.LABEL_OPTIONAL
             descriptor = message.field.add(name=field.name, number=field.number, label=label)
+            if field.is_a_choice:
+                descriptor.oneof_index = len(message.oneof_decl)
+                message.oneof_decl.add(name=f"has_{field.name}")
             if field.type in _MESSAGES:
                 descriptor.type, descriptor.type_name = Descriptor.TYPE_MESSAGE, f".mil2onnx.{field.type}"
             else:

@@ -167,7 +167,7 @@ def unproven_notes(meanings: Sequence[str]) -> list[str]:
     if not meanings:
         return []
     return [
-        f"the compiled format is undocumented, and no known source proves how we read {', '.join(meanings)}. "
+        f"Apple does not document, and no known source proves, how we read {', '.join(meanings)}. "
         "Verification cannot see a mistake there, so compare a few results with the app's"
     ]
 

@@ -6,7 +6,7 @@ from typing import Any
 from ..mil.ir import Op
 from ..options.modes import LEAST_TOP_AGREEMENT, MOST_DIVERGENCE
 from ..verification import limits
-from ..verification.result import Coverage, Reach, Result, Sensitivity
+from ..verification.result import Coverage, Reach, Result, RowCoverage, Sensitivity
 from .formatting import limit_text
 from .verdict import ComparedOutput
 
@@ -44,7 +44,14 @@ def closeness(result: Result, outputs: list[ComparedOutput]) -> str:
             f"the KL divergence is at most {MOST_DIVERGENCE:g}, "
             f"and the top token agrees in at least {LEAST_TOP_AGREEMENT:.0%} of a text"
         )
-    return errors
+    return errors + (_rows_clause(coverage.rows) if coverage.rows else "")
+
+
+def _rows_clause(rows: RowCoverage) -> str:
+    """A share is rounded down, so that 100% means all."""
+    parts = (("leaves", rows.leaves_reached, rows.leaves), ("categories", rows.categories_reached, rows.categories))
+    shares = [f"{1000 * reached // count / 10:g}% of the {count:,} {what}" for what, reached, count in parts if count]
+    return f", on {rows.rows:,} rows" + (f" that reached {' and '.join(shares)}" if shares else "")
 
 
 def _reach_sentence(coverage: Coverage) -> str:
@@ -136,6 +143,7 @@ def coverage_json(coverage: Coverage) -> dict[str, Any]:
         "inner_values": coverage.inner_values,
         "own_text_tokens": coverage.own_tokens,
         "inputs": [asdict(reach) for reach in coverage.reaches],
+        "table": coverage.rows and asdict(coverage.rows),
         "rows": coverage.examples and asdict(coverage.examples),
     }
 

@@ -15,10 +15,11 @@ from ..runtime.plugins import Device
 from ..runtime.providers import BY_FULL_NAME, KNOWN, KnownProvider
 from ..runtime.session import Placement
 from . import FORMAT
-from .formatting import printable, size_text, table
+from .formatting import finite, printable, size_text, table
 
 _SHOWN_LABELS = 5
 _SHOWN_ELEMENTS = 6
+_SHOWN_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,28 @@ class RunReport:
         count = len(self.failures) + len(self.predictions)
         lines = [printable(f"  {picture}: {problem}") for picture, problem in self.failures.items()]
         return "\n".join([f"{len(self.failures)} of {count} pictures could not be used:", *lines])
+
+
+@dataclass(frozen=True)
+class TableReport:
+    columns: dict[str, list[Any]]  # of the outputs
+    file: str | None  # where they were written
+    problem = ""
+
+    def to_json(self) -> dict[str, Any]:
+        count = len(next(iter(self.columns.values())))
+        results = {"columns": list(self.columns)} if self.file else {"table": finite(self.columns)}
+        return {"format": FORMAT, "file": self.file, "rows": count, **results}
+
+    def __str__(self) -> str:
+        """All the rows, unless they were written."""
+        rows = list(zip(*self.columns.values(), strict=True))
+        cells = [
+            [f"{cell:.7g}" if isinstance(cell, float) else str(cell) for cell in row]
+            for row in rows[: _SHOWN_ROWS if self.file else None]
+        ]
+        written = [printable(f"Wrote {len(rows):,} rows to {self.file}.")] if self.file else []
+        return "\n".join([table([list(self.columns), *cells]), *written])
 
 
 def _likeliest(classifier: Classifier, arrays: dict[str, Array]) -> list[tuple[str | int, float]]:

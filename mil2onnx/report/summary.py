@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypedDict
 
+from ..runtime.columns import categories_text
 from ..runtime.shapes import ranges_text, shape_text
 from . import FORMAT
 from .conversion import unproven_notes
@@ -71,7 +72,7 @@ class Summary:
     repairs: list[dict[str, str]] | None = None
     """The exporter's mistakes that reading repairs, each with its `kind`, `name`, `where` and `description`."""
     unproven: list[str] | None = None
-    """The meanings in a compiled NeuralNetwork that are only inferred, if it has any."""
+    """The meanings in the source that are only inferred, if it has any."""
     models: list[dict[str, Any]] | None = None
     """For a folder, the `to_json()` of each model in it that can be read."""
     failed: list[Failure] | None = None
@@ -163,6 +164,10 @@ def _port_text(port: Mapping[str, Any]) -> str:
         parts.append(f"one of {', '.join(map(shape_text, port['enumerated']))}")
     if image := port.get("image"):
         parts.append(f"{image['colorspace']} image")
+    if categories := (column := port.get("column", {})).get("categories"):
+        parts.append(f"{'only' if column.get('refuses_others') else 'categories'} {categories_text(categories)}")
+    if "dictionary" in column:
+        parts.append(f"part of the dictionary {column['dictionary']}")
     if "default_value" in port:
         parts.append(f"default {port['default_value']:g}")
     if "output" in port:

@@ -27,6 +27,7 @@ from ..verification.result import (
     RangeTooSmall,
     RecordingFailure,
     Result,
+    RowFailure,
     SignatureFailure,
     TaskFailure,
     TaskResult,
@@ -37,6 +38,7 @@ from .verdict import Against, ComparedOutput, Depth, Fault, OutputVerdict, TaskK
 
 _MOST_OUTPUTS_NAMED = 4
 _MOST_CONSTANTS_NAMED = 3
+_LONGEST_ROW = 400  # characters
 
 _STATUSES: dict[OutputStatus, OutputVerdict] = {
     OutputStatus.OK: "ok",
@@ -92,7 +94,8 @@ def symptom_text(symptom: Symptom | None) -> str:
             return ""
         case WrongElement(index, got, want):
             if isinstance(got, np.floating) and isinstance(want, np.floating):
-                return f"{list(index)}: {got:.7g}, not {want:.7g}"
+                digits = 15 if got.dtype == want.dtype == np.float64 else 7
+                return f"{list(index)}: {got:.{digits}g}, not {want:.{digits}g}"
             return f"{list(index)}: {got}, not {want}"
         case WrongShape(got, want):
             return f"shape {list(got)}, not {list(want)}"
@@ -211,9 +214,23 @@ def _failure_summary(failure: Failure, result: Result) -> str:
                 f"the source's answer for that example alone ({symptom_text(failure.difference.symptom)}). "
                 "Please report this fault of mil2onnx, and convert without `batch`."
             )
+        case RowFailure():
+            return _row_summary(failure)
         case OneExampleOnly():
             return "Nothing could be proved of a batch, as no trial had examples that differ. Give some with `inputs`."
     assert_never(failure)
+
+
+def _row_summary(failure: RowFailure) -> str:
+    row = repr(dict(failure.row))
+    row = row if len(row) <= _LONGEST_ROW else f"{row[:_LONGEST_ROW]}..."
+    problem = "the model answers, and the source refuses a category"
+    if failure.difference is not None:
+        problem = f"'{failure.output}' is wrong at {symptom_text(failure.difference.symptom)}"
+    return (
+        f"Verification failed on {failure.trial}: {problem}, for the row {row}. "
+        "Convert the model again. If that fails too, please report this fault of mil2onnx."
+    )
 
 
 def _shapes_text(shapes: Mapping[str, tuple[int, ...]]) -> str:

@@ -14,6 +14,7 @@ from ..mil.types import NUMPY, Array
 from ..options.types import Fit
 from .arrays import read_array, reporting_damage
 from .casting import cast_input
+from .columns import refuse_other_categories, with_dictionaries_apart, with_row_axis
 from .images import is_picture, open_picture, pixels
 from .shapes import ranges_text, shape_text
 
@@ -26,6 +27,7 @@ def prepare(ports: Iterable[Port], inputs: Mapping[str, Any], fit: Fit = "stretc
     if not isinstance(inputs, Mapping):
         problem = f"inputs must be a dictionary from name to array, not {type(inputs).__name__}"
         raise UsageError(problem, hint=_what_it_takes(by_name))
+    inputs = with_dictionaries_apart(list(by_name.values()), inputs)
     refuse_unknown_inputs(by_name, inputs)
     feeds = {}
     for name, port in by_name.items():
@@ -83,6 +85,8 @@ def as_input(port: Port, value: Any, fit: Fit = "stretch") -> Array:
         array = np.asarray(None)
     if array.dtype.kind not in "biuf" and dtype != "string":
         raise UsageError(f"the input '{port.name}' is not an array of numbers", hint=f"give a {port.type}")
+    if port.feature.column:
+        array = with_row_axis(port, array)
     if array.size == 1 and array.ndim <= 1 and port.type.is_static and port.type.size == 1:
         array = array.reshape(port.type.dims)
     if port.feature.declared_rank is not None and array.ndim != port.type.rank:
@@ -90,7 +94,9 @@ def as_input(port: Port, value: Any, fit: Fit = "stretch") -> Array:
     if port.feature.image and port.feature.image.channels_last and array.ndim in (2, 3):  # one frame
         array = np.atleast_3d(array)[np.newaxis]
     check_shape(port, array.shape)
-    return cast_input(array, dtype, port.name)
+    array = cast_input(array, dtype, port.name)
+    refuse_other_categories(port, array)
+    return array
 
 
 def _with_unit_axes(port: Port, array: Array) -> Array:

@@ -6,7 +6,8 @@
 4. `diagnose/` says whose fault a failure is.
 
 `examination.py` takes batches of trials through the first three, within `budgets.py`. `text.py` and `genai.py`
-do so for a language model's text. The `Result` holds facts, which `report/` puts into words.
+do so for a language model's text, and `rows.py` for a classical model.
+The `Result` holds facts, which `report/` puts into words.
 
 The package is not called `verify`, which would hide the public function.
 """
@@ -20,6 +21,8 @@ from ..errors import UsageError
 from ..mil.ir import Function
 from ..mil.signature import Signature
 from ..runtime.providers import Provider
+from ..runtime.rows import run_rows
+from ..runtime.session import Session
 from .compare.coreml import CoreML, CoreMLSource
 from .compare.recorded import check_recording, with_recording
 from .compare.signatures import signature_mismatch
@@ -33,11 +36,12 @@ from .limits import ANY_CALL
 from .probe.subject import Subject
 from .probe.trials import TrialMaker
 from .result import Baseline, OpFailure, Result
+from .rows import is_classical, verify_rows
 from .series import examine_series
 from .stand_ins import examine_stand_ins
 from .text import with_text
 
-__all__ = ["Converter", "CoreMLSource", "Result", "verify"]
+__all__ = ["Converter", "CoreMLSource", "Result", "is_classical", "verify"]
 
 
 def verify(
@@ -60,6 +64,8 @@ def verify(
     `inputs` may leave some out. `expected` has outputs recorded elsewhere for them. `tolerance` replaces the
     limit for an output. `prompt` has the tokens of a text for a language model.
     """
+    if against_coreml and is_classical(function):
+        raise UsageError("a classical model cannot be compared with Core ML", hint="give its outputs with `expected`")
     if against_coreml and function.unbatched:
         raise UsageError("Core ML cannot run a batch of this model", hint="convert without `batch` to compare with it")
     coreml = CoreML(against_coreml, function) if against_coreml else None
@@ -67,6 +73,9 @@ def verify(
     subject = Subject.open(function, model, provider, progress, tolerance)
     if mismatch := signature_mismatch(signature, subject.model):
         return Result(provider.name, subject.tolerance, mismatch)
+
+    if is_classical(function):
+        return _verify_classical(subject, function, inputs or None, expected, seed)
 
     for_text = subject.tolerance
     is_by_task = for_text.is_lossy and subject.decoder is not None and subject.decoder.writes_text
@@ -108,6 +117,23 @@ def verify(
         progress("running Core ML")
         result = with_recording(result, Baseline.CORE_ML, coreml.predict(first.trial), first.outputs, function)
     return result
+
+
+def _verify_classical(
+    subject: Subject, function: Function, rows: Mapping[str, Any] | None, expected: Mapping[str, Any] | None, seed: int
+) -> Result:
+    """`rows` has every input, with the rows on the first axis. A recording may have fewer digits than the model."""
+    signature = Signature.of(function)
+    if expected is not None:
+        check_recording(expected, signature, rows is not None)
+    result = verify_rows(subject, function, dict(rows) if rows else None, seed)
+    if expected is None or rows is None or result.failure:
+        return result
+    outputs = run_rows(Session(subject.model.path, subject.provider).run, signature, dict(rows))
+    recorded = with_recording(
+        replace(result, tolerance=subject.tolerance), Baseline.EXPECTED, expected, outputs, function
+    )
+    return replace(recorded, tolerance=result.tolerance)
 
 
 def _wrong_op(subject: Subject, signature: Signature, seed: int, converter: Converter) -> OpFailure | None:

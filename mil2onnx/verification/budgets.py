@@ -143,3 +143,13 @@ MOST_REPRODUCER_ELEMENTS = 1 << 23
 # Of a series of the user's inputs, such as a folder of pictures. The inputs and outputs of every trial stay in memory.
 MOST_OF_A_SERIES = 200
 SERIES_BATCH = 8  # trials that share one loading of the model
+
+# --- The rows of a classical model. A unit of work is about a nanosecond, in both engines together.
+
+ROWS_WORK = 8_000_000_000
+# One that has no batch is called for each row, which costs this for each input and op.
+WORK_OF_A_VALUE = 4000
+WORK_OF_A_BRANCH = 100
+WORK_OF_A_DISTANCE = 5
+ROWS_ELEMENTS = 1 << 24  # of the values that are held for one table
+ROW_CASES = 8  # calls that the interpreter also makes one at a time

@@ -40,6 +40,9 @@ FP16 = Tolerance(limit=2e-2, op_limit=2e-2, rounding=1e-3, is_lossy=True)
 FP16_ON_CPU = replace(FP16, op_limit=5e-3)
 # Activations are rounded to 8 bits of their range, so one outlier makes a single layer much worse than the whole.
 INTEGER = Tolerance(limit=INTEGER_LIMIT, op_limit=0.2, rounding=1e-2, is_lossy=True)
+# For each element of a classical model's outputs. Sums of doubles in another order stay far below it, and a wrong
+# leaf among thousands of trees does not.
+IN_DOUBLE = Tolerance(limit=1e-8, op_limit=1e-8, rounding=1e-16, is_lossy=False)
 
 
 def tolerance(options: Options, provider: Provider, limit: float | None = None) -> Tolerance:

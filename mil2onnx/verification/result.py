@@ -59,6 +59,8 @@ class Cause(enum.Enum):
     TASK = "rounding", "in a lossy mode, they predict too differently"
     NO_LOGITS = "unproved", "the source gives none that are finite"
 
+    ROW = "mismatch", "a classical model's answer for a row is not the source's"
+
     # No one trial is at fault.
     SIGNATURE = "mismatch", "the model has other inputs or outputs than the source"
     RECORDING = "expected", "the model agrees with the source, but not with recorded outputs"
@@ -234,6 +236,16 @@ class OneExampleOnly:
     cause: Cause = Cause.ONE_EXAMPLE_ONLY
 
 
+@dataclass(frozen=True)
+class RowFailure:
+    trial: str  # its label
+    row: Mapping[str, object]
+    # Both are None if the source refuses the row, and the model answers it.
+    output: str | None
+    difference: Difference | None
+    cause: Cause = Cause.ROW
+
+
 Failure: TypeAlias = (
     OpFailure
     | CrashFailure
@@ -248,6 +260,7 @@ Failure: TypeAlias = (
     | AllRandom
     | ExampleFailure
     | OneExampleOnly
+    | RowFailure
 )
 
 
@@ -313,6 +326,18 @@ class ExampleCoverage:
 
 
 @dataclass(frozen=True)
+class RowCoverage:
+    """What the rows of a classical model have reached."""
+
+    rows: int
+    refused_rows: int  # besides those: both engines refused them
+    leaves: int
+    leaves_reached: int
+    categories: int
+    categories_reached: int
+
+
+@dataclass(frozen=True)
 class Coverage:
     """What the agreement with the reference rests on, and what it leaves out."""
 
@@ -334,6 +359,7 @@ class Coverage:
     cases: tuple[Case, ...] = ()  # that any device can be held to
     genai_context: int | None = None  # of a folder for genai, whose last positions were tried
     examples: ExampleCoverage | None = None
+    rows: RowCoverage | None = None
 
 
 @dataclass(frozen=True)

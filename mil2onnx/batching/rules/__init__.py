@@ -3,6 +3,7 @@
 from . import (  # noqa: F401 - each fills the table
     axes,
     batch_axis,
+    classical,
     control,
     elementwise,
     gather,

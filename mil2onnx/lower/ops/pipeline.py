@@ -13,7 +13,7 @@ def classify(g: Graph, op: Op, probabilities: Tensor, classes: tuple[str | int, 
     table = probabilities
     if op["probabilities"].shape[1:] != (len(classes),):
         table = g.Reshape(probabilities, [op.output.shape[0] or -1, len(classes)])
-    likeliest = g.ArgMax(g.cast(table, "fp32"), axis=1, keepdims=0)
+    likeliest = g.ArgMax(table if table.dtype == "fp64" else g.cast(table, "fp32"), axis=1, keepdims=0)
     return [g.Gather(g.const(classes, op.output.dtype), likeliest), probabilities]
 
 

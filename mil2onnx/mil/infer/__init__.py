@@ -3,7 +3,7 @@
 from ...errors import InvalidModelError
 from ..ir import Op
 from ..sizes import Shape
-from . import arithmetic, moves, weights, windows  # noqa: F401 - each fills the table
+from . import arithmetic, classical, moves, weights, windows  # noqa: F401 - each fills the table
 from .rules import RULES, Misfit
 
 __all__ = ["infer"]

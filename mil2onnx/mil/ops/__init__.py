@@ -4,6 +4,7 @@ from ..schema import SCHEMAS
 from ..traits import Trait
 from . import (  # noqa: F401 - each fills the table
     activation,
+    classical,
     constexpr,
     control,
     conv,

@@ -10,6 +10,13 @@ COLORSPACES = {10: "Grayscale", 20: "RGB", 30: "BGR", 40: "Grayscale16Half"}  # 
 SizeRange = tuple[int, int | None]
 
 
+@dataclass(frozen=True)
+class ColumnType:
+    dtype: str  # of a dictionary, its keys'
+    shape: tuple[int, ...] | None = ()  # None is an array that does not say
+    is_dictionary: bool = False
+
+
 @dataclass
 class FunctionDescription:
     """Features by name, in the author's order."""
@@ -21,6 +28,9 @@ class FunctionDescription:
     probabilities_output: str = ""
     # The element types of the features that are numbers. An ML Program declares its own.
     dtypes: dict[str, str] = field(default_factory=dict)
+    # For a classical model, in which an output may have an input's name and another type.
+    input_types: dict[str, ColumnType] = field(default_factory=dict)
+    output_types: dict[str, ColumnType] = field(default_factory=dict)
 
 
 @dataclass

@@ -38,7 +38,9 @@ def describe_outputs(function: Function, description: FunctionDescription) -> No
     for name, value in outputs.items():
         feature = _merged(function.output_features.get(name), description.outputs.get(name))
         image = feature.image if value.rank == _IMAGE_RANK else None
-        features[name] = Feature(feature.description, image=image, declared_rank=feature.declared_rank)
+        features[name] = Feature(
+            feature.description, image=image, declared_rank=feature.declared_rank, column=feature.column
+        )
     function.output_features = _without_empty(features)
 
 
@@ -50,6 +52,8 @@ def _merged(from_program: Feature | None, from_description: Feature | None) -> F
     """The program's own attributes are the more exact on shapes and defaults."""
     if from_program is None or from_description is None:
         return from_program or from_description or Feature()
+    if from_program.column:
+        return replace(from_program, description=from_description.description or from_program.description)
     has_shapes = from_program.ranges or from_program.enumerated
     has_default = from_program.default_value is not None
     return replace(

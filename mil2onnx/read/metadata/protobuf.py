@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...mil.description import Feature, Metadata
-from .description import COLORSPACES, FunctionDescription, ModelDescription, image_feature, size_range
+from .description import COLORSPACES, ColumnType, FunctionDescription, ModelDescription, image_feature, size_range
 
 _ARRAY_TYPES = {65552: "fp16", 65568: "fp32", 65600: "fp64", 131080: "int8", 131104: "int32"}
 
@@ -24,7 +24,21 @@ def _function(message: Any) -> FunctionDescription:
     # The name that a model gives for its probabilities can be stale; the output's type cannot.
     dictionaries = (feature.name for feature in message.outputs if feature.type.HasField("dictionary"))
     dtypes = {feature.name: dtype for feature in (*message.inputs, *message.outputs) if (dtype := _dtype(feature.type))}
-    return FunctionDescription(inputs, outputs, message.label, next(dictionaries, message.scores), dtypes)
+    types = map(_column_types, (message.inputs, message.outputs))
+    return FunctionDescription(inputs, outputs, message.label, next(dictionaries, message.scores), dtypes, *types)
+
+
+def _column_types(features: Any) -> dict[str, ColumnType]:
+    return {feature.name: type for feature in features if (type := _column_type(feature.type))}
+
+
+def _column_type(type: Any) -> ColumnType | None:
+    if type.HasField("dictionary"):
+        return ColumnType("string" if type.dictionary.HasField("string") else "int64", is_dictionary=True)
+    if type.HasField("array"):
+        return ColumnType(_ARRAY_TYPES.get(type.array.dataType, "fp64"), tuple(type.array.shape) or None)
+    scalars = {"int64": "int64", "double": "fp64", "string": "string"}
+    return next((ColumnType(dtype) for name, dtype in scalars.items() if type.HasField(name)), None)
 
 
 def _dtype(type: Any) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import InvalidModelError
 from ...mil.build import Builder
-from ...mil.description import Feature
+from ...mil.description import Feature, dictionary_parts
 from ...mil.ir import Block, Function, Value
 from ...mil.types import IOS15, TensorType
 from ..metadata.description import FunctionDescription
@@ -21,6 +21,7 @@ class Joiner:
     def __init__(self, description: FunctionDescription) -> None:
         self.description = description
         self.where = ""  # of the stage that is being added
+        self.taken_inputs: set[str] = set()  # those of the description that a stage has read
         self._function = Function("main", IOS15, Block([], [], []), [])
         self._values: dict[str, Value] = {}  # by feature name
         self._unconsumed: dict[str, None] = {}  # an ordered set of the outputs that no later stage has read
@@ -35,12 +36,20 @@ class Joiner:
         body = Block([], stage.body.ops, stage.body.outputs).copy(arguments)
         self._function.body.ops += body.ops
         self._function.repairs += stage.repairs
+        for name in stage.output_names:
+            self._function.output_features.pop(name, None)
         self._function.output_features |= stage.output_features
+        for feature in stage.output_features.values():
+            if feature.column:  # a dictionary may take the name of what it was made from
+                self._values.pop(feature.column.dictionary, None)
         self.provide(dict(zip(stage.output_names, body.outputs, strict=True)))
 
     def add_input(self, value: Value, feature: Feature) -> None:
-        if self.description.inputs and value.name not in self.description.inputs:
-            raise self.refusal(f"'{value.name}' is neither an input of the pipeline nor an output of an earlier stage")
+        name = (feature.column and feature.column.dictionary) or value.name
+        if self.description.inputs and (name not in self.description.inputs or name in self.taken_inputs):
+            raise self.refusal(f"'{name}' is neither an input of the pipeline nor an output of an earlier stage")
+        if value.name != dictionary_parts(name)[0]:  # its values follow
+            self.taken_inputs.add(name)
         self._values[value.name] = value
         self._function.body.inputs.append(value)
         self._function.input_features[value.name] = feature
@@ -66,9 +75,15 @@ class Joiner:
         self._unconsumed |= dict.fromkeys(outputs)
 
     def finish(self) -> Function:
-        self._function.output_names = list(self.description.outputs or self._unconsumed)
+        self._function.output_names = [
+            part for name in self.description.outputs or self._unconsumed for part in self._parts(name)
+        ]
         self._function.body.outputs = [self.consume(name) for name in self._function.output_names]
         return self._function
+
+    def _parts(self, name: str) -> tuple[str, ...]:
+        parts = dictionary_parts(name)
+        return parts if not self.has(name) and all(map(self.has, parts)) else (name,)
 
     def refusal(self, problem: str) -> InvalidModelError:
         return InvalidModelError(problem, where=self.where, hint=STAGES_DO_NOT_FIT)

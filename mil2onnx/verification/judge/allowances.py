@@ -109,4 +109,18 @@ SET_ASIDE = {
     ),
 }
 
-IN_A_TRIAL = (*FOR_AN_OP, FP16_RANGE, NEARLY_ZERO, NEAR_TIE)
+# For the rows of a classical model.
+ROUNDED_LEAVES = Allowance(
+    "rounded_leaves",
+    bound="The sum of an ensemble's leaves is rounded to fp32, once",
+    line="ONNX Runtime rounds the sum of the leaves to fp32, so the interpreter's was rounded too.",
+    must_catch="test_rounding_the_leaves_excuses_no_wrong_leaf",
+)
+TIED_LABELS = Allowance(
+    "tied_labels",
+    bound="A row's label has, in the source, a score within the limit of the best",
+    line="Some rows have another label, whose score is as high, which is not counted as an error.",
+    must_catch="test_a_wrong_label_is_no_tie",
+)
+
+IN_A_TRIAL = (*FOR_AN_OP, FP16_RANGE, NEARLY_ZERO, NEAR_TIE, ROUNDED_LEAVES, TIED_LABELS)
