@@ -6,10 +6,22 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import batches, estimates, language, memory, page, peers, programs, scaling
+from . import batches, estimates, forest, language, memory, page, peers, programs, scaling, twins
 
 ROOT = Path(__file__).resolve().parent.parent
-SECTIONS = ("programs", "peers", "batches", "memory", "estimates", "language", "conversion", "scaling")
+SECTIONS = (
+    "programs",
+    "peers",
+    "batches",
+    "memory",
+    "estimates",
+    "language",
+    "webassembly",
+    "twins",
+    "forest",
+    "conversion",
+    "scaling",
+)
 
 
 def jobs(section, shared, zoo):
@@ -27,6 +39,15 @@ def jobs(section, shared, zoo):
         if not built:
             print("The language models are left out: build them with `tox -e language`.")
         return {name: functools.partial(language.measure, shared, zoo / "language", name) for name in built}
+    if section == "webassembly":
+        from . import webassembly
+
+        return {f"{tokens} tokens": functools.partial(webassembly.measure, tokens) for tokens in (1, 64)}
+    if section == "twins":
+        cases = sorted(path.parent for path in shared.glob("corpus/compiled/*/twin.mlmodel"))
+        return {case.name: functools.partial(twins.measure, case) for case in cases}
+    if section == "forest":
+        return {"forest": forest.measure}
     if section == "scaling":
         return {"scaling": scaling.measure}
     measure = programs.measure if section == "programs" else programs.conversion

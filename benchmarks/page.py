@@ -58,6 +58,14 @@ _COLUMNS = {
         _times("Speed / batched `torch.onnx.export`", "speed"),
         _times("Speed / single calls", "gain"),
     ],
+    "webassembly": [_text("Tokens", "tokens"), *(_times(mode, mode) for mode in ("default", "ort", "packed"))],
+    "twins": [_text("Model", "model"), _TIME, _times("Speed", "speed"), _times("File", "size")],
+    "forest": [
+        _text("Nodes", "nodes"),
+        _times("Seconds to convert and verify", "seconds"),
+        _times("Ten times the trees, over that", "growth"),
+        _times("Speed / skl2onnx", "speed"),
+    ],
     "conversion": [_text("Program", "program"), _TIME, _times("`convert`", "convert"), _times("`inspect`", "inspect")],
     "scaling": [
         _text("Grown", "grown"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from ..mil.signature import Port, Signature
+from ..runtime.columns import categories_text
 from ..runtime.shapes import ranges_text, shape_text
 
 Kind: TypeAlias = Literal["tensor", "number", "picture", "label", "probabilities"]
@@ -77,6 +78,9 @@ class Field:
             sentences.append(feature.description.strip().rstrip(".") + ".")
         if self.kind == "tensor":
             sentences.append(f"Shape {self.allowed}.")
+        elif feature.column and feature.column.categories:
+            others = "" if feature.column.refuses_others else ", or another"
+            sentences.append(f"One of {categories_text(feature.column.categories)}{others}.")
         elif self.kind == "picture" and feature.image is not None:
             sentences.append(_picture_sizes(self.port))
         if self.is_optional:

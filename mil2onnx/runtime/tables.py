@@ -83,13 +83,9 @@ class _Table:
                 )
         _, separator, number, header = best
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        records = dict((reader.line_num, cells) for cells in itertools.islice(reader, number, None))
-        # With one column, a line of quotes is a missing value, and not an empty line.
-        records = {
-            line: cells
-            for line, cells in records.items()
-            if "".join(cells).strip() or (len(header) == 1 and cells == [""])
-        }
+        numbered = ((reader.line_num, cells) for cells in itertools.islice(reader, number, None))
+        blank = [""] if len(header) == 1 else None  # with one column, that is a missing value
+        records = {line: cells for line, cells in numbered if "".join(cells).strip() or cells == blank}
         table = _Table(path, separator, _places(path, header, wanted), records)
         table._check_records(len(header))
         return table

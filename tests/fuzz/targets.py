@@ -12,6 +12,7 @@ import numpy as np
 
 from mil2onnx import Error, read
 from mil2onnx.random_weights import fill_missing_weights
+from tests.classical.models import PRICES, SIZES
 from tests.espresso import folders as espresso
 from tests.espresso.cases import CASES as ESPRESSO_CASES
 from tests.espresso.cases import X
@@ -116,6 +117,7 @@ TARGETS = {
         opened="a.mlmodel",
     ),
     "neuralnetwork": Target([encoded(model) for model in _NETWORKS], "a.mlmodel", opened="a.mlmodel"),
+    "classical": Target([encoded(model) for model in (PRICES, SIZES)], "a.mlmodel", opened="a.mlmodel"),
     "espresso": Target(
         [_with_its_shapes(model) for model in _SAME_INPUT],
         espresso.NET,

@@ -221,8 +221,8 @@ def test_an_unpacked_zip_goes_with_its_program(tmp_path, monkeypatch):
 
 REFUSED = {
     "TextClassifier": {"a/coremldata.bin": b.coremldata(2000, spec=b.model(b"", 2000, b""))},
-    "pipeline with a stage that is a GlmClassifier": {"a": b.pipeline(b"", b.model(b"", 400, b""))},
-    "TreeEnsembleRegressor": within("a/", b.package(b.model(b"", 302, b""))),
+    "pipeline with a stage that is a LinkedModel": {"a": b.pipeline(b"", b.model(b"", 556, b""))},
+    "ItemSimilarityRecommender": within("a/", b.package(b.model(b"", 501, b""))),
     "Git LFS pointer": {"a": LFS},
     "Git LFS pointer.*": {"a/model.mil": LFS},
     "protobuf is cut short": {"a": m.LINEAR_PROTOBUF[:-9]},

@@ -112,7 +112,9 @@ def is_as_expected(result, fault):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.runtimes", description=__doc__)
     parser.add_argument("runtime", choices=[*COMMANDS, *PYTHONS])
-    parser.add_argument("--suites", nargs="+", choices=[*table.SUITES, "fitting"], default=table.SUITES[:-1])
+    parser.add_argument(
+        "--suites", nargs="+", choices=[*table.SUITES, "fitting", "classical"], default=table.SUITES[:-1]
+    )
     parser.add_argument("--only", default="", metavar="REGEX", help="only the names that start with this")
     parser.add_argument("--built", type=Path, metavar="FOLDER", help="where the programs are already built")
     parser.add_argument("--write", action="store_true", help="update the runtime's row in docs/providers.md")

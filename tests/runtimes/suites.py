@@ -194,6 +194,7 @@ def suites(built=None, sets_optional=True, **options):
     """`options` are for `convert`. onnxruntime-web cannot set an optional input."""
     models, programs = sorted(SHARED.glob("corpus/models/*/*.ml*")), sorted(SHARED.glob("programs/*.mil"))
     networks = sorted(SHARED.glob("corpus/neuralnetwork/*/*.mlmodel"))
+    classical = sorted(SHARED.glob("*/classical/*/*.mlmodel"))
     samples = sorted(SAMPLES.glob("*.mlmodelc"))
 
     def whole(source):
@@ -205,6 +206,7 @@ def suites(built=None, sets_optional=True, **options):
         "samples": {source.name: whole(source) for source in samples},
         "corpus": {source.name: whole(source) for source in models},
         "networks": {source.parent.name: whole(source) for source in networks},
+        "classical": {f"{source.parts[-4]} {source.parent.name}": whole(source) for source in classical},
         "fitting": {fit: functools.partial(_fitting, fit, options) for fit in ("stretch", "crop", "pad")},
         "programs": {path.stem: functools.partial(_program, path.stem, built, options) for path in programs},
     }

@@ -7,8 +7,10 @@ import pytest
 from PIL import Image
 
 import mil2onnx
+from tests.classical.models import PRICES, SIZES
 from tests.guides import standins
 from tests.guides.reader import follow, sections
+from tests.neural_network.networks import saved
 from tests.read.build import write
 from tests.support import ROOT, SAMPLES
 
@@ -35,6 +37,16 @@ def test_classes_agree_with_predict(tmp_path, driver):
         # Another build of the runtime may round the other way, to a byte or to fp16.
         slack = {"bytes": 1, "halves": 4e-3}.get(name, 1e-4)
         np.testing.assert_allclose(got[name], numbers, rtol=1e-5, atol=slack, err_msg=name)
+
+
+def test_classical_models_take_strings_in_the_browser(tmp_path):
+    shutil.copy(DRIVERS / "columns.ts", tmp_path / "main.ts")
+    for name, described in {"Prices": PRICES, "Sizes": SIZES}.items():
+        mil2onnx.convert(saved(tmp_path, described), tmp_path / f"{name}.onnx", destination="web")
+        mil2onnx.wrap(tmp_path / f"{name}.onnx", tmp_path / f"{name}.ts")
+    *answers, refusal = toolchains.typescript(tmp_path).splitlines()
+    assert answers == ["201.5", "202.5", "large", f"{1 / (1 + np.exp(-2)):.12f}"]
+    assert "a category that the model refuses, in the input 'town'" in refusal
 
 
 def code(page, language):
