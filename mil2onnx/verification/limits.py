@@ -43,6 +43,8 @@ INTEGER = Tolerance(limit=INTEGER_LIMIT, op_limit=0.2, rounding=1e-2, is_lossy=T
 # For each element of a classical model's outputs. Sums of doubles in another order stay far below it, and a wrong
 # leaf among thousands of trees does not.
 IN_DOUBLE = Tolerance(limit=1e-8, op_limit=1e-8, rounding=1e-16, is_lossy=False)
+# What the order of its terms may do to a sum of doubles, relative to the sum plus its largest term.
+DOUBLE_SUM = 1e-12
 
 
 def tolerance(options: Options, provider: Provider, limit: float | None = None) -> Tolerance:

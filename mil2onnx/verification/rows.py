@@ -78,8 +78,12 @@ def verify_rows(subject: Subject, function: Function, users: Rows | None, seed: 
     )
 
 
-def _as_the_kernel_gives(value: Value, array: Array) -> Array | None:
-    return array.astype(np.float32) if value.op is not None and value.op.kind == "sum_trees" else None
+def _as_the_kernel_gives(value: Value, array: Array, lean: int = 0) -> Array | None:
+    """A sum that is halfway between two fp32 numbers goes either way, by the order of its terms. `lean` picks one."""
+    if value.op is None or value.op.kind != "sum_trees":
+        return None
+    sizes = np.abs(array) + np.abs(constant(value.op, "amounts")).max() if lean else 0
+    return np.asarray(array + lean * limits.DOUBLE_SUM * sizes, np.float32)
 
 
 def _cases(function: Function, rows: Rows) -> tuple[Case, ...]:
@@ -92,6 +96,7 @@ class _Source:
     """The source for any number of rows. It answers those with a category that it should refuse, and marks them."""
 
     def __init__(self, function: Function) -> None:
+        self._is_batched = function.unbatched is not None
         self.ops = (function.unbatched or function).body.ops
         self.function = over_examples(function.unbatched or function, None, ())
         self.refusing = [op for op in self.of_kind("category_index") if op.settings["refuses_others"]]
@@ -103,21 +108,28 @@ class _Source:
 
     @property
     def most_rows(self) -> int:
-        work = budgets.WORK_OF_A_VALUE * (len(self.ops) + len(self.function.body.inputs)) + sum(map(_work, self.ops))
+        values = 1 if self._is_batched else len(self.ops) + len(self.function.body.inputs)
+        work = budgets.WORK_OF_A_VALUE * values + sum(map(_work, self.ops))
         held = sum(elements(value.shape) for op in self.ops for value in op.outputs)
         return max(min(budgets.ROWS_WORK // work, budgets.ROWS_ELEMENTS // max(held, 1)), budgets.ROW_CASES)
 
-    def values(self, rows: Rows) -> dict[Value, Array]:
+    def values(self, rows: Rows, lean: int = 0) -> dict[Value, Array]:
         """Its inputs, and the result of each op."""
         seen = {value: rows[value.name] for value in self.function.body.inputs}
 
         def watch(value: Value, array: Array) -> Array:
-            rounded = _as_the_kernel_gives(value, array)
+            rounded = _as_the_kernel_gives(value, array, lean)
             seen[value] = array.copy() if rounded is None else rounded.astype(array.dtype)
             return seen[value]
 
         reference.run(self.function, rows, watch=watch)
         return seen
+
+    def outputs(self, seen: Mapping[Value, Array]) -> Rows:
+        return {
+            name: seen[value]
+            for name, value in zip(self.function.output_names, self.function.body.outputs, strict=True)
+        }
 
 
 def _work(op: Op) -> int:
@@ -164,23 +176,35 @@ class _Comparison:
         except RunError as error:
             return CrashFailure(label, error.message)
         self._note_reach(seen, row_count(rows))
-        want = {name: seen[value] for name, value in zip(function.output_names, function.body.outputs, strict=True)}
+        want = self.source.outputs(seen)
         for name, value in zip(function.output_names, function.body.outputs, strict=True):
             if value.op is not None and value.op.kind == "classify" and value is value.op.outputs[0]:
                 want[name] = self._with_ties(value.op, got[name], want[name], seen[value.op["probabilities"]])
-        return self._compare(label, rows, got, want)
+        return self._compare(label, rows, got, self._with_halfway_sums(rows, got, want))
 
     def add_cases(self, cases: tuple[Case, ...]) -> Failure | None:
-        """Their labels have been compared among the rows, where a tie can be told."""
-        label = self.signature.classifier.label_output if self.signature.classifier else None
-        for feeds, outputs in cases:
-            rows, got, want = (
-                {name: as_rows(self.signature, array) for name, array in side.items() if name != label}
-                for side in (feeds, self.session.run(feeds), outputs)
-            )
-            if failure := self._compare("single calls", rows, got, want):
+        """They must agree with the source for any number of rows, which the model was held to."""
+        for case in cases:
+            rows, want = ({name: as_rows(self.signature, array) for name, array in side.items()} for side in case)
+            if failure := self._compare("single calls", rows, self.source.outputs(self.source.values(rows)), want):
                 return failure
         return None
+
+    def _with_halfway_sums(self, rows: Rows, got: Rows, want: Rows) -> Rows:
+        """A row that differs takes the source's answer with its sums leaning one way, if that is the model's."""
+        if not self._leaves or any(got[name].shape != want[name].shape for name in want):
+            return want
+
+        def agree(one: Rows, other: Rows) -> Array:
+            return np.asarray(np.all([flat(_errors(one[name], other[name])).max(1) <= self.limit for name in other], 0))
+
+        for lean in (-1, 1):
+            if (places := np.flatnonzero(~agree(got, want))).size:
+                leaning = self.source.outputs(self.source.values(picked(rows, places), lean))
+                is_so = agree(picked(got, places), leaning)
+                for name, array in leaning.items():
+                    want[name][places[is_so]] = array[is_so]
+        return want
 
     def _check_refusals(self, label: str, rows: Rows) -> Failure | None:
         for place in range(min(row_count(rows), len(self.source.refusing) + budgets.ROW_CASES)):
@@ -244,21 +268,24 @@ class _Comparison:
         )
 
 
+def _errors(got: Array, want: Array) -> Array:
+    """A float's is relative to its own size plus the output's median size. A NaN must be one in both."""
+    if not holds_floats(want):
+        return np.asarray(got != want, np.float64)
+    with np.errstate(all="ignore"):
+        want = want.astype(got.dtype)
+        sizes = np.abs(want, dtype=np.float64)
+        usual = np.median(finite) if (finite := sizes[np.isfinite(sizes) & (sizes > 0)]).size else 1.0
+        relative = np.abs(np.subtract(got, want, dtype=np.float64)) / (sizes + usual)
+    is_equal = (got == want) | (np.isnan(got) & np.isnan(want))
+    return np.where(is_equal, 0, np.where(np.isnan(relative), np.inf, relative))
+
+
 def _worst_element(got: Array, want: Array) -> Difference:
-    """A float's error is relative to its own size plus the output's median size. A NaN must be one in both."""
     must_be_exact = not holds_floats(want)
     if got.shape != want.shape:
         return Difference(math.inf, WrongShape(got.shape, want.shape), must_be_exact)
-    errors = np.asarray(got != want, np.float64)
-    if not must_be_exact:
-        with np.errstate(all="ignore"):
-            want = want.astype(got.dtype)
-            sizes = np.abs(want, dtype=np.float64)
-            usual = np.median(finite) if (finite := sizes[np.isfinite(sizes) & (sizes > 0)]).size else 1.0
-            relative = np.nan_to_num(
-                np.abs(np.subtract(got, want, dtype=np.float64)) / (sizes + usual), nan=np.inf, posinf=np.inf
-            )
-        errors = np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0, relative)
+    errors = _errors(got, want)
     if not errors.any():
         return Difference(0.0, None, must_be_exact)
     index = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))

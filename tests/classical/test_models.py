@@ -40,7 +40,8 @@ def check(folder, described, rows, expected):
             got = loaded.predict(row)
             assert got.keys() == want.keys()
             for name, value in want.items():
-                assert got[name] == pytest.approx(value, rel=1e-12, nan_ok=True), (row, name)
+                close = value if isinstance(value, str) else pytest.approx(value, rel=1e-12, nan_ok=True)
+                assert got[name] == close, (row, name)
 
 
 @pytest.mark.parametrize("nan_is_true", [0, 1])

@@ -26,15 +26,12 @@ def test_case(source, tmp_path):
                 with pytest.raises(mil2onnx.Error, match="refuses the category"):
                     model.predict(row)
                 continue
-            for name, got in model.predict(row).items():
-                got = (
-                    {str(label): odds for label, odds in got.items()}
-                    if isinstance(got, dict)
-                    else np.asarray(got).tolist()
-                )
-                assert name not in want or got == pytest.approx(
-                    want[name], abs=about["atol"], rel=about["rtol"] or None
-                )
+            outputs = model.predict(row)
+            for name, value in want.items():
+                got = outputs[name]
+                got = {str(label): got[label] for label in got} if isinstance(got, dict) else np.asarray(got).tolist()
+                limits = {"abs": about["atol"], "rel": about["rtol"]}
+                assert got == (value if isinstance(value, str) else pytest.approx(value, **limits))
 
 
 @pytest.mark.parametrize("source", PUBLISHED, ids=lambda path: path.parent.name)

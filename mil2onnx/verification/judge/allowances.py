@@ -112,7 +112,7 @@ SET_ASIDE = {
 # For the rows of a classical model.
 ROUNDED_LEAVES = Allowance(
     "rounded_leaves",
-    bound="The sum of an ensemble's leaves is rounded to fp32, once",
+    bound="The sum of an ensemble's leaves is rounded to fp32, once. Within 1e-12 of halfway, it may go either way",
     line="ONNX Runtime rounds the sum of the leaves to fp32, so the interpreter's was rounded too.",
     must_catch="test_rounding_the_leaves_excuses_no_wrong_leaf",
 )
