@@ -102,7 +102,7 @@ def _least_misfit(sides: Term, listed: np.ndarray) -> Term:
     wanted = own.picked(1) - own.picked(0)
     scaling: Term = abs(own.apply("reduce_sum") - logarithms.sum(1)) / 2.0
     is_turned = (wanted * proportions).apply("less", y=0.0).cast("fp32")
-    misfits = is_turned * _ON_ITS_SIDE + abs(wanted - proportions) * float(PROPORTIONS_WEIGHT) + scaling
+    misfits: Term = is_turned * _ON_ITS_SIDE + abs(wanted - proportions) * float(PROPORTIONS_WEIGHT) + scaling
     return misfits.apply("reduce_argmin", axis=0)
 
 

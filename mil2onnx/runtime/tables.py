@@ -115,6 +115,7 @@ class _Table:
 
     def values(self, name: str, port: Port, mark: str | None) -> list[Any]:
         column = port.feature.column or Column()
+        values: dict[int, Any]
         if port.type.dtype == "string":
             # A category that was only written another way is that category.
             known = {_key(str(category)): category for category in column.categories}

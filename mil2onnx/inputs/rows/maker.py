@@ -62,6 +62,7 @@ class RowMaker:
         )
         if port.type.dtype == "string":
             return self._random.choice(np.array(["one", "two", "three"], object), shape)
+        values: Array
         if port.feature.image:
             values = self._random.uniform(0, 255, shape).round()
         elif is_float(port.type.dtype):

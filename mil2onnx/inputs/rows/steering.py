@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ...mil.cost import elements
 from ...mil.ir import Op, Value
 from ...mil.ops.classical import UNKNOWN
 from ...mil.types import Array
@@ -44,7 +45,7 @@ class Steering:
         elif op.kind == "join_columns":
             start = 0
             for part in op.many("values"):
-                width = int(np.prod(part.outline[1:], dtype=object))
+                width = elements(part.shape[1:])
                 if (is_its := (columns >= start) & (columns < start + width)).any():
                     self.impose(part, wanted[:, is_its], columns[is_its] - start)
                 start += width

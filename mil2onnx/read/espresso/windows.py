@@ -23,7 +23,7 @@ def window_padding(layer: Layer) -> dict[str, Any]:
     """Of a convolution or a pool."""
     layer.usual(pad_fill_mode=0, pad_value=0)
     explicit = {"valid": {"paddingAmounts": _borders(layer, "pad_")}}
-    meanings = {
+    meanings: dict[int, dict[str, Any]] = {
         _EXPLICIT: explicit,
         _VALID: explicit,
         _SAME: {"same": {"asymmetryMode": 0}},
@@ -57,7 +57,8 @@ def pool(layer: Layer) -> list[Step]:
 @decompiles("general_padding")
 def general_padding(layer: Layer) -> list[Step]:
     layer.usual(pad_pad_mode=0)
-    meanings = {0: {"constant": {"value": layer.number("pad_value", 0)}}, _REFLECTION: {"reflection": {}}}
+    filler = {"value": layer.number("pad_value", 0)}
+    meanings: dict[int, dict[str, Any]] = {0: {"constant": filler}, _REFLECTION: {"reflection": {}}}
     return [("padding", {"paddingAmounts": _borders(layer, "pad_"), **layer.code("pad_fill_mode", meanings, 0)})]
 
 
