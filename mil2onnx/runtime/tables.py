@@ -183,7 +183,7 @@ def _places(path: Path, header: list[str], wanted: list[str]) -> dict[str, int]:
 
 
 def output_columns(signature: Signature, outputs: Rows) -> dict[str, list[Any]]:
-    """By heading. A classifier's probabilities have their labels in the brackets."""
+    """By heading. A classifier's probabilities have their labels in the brackets. Where they are NaN, it has no label."""
     columns: dict[str, list[Any]] = {}
     dictionaries, classifier = dictionaries_in(signature.outputs), signature.classifier
     in_dictionaries = {part for name in dictionaries for part in dictionary_parts(name)}
@@ -197,6 +197,9 @@ def output_columns(signature: Signature, outputs: Rows) -> dict[str, list[Any]]:
         columns |= zip(headings, table.T.tolist(), strict=True)
     for name in dictionaries if in_dictionaries <= outputs.keys() else ():
         columns[name] = list(map(json.dumps, joined_dictionaries(*(outputs[part] for part in dictionary_parts(name)))))
+    if classifier and (label := classifier.label_output) in columns and classifier.probabilities_output in outputs:
+        are_lost = np.isnan(outputs[classifier.probabilities_output]).reshape(len(columns[label]), -1).any(1)
+        columns[label] = ["" if is_lost else one for one, is_lost in zip(columns[label], are_lost, strict=True)]
     return columns
 
 

@@ -72,6 +72,10 @@ def test_a_label_is_no_formula(run, tmp_path):
     assert heading == ["size", "odds[-small]", "odds[large]"] and row[0] == "'-small"
 
 
+def test_a_row_with_no_probabilities_gets_no_label(run, tmp_path):
+    assert results(run, saved(tmp_path, SIZES), "town,area\nOslo,\n")[1] == ["", "nan", "nan"]
+
+
 def test_arrays_and_dictionaries(run, tmp_path):
     words = model("dictVectorizer", {"words": BY_STRING}, {"words": BY_INTEGER}, stringToIndex={"values": ["a", "b"]})
     joined = vectorizer({"x": doubles(2), "words": BY_INTEGER}, [2, 2])
