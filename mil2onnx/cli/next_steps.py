@@ -15,7 +15,8 @@ def next_steps(report: Report) -> str:
         steps = {"Try it": ["generate", str(model.parent), "--prompt", "TEXT"]}
     else:
         has_picture = any(port.feature.image for port in report.signature.inputs)
-        inputs = "PICTURE" if has_picture else "ROWS.csv" if report.signature.has_columns else "INPUTS.npz"
+        arrays = "ROWS.csv" if report.signature.has_columns else "INPUTS.npz"
+        inputs = "PICTURE" if has_picture else arrays
         name = "".join(word.capitalize() for word in words(model.stem)) or "Model"
         wrapper = model.with_name(f"{name}.{report.options.place.language}")
         steps = {

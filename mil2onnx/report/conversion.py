@@ -141,13 +141,10 @@ class Report:
         return "\n".join(lines)
 
     def _brief_lines(self) -> list[str]:
-        count = len(self.files) - 1
-        others = {0: "", 1: " and one other file"}.get(count, f" and {count} other files")
-        lines = [f"Wrote {printable(self.model)}{others}, {size_text(self.model_bytes)}, in {self.seconds:.1f} s."]
-        if self.verdict is None:
-            lines.append("  It is NOT checked: verification skipped.")
-        else:
-            lines += [f"  {sentence}" for sentence in self.verdict.brief_sentences()]
+        files = f" in {len(self.files)} files" if len(self.files) > 1 else ""
+        size = size_text(self.model_bytes) + files
+        lines = [f"Wrote {printable(self.model)}: {_STATES[self.verified]}, {size}, in {self.seconds:.1f} s."]
+        lines += [f"  {sentence}" for sentence in self.verdict.brief_sentences()] if self.verdict else []
         return [*lines, f"  It takes about {size_text(self.memory or 0)} of memory to run."]
 
     def _detailed_lines(self) -> list[str]:

@@ -161,7 +161,8 @@ class Verdict:
     def brief_sentences(self) -> list[str]:
         """For a model that passed. Whatever limits that pass is kept."""
         notes = [f"note: {printable(note)}" for note in self.notes]
-        return [f"Verified against the source: {self.closeness}.", *self._placement_sentences(), *notes]
+        asked = [printable(task_sentence(finite(asdict(task)))) for task in self.tasks if task.on_prompt]
+        return [f"Against the source, {self.closeness}.", *asked, *self._placement_sentences(), *notes]
 
     def _placement_sentences(self) -> list[str]:
         if (placement := self.placement) is None:

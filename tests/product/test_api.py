@@ -17,6 +17,8 @@ import pytest
 import mil2onnx
 from mil2onnx import Model, State, errors
 from mil2onnx.options import DESTINATIONS, OPTIONS
+from tests.espresso.cases import CASES as ESPRESSO_CASES
+from tests.read.build import write
 from tests.support import SAMPLES, write_program
 
 STATEFUL = SAMPLES / "blockwise.mlmodelc"
@@ -62,7 +64,8 @@ def test_each_key_of_a_summary_is_a_field(tmp_path):
         shutil.copytree(STATEFUL, tmp_path / "both" / f"{name}.mlmodelc")
     mil2onnx.convert(STATEFUL, tmp_path / "model.onnx", verify=False, tolerance=0.01)
     source, model, folder = map(mil2onnx.inspect, (STATEFUL, tmp_path / "model.onnx", tmp_path / "both"))
-    keys = {key for summary in (source, model, folder) for key in summary.to_json()}
+    inferred = mil2onnx.inspect(write(tmp_path / "compiled", ESPRESSO_CASES["batchnorm"].files()))
+    keys = {key for summary in (source, model, folder, inferred) for key in summary.to_json()}
     assert keys == {field.name for field in dataclasses.fields(mil2onnx.Summary)}
     assert (source.options, model.flops, folder.signature) == (None, None, None)
     assert list(folder.to_json()) == ["format", "path", "models", "failed", "unsupported"]

@@ -144,7 +144,7 @@ def test_the_pages(tmp_path, page):
 def test_a_conversion_prints_little_and_says_what_to_do_next(run):
     _, brief, _ = run("convert", PALETTE, "my model.onnx", "--for", "web")
     _, verbose, _ = run("convert", PALETTE, "my model.onnx", "--verbose")
-    assert brief.startswith("Wrote my model.onnx, ") and "Verified against the source: the largest error is" in brief
+    assert brief.startswith("Wrote my model.onnx: verified, ") and "Against the source, the largest error is" in brief
     assert brief.endswith("mil2onnx wrap 'my model.onnx' MyModel.ts\n")
     assert "worst element" in verbose and "worst element" not in brief
 

@@ -125,8 +125,8 @@ def main():
     arguments = parser.parse_args()
     names = ("destination", "weights", "target", "opset", "io")
     options = {name: value for name in names if (value := getattr(arguments, name))}
-    if arguments.write and options:
-        parser.error("the table is of the default mode")
+    if arguments.write and (options or arguments.runtime == "cpu"):
+        parser.error("the table is of the default mode, on other runtimes than the CPU provider")
     runtime, unexplained, ran = arguments.runtime, 0, 0
     worker = Worker.plain(PYTHONS[runtime]()) if runtime in PYTHONS else Worker(COMMANDS[runtime])
     cpu = None if runtime in _UNTIMED else Worker([*_PYTHON, "cpu"])

@@ -31,7 +31,7 @@ def test_a_crash_is_a_failure_and_the_worker_starts_again():
     assert [worker.ask({}, 60) for _ in range(2)] == [{"error": "the process crashed"}] * 2
 
 
-@pytest.mark.parametrize("runtime", [*COMMANDS, *PYTHONS])
+@pytest.mark.parametrize("runtime", [name for name in (*COMMANDS, *PYTHONS) if name != "cpu"])
 def test_a_new_version_clears_the_figures_of_the_old(runtime):
     page = table.with_row(table.PAGE.read_text("utf-8"), runtime, {"version": "99", "corpus": "1 of 2"})
     assert "| 99 | not run | not run | not run | 1 of 2 | not run | not run |" in page

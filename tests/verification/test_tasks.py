@@ -65,7 +65,7 @@ def test_a_lossy_language_model_reports_its_top_tokens_on_its_own_text(tmp_path)
     (task,) = data["verification"]["tasks"]
     assert (task["name"], task["kind"], task["vectors"], task["on_own_text"]) == ("c", "logits", 1024, True)
     assert task["top_agreement"] > 0.9 and 0 < task["kl_divergence"] < 1e-2
-    for text in (str(report), html_report(data)):
+    for text in (report.text(verbose=True), html_report(data)):
         assert "over 1,024 positions of its own text: the top token agrees in" in text
     assert not any("values" in trial for trial in report.verdict.trials)
 

@@ -1,0 +1,1 @@
+from tests.product.conftest import refused, run  # noqa: F401
