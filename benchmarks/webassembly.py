@@ -23,10 +23,11 @@ def measure(tokens, folder, rounds):
         x = w.tanh(w.linear(x, weight=ENCODINGS["int4 blocks"](w, _WIDTH, _WIDTH)))
     source, feeds = w.save(folder / "source", x), [pack({"x": np.ones((tokens, _WIDTH), np.float32)})]
     for mode, options in MODES.items():
-        mil2onnx.convert(source, folder / f"{mode}.onnx", destination="web", verify=False, **options)
+        (folder / mode).mkdir()
+        mil2onnx.convert(source, folder / mode / "model.onnx", destination="web", verify=False, **options)
 
     def seconds(mode):
-        request = {"model": str(folder / f"{mode}.onnx"), "data": [], "feeds": feeds, "timed_runs": 5}
+        request = {"model": str(folder / mode / "model.onnx"), "data": [], "feeds": feeds, "timed_runs": 5}
         return worker.ask(request, 180)["seconds"]
 
     with contextlib.closing(Worker(COMMANDS["node"])) as worker:

@@ -183,7 +183,7 @@ def _places(path: Path, header: list[str], wanted: list[str]) -> dict[str, int]:
 
 
 def output_columns(signature: Signature, outputs: Rows) -> dict[str, list[Any]]:
-    """By heading. A classifier's probabilities have their labels in the brackets. Where they are NaN, it has no label."""
+    """By heading. A classifier's probabilities have their labels in the brackets. NaN ones get no label."""
     columns: dict[str, list[Any]] = {}
     dictionaries, classifier = dictionaries_in(signature.outputs), signature.classifier
     in_dictionaries = {part for name in dictionaries for part in dictionary_parts(name)}
