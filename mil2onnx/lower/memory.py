@@ -1,7 +1,7 @@
 """Counts the peak memory of a process that loads a converted model and runs it on ONNX Runtime's CPU provider.
 
 It adds up the stored weights, the expanded ones, the states and the live activations. The only measured figures are
-those of the process and of a node.
+those of the process, of a node and of a tree's node.
 """
 
 import itertools
@@ -21,6 +21,7 @@ from .weights.plan import Form, Plan
 SMALL_MODEL = 64 << 20  # bytes of tensors up to which a model is one file
 _PROCESS = 60 << 20  # Python, NumPy and ONNX Runtime
 _EACH_NODE = 8 << 10  # in the graph and in the session
+_EACH_NODE_OF_A_TREE = 400  # as attributes in the parsed file, as copies of those, and in the kernel
 _NODES_OF_AN_OP, _NODES_OF_AN_EXPANSION = 2, 12
 
 
@@ -29,7 +30,7 @@ def peak_memory(function: Function, plan: Plan) -> int:
     used_whole = [weight for weight in plan.forms if plan.is_used_whole(weight)]
     made_later = [part for weight in used_whole if plan.form(weight) is Form.ON_EACH_RUN for part in plan.parts(weight)]
     nodes = _NODES_OF_AN_OP * sum(1 for _ in function.body.walk()) + _NODES_OF_AN_EXPANSION * len(made_later)
-    held = sum(_held_bytes(weight, plan) for weight in used_whole)
+    held = sum(_held_bytes(weight, plan) for weight in used_whole) + sum(map(_table_bytes, function.body.ops))
 
     # A file is parsed whole. Of a data file, a table that is only looked up stays on disk.
     in_the_file = sum(_file_bytes(weight, plan) for weight in plan.forms)
@@ -44,6 +45,14 @@ def peak_memory(function: Function, plan: Plan) -> int:
     ports = sum(_port_bytes(value) for value in (*function.body.inputs, *function.body.outputs))
     running = left_by_folding + activations + ports
     return int(_PROCESS + _EACH_NODE * nodes + held + tables + max(loading, running))
+
+
+def _table_bytes(op: Op) -> int:
+    """Of a classical model's step. Its tables are parsed, and then copied."""
+    if op.kind == "sum_trees":
+        return _EACH_NODE_OF_A_TREE * op["thresholds"].tensor.size
+    tables = [value.constant for value in op.operands() if op.is_known and op.schema.family == "classical"]
+    return 2 * sum(table.type.nbytes for table in tables if table is not None)
 
 
 def stored_bytes(weight: Constant) -> float:

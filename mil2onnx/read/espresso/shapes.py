@@ -36,7 +36,7 @@ def hold_to_shape_file(network: Any, description: ModelDescription, context: Con
 
 def _as_recorded(port: Input, graph: Graph) -> Input:
     """The file has one size of a flexible input."""
-    if port.name not in graph.shapes:
+    if port.name not in graph.shapes or min(graph.shapes[port.name].sizes) < 1:
         return port
     sizes = graph.shapes[port.name].sizes
     if port.feature.declared_rank in (1, 2):  # a vector runs along the channels
