@@ -198,7 +198,7 @@ def output_columns(signature: Signature, outputs: Rows) -> dict[str, list[Any]]:
     for name in dictionaries if in_dictionaries <= outputs.keys() else ():
         columns[name] = list(map(json.dumps, joined_dictionaries(*(outputs[part] for part in dictionary_parts(name)))))
     if classifier and (label := classifier.label_output) in columns and classifier.probabilities_output in outputs:
-        are_lost = np.isnan(outputs[classifier.probabilities_output]).reshape(len(columns[label]), -1).any(1)
+        are_lost = [np.isnan(row).any() for row in outputs[classifier.probabilities_output]]
         columns[label] = ["" if is_lost else one for one, is_lost in zip(columns[label], are_lost, strict=True)]
     return columns
 
